@@ -1,0 +1,22 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+demo: .venv/demo/installed
+	.venv/demo/bin/python examples/demo.py
+
+test: .venv/test/installed
+	.venv/test/bin/python -m pytest -n auto --maxprocesses 8
+
+lint: .venv/test/installed
+	.venv/test/bin/ruff check .
+	.venv/test/bin/ruff format --check .
+	.venv/test/bin/mypy
+	.venv/test/bin/lint-imports
+
+.venv/demo/installed: EXTRAS = jax,tflite
+.venv/test/installed: EXTRAS = test,lint
+.venv/%/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -e ".[$(EXTRAS)]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Values, and whether they agree."""

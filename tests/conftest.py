@@ -1,0 +1,46 @@
+import contextlib
+import io
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from refutil.cli import main
+from tests.support.needs import require
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        require(*marker.args)
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli():
+    """Runs `refutil ARG...` in this process."""
+
+    def run(*args):
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            try:
+                status = main([str(arg) for arg in args])
+            except SystemExit as stop:
+                status = stop.code
+        return Finished(status, out.getvalue(), err.getvalue())
+
+    return run

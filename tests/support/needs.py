@@ -1,0 +1,25 @@
+"""What a test may need that a user's machine may lack."""
+
+import importlib.util
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+MODELS = ROOT.parent / "shared" / "models"
+
+_PRESENT = {
+    "gcc": lambda: all(shutil.which(program) for program in ("gcc", "g++", "make")),
+    "models": MODELS.is_dir,
+    "tflm": lambda: importlib.util.find_spec("tflite_micro") is not None,
+}
+
+
+def require(*needs):
+    """Skips the running test if something is absent, or fails it when CI is set."""
+    for need in needs:
+        if not _PRESENT[need]():
+            stop = pytest.fail if os.environ.get("CI") else pytest.skip
+            stop(f"needs {need}")

@@ -1,0 +1,90 @@
+"""Runs the code blocks of the README and the docs, each page in order in an empty folder.
+
+    ```python            runs, in one namespace per page
+    ```text              straight after a python block, is what that block prints
+    ```LANG file=NAME    is saved as NAME
+    ```console           `$ ` lines run in bash and print the lines below them; a command that
+                         fails on purpose ends in `# exit N`
+    ```sh                installs or benchmarks, so only the files and targets it names are checked
+
+`...` in an output matches any text. `<!-- needs: gcc tflm models -->` says what a page needs;
+with `models`, the folder holds `models/`.
+"""
+
+import contextlib
+import doctest
+import io
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.needs import MODELS, ROOT, require
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.M | re.S)
+
+
+def assert_printed(shown, printed, source):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    matches = doctest.OutputChecker().check_output(shown, printed, flags)
+    assert matches, f"{source}\n--- the page shows\n{shown}\n--- but it prints\n{printed}"
+
+
+def run_console(block):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for step in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]:
+        command, _, shown = step.partition("\n")
+        status = re.search(r"# exit (\d+)$", command)
+        done = subprocess.run(
+            ["bash", "-c", command],
+            env={**os.environ, "PATH": path},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert done.returncode == (int(status[1]) if status else 0), f"{command}\n{done.stdout}"
+        if shown.strip():
+            assert_printed(shown, done.stdout, command)
+
+
+def check_names(block):
+    for target in re.findall(r"^make (\w+)", block, re.M):
+        assert f"\n{target}:" in (ROOT / "Makefile").read_text()
+    for file in re.findall(r"\b(?:benchmarks|examples|tests)/[\w./]+", block):
+        assert (ROOT / file).exists(), file
+    for module in re.findall(r"-m (benchmarks[\w.]+)", block):
+        assert (ROOT / f"{module.replace('.', '/')}.py").exists(), module
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_blocks_run(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    needs = " ".join(re.findall(r"<!-- needs: (.*?) -->", text)).split()
+    require(*needs)
+    if "models" in needs:
+        (tmp_path / "models").symlink_to(MODELS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    namespace = {"__name__": "docs"}
+    for language, file, block, shown in BLOCK.findall(text):
+        if file:
+            Path(file).write_text(block, encoding="utf-8")
+        elif language == "python":
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                exec(compile(block, page.name, "exec"), namespace)
+            if shown:
+                assert_printed(shown, printed.getvalue(), block)
+        elif language == "console":
+            run_console(block)
+        elif language == "sh":
+            check_names(block)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
