@@ -1,0 +1,159 @@
+"""What each element type can hold, rounding to it once, and distance in ULPs."""
+
+from functools import cache
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+DType: TypeAlias = np.dtype[Any]
+
+_NAMES_BY_KIND = {
+    "bool": "bool",
+    "integer": "int1 int2 int4 int8 int16 int32 int64 uint1 uint2 uint4 uint8 uint16 uint32 uint64",
+    "float": "float4_e2m1fn float6_e2m3fn float6_e3m2fn float8_e3m4 float8_e4m3 float8_e4m3fn "
+    "float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu "
+    "bfloat16 float16 float32 float64",
+    "complex": "complex64 complex128",
+}
+# NumPy's own `dtype.kind` calls most of ml_dtypes' types "void".
+_KINDS: dict[DType, str] = {
+    np.dtype(getattr(ml_dtypes, name, name)): kind
+    for kind, names in _NAMES_BY_KIND.items()
+    for name in names.split()
+}
+ELEMENT_TYPES: tuple[DType, ...] = tuple(_KINDS)
+
+
+def _xla_name(dtype: DType) -> str:
+    name = dtype.name.replace("_", "")
+    short = {"bool": "pred", "uint": "u", "int": "s", "float": "f", "complex": "c"}
+    for word, letter in short.items():
+        name = name.replace(word, letter)
+    return name
+
+
+_BY_NAME = {name: dtype for dtype in ELEMENT_TYPES for name in (dtype.name, _xla_name(dtype))}
+
+
+def element_type(dtype: DTypeLike) -> DType:
+    """The element type, in native byte order, for a dtype or a name ("bfloat16" or XLA's "bf16").
+
+    NumPy's codes are not names: its "u8" is uint64, where XLA's is uint8.
+    """
+    if isinstance(dtype, str):
+        if dtype.lower() not in _BY_NAME:
+            known = ", ".join(known.name for known in ELEMENT_TYPES)
+            raise TypeError(f"unknown element type {dtype!r}; the types are {known}")
+        return _BY_NAME[dtype.lower()]
+    found = np.dtype(dtype)
+    if not found.isnative:
+        found = found.newbyteorder("=")
+    if dtype is None or found not in _KINDS:
+        raise TypeError(f"{dtype} is not an element type: expected bool, integer, float or complex")
+    return found
+
+
+def kind(dtype: DType) -> str:
+    """One of "bool", "integer", "float" and "complex"."""
+    return _KINDS.get(dtype) or _KINDS[element_type(dtype)]
+
+
+def is_bool(dtype: DType) -> bool:
+    return kind(dtype) == "bool"
+
+
+def is_integer(dtype: DType) -> bool:
+    return kind(dtype) == "integer"
+
+
+def is_float(dtype: DType) -> bool:
+    return kind(dtype) == "float"
+
+
+def is_complex(dtype: DType) -> bool:
+    return kind(dtype) == "complex"
+
+
+def is_inexact(dtype: DType) -> bool:
+    return kind(dtype) in ("float", "complex")
+
+
+@cache
+def part_type(dtype: DType) -> DType:
+    """The type of a complex number's parts; any other type is its own."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if is_complex(dtype) else dtype
+
+
+@cache
+def finfo(dtype: DType) -> Any:
+    """`np.finfo`, for every float and complex type."""
+    return ml_dtypes.finfo(part_type(dtype))
+
+
+@cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The least and greatest value of an integer type, or of bool."""
+    if is_bool(dtype):
+        return 0, 1
+    info = ml_dtypes.iinfo(dtype)
+    return int(info.min), int(info.max)
+
+
+def unit_roundoff(dtype: DType) -> float:
+    """The largest relative error of rounding a normal number to `dtype`."""
+    return 2.0 ** -(int(finfo(dtype).nmant) + 1)
+
+
+def wide_type(dtype: DType) -> DType:
+    """The 64-bit type that holds every value of `dtype`."""
+    if dtype == np.uint64:
+        return dtype
+    return np.dtype({"float": np.float64, "complex": np.complex128}.get(kind(dtype), np.int64))
+
+
+def widen(array: NDArray[Any]) -> NDArray[Any]:
+    """`array` in its wide type, exactly; not a copy if it has that type already."""
+    with np.errstate(invalid="ignore"):  # a signalling NaN is data here
+        return array.astype(wide_type(element_type(array.dtype)), copy=False)
+
+
+def round_to(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
+    """Rounds once to a float type, ties to even; integers wrap, as XLA's arithmetic does."""
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        return np.asarray(values).astype(element_type(dtype))
+
+
+def bits(array: NDArray[Any]) -> NDArray[Any]:
+    """A real array's bit patterns, as unsigned integers."""
+    return array.view(f"u{array.itemsize}")
+
+
+def ulp_size(values: ArrayLike, dtype: DType) -> NDArray[np.float64]:
+    """The gap between neighbouring values of float type `dtype`, in each value's binade."""
+    info = finfo(dtype)
+    magnitude = np.clip(np.abs(values), np.float64(info.smallest_normal), np.float64(info.max))
+    return np.asarray(np.ldexp(1.0, np.frexp(magnitude)[1] - 1 - int(info.nmant)))
+
+
+def ulp_distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.uint64]:
+    """How many representable steps lie between finite floats of one type; +0 and -0 coincide."""
+    return integer_distance(_ordinal(first), _ordinal(second))
+
+
+def integer_distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.uint64]:
+    """|first - second| for integers of one 64-bit type. It always fits uint64."""
+    high, low = np.maximum(first, second), np.minimum(first, second)
+    return np.asarray(np.subtract(high, low, dtype=np.uint64, casting="unsafe"))
+
+
+def _ordinal(array: NDArray[Any]) -> NDArray[np.int64]:
+    """Numbers a float type's values in order, with zero at 0."""
+    info = finfo(array.dtype)
+    pattern = bits(array).astype(np.uint64)
+    if float(info.min) > 0:  # float8_e8m0fnu has no sign bit
+        return pattern.astype(np.int64)
+    sign = np.uint64(1 << (info.bits - 1))
+    magnitude = (pattern & (sign - np.uint64(1))).astype(np.int64)
+    return np.where(pattern >= sign, -magnitude, magnitude)
