@@ -1,0 +1,44 @@
+"""Rank-generic maths on ndarrays.
+
+Each op computes in the NumPy type of the arrays that it is given, and neither widens nor rounds:
+integers wrap, and floats overflow in silence. `in_wide_type` makes a reference of any of them.
+"""
+
+from refutil.ops.convolution import ConvDimensionNumbers, conv_dimension_numbers, convolve
+from refutil.ops.elementwise import apply_binary, common_type, in_wide_type
+from refutil.ops.linalg import dot_general, matmul
+from refutil.ops.reduce import reduce_axes, reduce_window, select_and_scatter, select_in_windows
+from refutil.ops.shape import (
+    broadcast_in_dim,
+    clamped_slice,
+    concatenate,
+    dilated_size,
+    pad,
+    strided_slice,
+)
+from refutil.ops.window import Padding, Window, explicit_padding, window_view
+
+__all__ = [
+    "ConvDimensionNumbers",
+    "Padding",
+    "Window",
+    "apply_binary",
+    "broadcast_in_dim",
+    "clamped_slice",
+    "common_type",
+    "concatenate",
+    "conv_dimension_numbers",
+    "convolve",
+    "dilated_size",
+    "dot_general",
+    "explicit_padding",
+    "in_wide_type",
+    "matmul",
+    "pad",
+    "reduce_axes",
+    "reduce_window",
+    "select_and_scatter",
+    "select_in_windows",
+    "strided_slice",
+    "window_view",
+]

@@ -1,0 +1,237 @@
+"""XLA's convolution, at any rank."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from refutil.ops._arguments import Array, Ints, distinct_axes, integers, per_axis, steps
+from refutil.ops.linalg import sum_products
+from refutil.ops.window import Padding, Window
+
+DimensionNumbers: TypeAlias = Sequence[str] | Sequence[Sequence[int]] | None
+
+# Windows are copied out a block at a time, so that the copy is still in cache when BLAS reads it.
+_BLOCK_BYTES = 1 << 21
+
+
+class ConvDimensionNumbers(NamedTuple):
+    """Which axis is which, as in JAX."""
+
+    lhs_spec: Ints  # batch, feature, spatial...
+    rhs_spec: Ints  # output feature, input feature, spatial...
+    out_spec: Ints  # batch, feature, spatial...
+
+
+def conv_dimension_numbers(layouts: DimensionNumbers, rank: int) -> ConvDimensionNumbers:
+    """Reads three strings, such as ("NHWC", "HWIO", "NHWC"), or three tuples of axes.
+
+    None means ("NCHW", "OIHW", "NCHW"). Spatial axes count in the order of the kernel's string.
+    """
+    if layouts is None:
+        layouts = (range(rank),) * 3
+    if isinstance(layouts, str) or len(layouts) != 3:
+        raise ValueError(f"dimension numbers need an input, kernel and output, got {layouts!r}")
+    spatial = [letter for letter in layouts[1] if letter not in ("O", "I")]
+    specs = []
+    for layout, letters in zip(layouts, ("NC", "OI", "NC"), strict=True):
+        if isinstance(layout, str):
+            wanted = [*letters, *map(str, spatial)]
+            if len(layout) != rank or sorted(layout) != sorted(set(wanted)):
+                raise ValueError(
+                    f"layout {layout!r} must have {rank} distinct letters: {letters[0]}, "
+                    f"{letters[1]} and the spatial letters of the kernel's {layouts[1]!r}"
+                )
+            layout = [layout.index(letter) for letter in wanted]
+        specs.append(distinct_axes("dimension numbers", layout, rank, rank))
+    return ConvDimensionNumbers(*specs)
+
+
+def convolve(
+    lhs: Array,
+    rhs: Array,
+    strides: Sequence[int] | None = None,
+    padding: Padding = "VALID",
+    lhs_dilation: Sequence[int] | None = None,
+    rhs_dilation: Sequence[int] | None = None,
+    dimension_numbers: DimensionNumbers = None,
+    feature_group_count: int = 1,
+    batch_group_count: int = 1,
+) -> Array:
+    """Slides the kernel `rhs`, not flipped, over `lhs`. The arguments are those of JAX.
+
+    Padding and the holes of `lhs_dilation` are zeros, so an infinite weight makes NaN of them.
+    The holes of `rhs_dilation` read nothing. "SAME" is worked out from the dilated sizes.
+    """
+    if lhs.ndim != rhs.ndim or lhs.ndim < 2:
+        raise ValueError(f"lhs {lhs.shape} and rhs {rhs.shape} must have one rank, of at least 2")
+    rank = lhs.ndim - 2
+    if dimension_numbers is not None and not isinstance(dimension_numbers, str):
+        dimension_numbers = tuple(  # type: ignore[assignment]
+            spec if isinstance(spec, str) else integers("dimension numbers", spec)
+            for spec in dimension_numbers
+        )
+    plan = _plan(
+        lhs.shape,
+        rhs.shape,
+        steps("strides", strides, rank),
+        padding if isinstance(padding, str) else per_axis("padding", padding, rank, "low", "high"),
+        steps("lhs_dilation", lhs_dilation, rank),
+        steps("rhs_dilation", rhs_dilation, rank),
+        dimension_numbers,
+        *integers("group counts", (feature_group_count, batch_group_count), least=1),
+    )
+    return sum_products(partial(_evaluate, plan), lhs, rhs, plan.terms)
+
+
+class _Plan(NamedTuple):
+    """All that follows from the shapes and options."""
+
+    lhs_order: Ints  # to (batch, feature, spatial...), or with the feature last
+    rhs_order: Ints  # likewise, with the output feature for the batch
+    out_order: Ints  # back from there
+    features_last: bool
+    window: Window
+    groups: int
+    batch_groups: int
+    terms: int
+
+
+@lru_cache(maxsize=1024)
+def _plan(
+    lhs_shape: Ints,
+    rhs_shape: Ints,
+    strides: Ints,
+    padding: Padding,
+    lhs_dilation: Ints,
+    rhs_dilation: Ints,
+    layouts: DimensionNumbers,
+    feature_groups: int,
+    batch_groups: int,
+) -> _Plan:
+    specs = conv_dimension_numbers(layouts, len(lhs_shape))
+    batch, features, *sizes = (lhs_shape[axis] for axis in specs.lhs_spec)
+    outputs, inputs, *kernel = (rhs_shape[axis] for axis in specs.rhs_spec)
+    _check_groups(batch, features, outputs, inputs, feature_groups, batch_groups)
+    spatial = Window.over(sizes, kernel, strides, padding, lhs_dilation, rhs_dilation)
+    groups = feature_groups * batch_groups
+    # Work in the layout that the data has, so that windows are copied in long runs.
+    features_last = specs.lhs_spec[1] == len(lhs_shape) - 1 and (groups == 1 or inputs == 1)
+
+    def arranged(first: object, feature: object, rest: Sequence[object]) -> tuple:  # type: ignore[type-arg]
+        return (first, *rest, feature) if features_last else (first, feature, *rest)
+
+    lhs_order, rhs_order, out_axes = (arranged(*spec[:2], spec[2:]) for spec in specs)
+    window = Window(
+        arranged(1, 1, spatial.shape),
+        arranged(1, 1, spatial.strides),
+        arranged(1, 1, spatial.dilation),
+        arranged((0, 0, 0), (0, 0, 0), spatial.pad_config),
+        arranged(batch // batch_groups, inputs * groups, spatial.counts),
+    )
+    out_order = tuple(map(out_axes.index, range(len(out_axes))))
+    terms = inputs * prod(kernel)
+    return _Plan(
+        lhs_order, rhs_order, out_order, features_last, window, groups, batch_groups, terms
+    )
+
+
+def _check_groups(
+    batch: int, features: int, outputs: int, inputs: int, feature_groups: int, batch_groups: int
+) -> None:
+    if feature_groups > 1 and batch_groups > 1:
+        raise ValueError("feature_group_count and batch_group_count cannot both exceed 1")
+    if features != inputs * feature_groups:
+        each = f" in each of {feature_groups} groups" if feature_groups > 1 else ""
+        raise ValueError(f"lhs has {features} features, but the kernel takes {inputs}{each}")
+    if batch % batch_groups:
+        raise ValueError(f"a batch of {batch} does not divide into {batch_groups} groups")
+    if outputs % (groups := feature_groups * batch_groups):
+        raise ValueError(f"{outputs} output features do not divide into {groups} groups")
+
+
+def _evaluate(plan: _Plan, lhs: Array, rhs: Array) -> Array:
+    lhs, rhs = lhs.transpose(plan.lhs_order), rhs.transpose(plan.rhs_order)
+    feature_axis = lhs.ndim - 1 if plan.features_last else 1
+    if plan.batch_groups > 1:  # a batch group is a feature group that lies on another axis
+        lhs = np.concatenate(np.split(lhs, plan.batch_groups), feature_axis)
+    shape = list(plan.window.counts)
+    shape[feature_axis] = len(rhs)
+    if plan.terms == 0 or 0 in shape:
+        result = np.zeros(shape, lhs.dtype)
+    else:
+        result = np.empty(shape, lhs.dtype)
+        windows = plan.window.view(lhs)
+        if not plan.features_last:
+            _features_first(windows, rhs, plan.groups, result)
+        elif plan.groups == 1:
+            _features_last(windows, rhs, result)
+        else:
+            _depthwise(windows, rhs, result)
+    return np.ascontiguousarray(result.transpose(plan.out_order))
+
+
+def _features_first(windows: Array, kernel: Array, groups: int, result: Array) -> None:
+    """Per group, the matrix (outputs, inputs x taps) times (inputs x taps, places)."""
+    rank = result.ndim
+    weights = kernel.reshape(groups, len(kernel) // groups, -1)
+    terms = weights.shape[2]
+    # To (batch, feature, window..., place...).
+    windows = windows.transpose(0, 1, *range(rank, 2 * rank), *range(2, rank))
+    places = (len(result), *result.shape[2:])
+    for images, *rest in _blocks(places, groups * terms * result.itemsize):
+        target = result[(images, ..., *rest)]
+        columns = np.ascontiguousarray(windows[(images, ..., *rest)])
+        np.matmul(
+            weights,
+            columns.reshape(len(target), groups, terms, -1),
+            out=target.reshape((len(target), *weights.shape[:2], -1), copy=False),
+        )
+
+
+def _features_last(windows: Array, kernel: Array, result: Array) -> None:
+    """The matrix (places, taps x inputs) times (taps x inputs, outputs)."""
+    rank = result.ndim
+    weights = kernel.reshape(len(kernel), -1).T
+    # To (batch, place..., window..., feature).
+    windows = windows.transpose(*range(rank - 1), *range(rank, 2 * rank), rank - 1)
+    for block in _blocks(result.shape[:-1], len(weights) * result.itemsize):
+        rows = np.ascontiguousarray(windows[block]).reshape(-1, len(weights))
+        np.matmul(rows, weights, out=result[block].reshape((len(rows), -1), copy=False))
+
+
+def _depthwise(windows: Array, kernel: Array, result: Array) -> None:
+    """One input feature per group, features last: too thin for BLAS, so summed tap by tap."""
+    rank = result.ndim
+    features, taps = windows.shape[rank - 1], prod(kernel.shape[1:])
+    # To (window..., batch, place..., feature).
+    windows = windows.transpose(*range(rank, 2 * rank), *range(rank))
+    weights = kernel.reshape(features, -1, taps).T
+    for block in _blocks(result.shape[:-1], taps * features * result.itemsize):
+        target = result[block]
+        width = target.shape[-2]
+        # Repeating the weights along a row lets each NumPy loop run over width x features.
+        rows = np.ascontiguousarray(windows[(..., *block, slice(None))])
+        rows = rows.reshape(taps, -1, width * features)
+        target = target.reshape((rows.shape[1], width * features, -1), copy=False)
+        for copy in range(weights.shape[1]):
+            repeated = weights[:, copy, None].repeat(width, 1).reshape(taps, -1)
+            np.einsum("trx,tx->rx", rows, repeated, out=target[..., copy])
+
+
+def _blocks(shape: Ints, item_bytes: int) -> Iterator[tuple[slice, ...]]:
+    """Cuts an array into runs, in row-major order, of about _BLOCK_BYTES."""
+    whole = (slice(None),) * len(shape)
+    room = max(_BLOCK_BYTES // item_bytes, 64)  # fewer places would starve BLAS
+    if prod(shape) <= room:
+        yield whole
+        return
+    axis = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= room)
+    pieces = -(-shape[axis] // (room // prod(shape[axis + 1 :])))
+    step = -(-shape[axis] // pieces)
+    for outer in np.ndindex(shape[:axis]):
+        for start in range(0, shape[axis], step):
+            cut = slice(start, start + step)
+            yield (*(slice(i, i + 1) for i in outer), cut, *whole[axis + 1 :])
