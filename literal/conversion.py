@@ -9,11 +9,18 @@ from numpy.typing import DTypeLike, NDArray
 from literal import dtypes
 from literal.dtypes import DType
 
+MAX_NESTING = 64
+
 _DEFAULT_TYPES = {"bool": "bool", "integer": "int32", "float": "float32", "complex": "complex64"}
 
 
 class LossyConversionError(ValueError):
     """A value would truncate, wrap, turn non-finite or collapse to a bool."""
+
+
+def check_nesting(depth: int) -> None:
+    if depth >= MAX_NESTING:
+        raise ValueError(f"values are nested more than {MAX_NESTING} deep, or contain themselves")
 
 
 def has_type(values: object) -> bool:
@@ -65,7 +72,7 @@ def convert(array: NDArray[Any], dtype: DType, *, keep_finite: bool = False) -> 
         return wide.astype(dtypes.wide_type(dtype)).astype(dtype)
     result = dtypes.round_to(wide, dtype)
     if keep_finite:
-        _refuse(_changed_class(wide, result), array, dtype)
+        _refuse(overflows(wide, result), array, dtype)
     return result
 
 
@@ -75,11 +82,12 @@ def _typed(values: object) -> NDArray[Any]:
     return array.astype(dtypes.element_type(array.dtype), copy=False)
 
 
-def _refuse_masks(values: object, depth: int = 64) -> None:
-    if isinstance(values, list | tuple) and depth:
+def _refuse_masks(values: object, depth: int = 0) -> None:
+    if isinstance(values, list | tuple):
+        check_nesting(depth)
         for item in values:
             if not isinstance(item, int | float):
-                _refuse_masks(item, depth - 1)
+                _refuse_masks(item, depth + 1)
     elif isinstance(values, np.ndarray) and hasattr(values, "mask"):
         raise TypeError("masked arrays are refused, as a mask could hide a mismatch: use .filled()")
 
@@ -112,7 +120,7 @@ def _default_type(values: object, array: NDArray[Any]) -> DTypeLike:
 
 def _convert_objects(array: NDArray[Any], dtype: DType, keep_finite: bool) -> NDArray[Any]:
     """Converts the ints apart from the floats, so that neither is rounded on the way."""
-    is_int = np.asarray(np.frompyfunc(isinstance, 2, 1)(array, int), dtype=bool)
+    is_int = np.vectorize(lambda item: isinstance(item, int), otypes=[bool])(array)
     result = np.empty(array.shape, dtype)
     rest = np.array(array[~is_int].tolist())
     result[~is_int] = convert(rest, dtype, keep_finite=keep_finite)
@@ -136,8 +144,8 @@ def _fits_integer_type(wide: NDArray[Any], dtype: DType) -> NDArray[np.bool_]:
     return np.asarray((wide >= low) & (wide <= high))
 
 
-def _changed_class(wide: NDArray[Any], result: NDArray[Any]) -> NDArray[np.bool_]:
-    """Marks values that overflowed, and infinities or NaNs that the new type lacks."""
+def overflows(wide: NDArray[Any], result: NDArray[Any]) -> NDArray[np.bool_]:
+    """Marks values that overflowed in rounding to `result`, and infinities or NaNs that the new type lacks."""
     after = dtypes.widen(result)
     changed = (np.isinf(wide) != np.isinf(after)) | (np.isnan(wide) != np.isnan(after))
     for before_part, after_part in (wide.real, after.real), (wide.imag, after.imag):

@@ -24,29 +24,18 @@ _KINDS: dict[DType, str] = {
     for name in names.split()
 }
 ELEMENT_TYPES: tuple[DType, ...] = tuple(_KINDS)
-
-
-def _xla_name(dtype: DType) -> str:
-    name = dtype.name.replace("_", "")
-    short = {"bool": "pred", "uint": "u", "int": "s", "float": "f", "complex": "c"}
-    for word, letter in short.items():
-        name = name.replace(word, letter)
-    return name
-
-
-_BY_NAME = {name: dtype for dtype in ELEMENT_TYPES for name in (dtype.name, _xla_name(dtype))}
+_BY_NAME = {dtype.name: dtype for dtype in ELEMENT_TYPES}
 
 
 def element_type(dtype: DTypeLike) -> DType:
-    """The element type, in native byte order, for a dtype or a name ("bfloat16" or XLA's "bf16").
+    """The element type, in native byte order, for a dtype or its full name.
 
-    NumPy's codes are not names: its "u8" is uint64, where XLA's is uint8.
+    Short names are ambiguous: "u8" is uint8 to XLA and uint64 to NumPy.
     """
     if isinstance(dtype, str):
-        if dtype.lower() not in _BY_NAME:
-            known = ", ".join(known.name for known in ELEMENT_TYPES)
-            raise TypeError(f"unknown element type {dtype!r}; the types are {known}")
-        return _BY_NAME[dtype.lower()]
+        if dtype not in _BY_NAME:
+            raise TypeError(f"unknown element type {dtype!r}; the types are {', '.join(_BY_NAME)}")
+        return _BY_NAME[dtype]
     found = np.dtype(dtype)
     if not found.isnative:
         found = found.newbyteorder("=")
@@ -89,7 +78,7 @@ def part_type(dtype: DType) -> DType:
 @cache
 def finfo(dtype: DType) -> Any:
     """`np.finfo`, for every float and complex type."""
-    return ml_dtypes.finfo(part_type(dtype))
+    return ml_dtypes.finfo(part_type(dtype))  # type: ignore[no-untyped-call]
 
 
 @cache
@@ -97,7 +86,7 @@ def integer_range(dtype: DType) -> tuple[int, int]:
     """The least and greatest value of an integer type, or of bool."""
     if is_bool(dtype):
         return 0, 1
-    info = ml_dtypes.iinfo(dtype)
+    info = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     return int(info.min), int(info.max)
 
 
@@ -139,7 +128,7 @@ def ulp_size(values: ArrayLike, dtype: DType) -> NDArray[np.float64]:
 
 def ulp_distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.uint64]:
     """How many representable steps lie between finite floats of one type; +0 and -0 coincide."""
-    return integer_distance(_ordinal(first), _ordinal(second))
+    return integer_distance(ordinal(first), ordinal(second))
 
 
 def integer_distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.uint64]:
@@ -148,7 +137,7 @@ def integer_distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.ui
     return np.asarray(np.subtract(high, low, dtype=np.uint64, casting="unsafe"))
 
 
-def _ordinal(array: NDArray[Any]) -> NDArray[np.int64]:
+def ordinal(array: NDArray[Any]) -> NDArray[np.int64]:
     """Numbers a float type's values in order, with zero at 0."""
     info = finfo(array.dtype)
     pattern = bits(array).astype(np.uint64)
