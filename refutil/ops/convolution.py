@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from refutil.ops._arguments import Array, Ints, distinct_axes, integers, per_axi
 from refutil.ops.linalg import sum_products
 from refutil.ops.window import Padding, Window
 
-DimensionNumbers: TypeAlias = Sequence[str] | Sequence[Sequence[int]] | None
+DimensionNumbers: TypeAlias = Sequence[str | Sequence[int]] | None
+_Index: TypeAlias = tuple[Any, ...]
 
 # Windows are copied out a block at a time, so that the copy is still in cache when BLAS reads it.
 _BLOCK_BYTES = 1 << 21
@@ -62,14 +63,14 @@ def convolve(
 ) -> Array:
     """Slides the kernel `rhs`, not flipped, over `lhs`. The arguments are those of JAX.
 
-    Padding and the holes of `lhs_dilation` are zeros, so an infinite weight makes NaN of them.
-    The holes of `rhs_dilation` read nothing. "SAME" is worked out from the dilated sizes.
+    Padding and dilation holes add nothing, even under an infinite or NaN weight, as in XLA's
+    evaluator. "SAME" is worked out from the dilated sizes.
     """
     if lhs.ndim != rhs.ndim or lhs.ndim < 2:
         raise ValueError(f"lhs {lhs.shape} and rhs {rhs.shape} must have one rank, of at least 2")
     rank = lhs.ndim - 2
     if dimension_numbers is not None and not isinstance(dimension_numbers, str):
-        dimension_numbers = tuple(  # type: ignore[assignment]
+        dimension_numbers = tuple(
             spec if isinstance(spec, str) else integers("dimension numbers", spec)
             for spec in dimension_numbers
         )
@@ -120,10 +121,10 @@ def _plan(
     # Work in the layout that the data has, so that windows are copied in long runs.
     features_last = specs.lhs_spec[1] == len(lhs_shape) - 1 and (groups == 1 or inputs == 1)
 
-    def arranged(first: object, feature: object, rest: Sequence[object]) -> tuple:  # type: ignore[type-arg]
+    def arranged(first: Any, feature: Any, rest: Sequence[Any]) -> tuple[Any, ...]:
         return (first, *rest, feature) if features_last else (first, feature, *rest)
 
-    lhs_order, rhs_order, out_axes = (arranged(*spec[:2], spec[2:]) for spec in specs)
+    lhs_order, rhs_order, out_axes = (arranged(spec[0], spec[1], spec[2:]) for spec in specs)
     window = Window(
         arranged(1, 1, spatial.shape),
         arranged(1, 1, spatial.strides),
@@ -161,16 +162,38 @@ def _evaluate(plan: _Plan, lhs: Array, rhs: Array) -> Array:
     shape[feature_axis] = len(rhs)
     if plan.terms == 0 or 0 in shape:
         result = np.zeros(shape, lhs.dtype)
+    elif plan.window.pads and not np.isfinite(rhs).all():
+        result = _sum_skipping_padding(plan, lhs, rhs, shape)
     else:
-        result = np.empty(shape, lhs.dtype)
-        windows = plan.window.view(lhs)
-        if not plan.features_last:
-            _features_first(windows, rhs, plan.groups, result)
-        elif plan.groups == 1:
-            _features_last(windows, rhs, result)
-        else:
-            _depthwise(windows, rhs, result)
+        result = _sum_windows(plan, plan.window.view(lhs), rhs, shape)
     return np.ascontiguousarray(result.transpose(plan.out_order))
+
+
+def _sum_skipping_padding(plan: _Plan, lhs: Array, kernel: Array, shape: list[int]) -> Array:
+    """Zeros cannot stand in for padding when 0 x weight is NaN, so each tap is masked."""
+    windows, present = plan.window.view(lhs), plan.window.presence(lhs.shape)
+    feature_axis = lhs.ndim - 1 if plan.features_last else 1
+    result = np.zeros(shape, lhs.dtype)
+    for offset in np.ndindex(plan.window.shape):
+        tap: _Index = tuple(
+            slice(None) if axis in (0, feature_axis) else slice(i, i + 1)
+            for axis, i in enumerate(offset)
+        )
+        products = _sum_windows(plan, windows[(..., *tap)], kernel[tap], shape)
+        inside = present[(..., *offset)].take([0], feature_axis)
+        np.add(result, products, out=result, where=inside)
+    return result
+
+
+def _sum_windows(plan: _Plan, windows: Array, kernel: Array, shape: list[int]) -> Array:
+    result = np.empty(shape, kernel.dtype)
+    if not plan.features_last:
+        _features_first(windows, kernel, plan.groups, result)
+    elif plan.groups == 1:
+        _features_last(windows, kernel, result)
+    else:
+        _depthwise(windows, kernel, result)
+    return result
 
 
 def _features_first(windows: Array, kernel: Array, groups: int, result: Array) -> None:
@@ -221,7 +244,7 @@ def _depthwise(windows: Array, kernel: Array, result: Array) -> None:
             np.einsum("trx,tx->rx", rows, repeated, out=target[..., copy])
 
 
-def _blocks(shape: Ints, item_bytes: int) -> Iterator[tuple[slice, ...]]:
+def _blocks(shape: Ints, item_bytes: int) -> Iterator[_Index]:
     """Cuts an array into runs, in row-major order, of about _BLOCK_BYTES."""
     whole = (slice(None),) * len(shape)
     room = max(_BLOCK_BYTES // item_bytes, 64)  # fewer places would starve BLAS

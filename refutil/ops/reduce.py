@@ -35,7 +35,7 @@ def reduce_window(
 ) -> Array:
     """Folds `function` over each window. The window has an entry for every axis."""
     checked = Window.over(operand.shape, window, strides, padding, base_dilation, window_dilation)
-    present = checked.view(np.ones(operand.shape, bool), False) if checked.pads else None
+    present = checked.presence(operand.shape) if checked.pads else None
     return _fold(checked.view(operand), operand.ndim, init, function, present)
 
 

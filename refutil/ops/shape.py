@@ -47,8 +47,9 @@ def strided_slice(
     limits = integers("limits", limits, operand.ndim)
     if not all(a <= b <= n for a, b, n in zip(starts, limits, operand.shape, strict=True)):
         raise ValueError(f"cannot slice shape {operand.shape} from {starts} to {limits}")
-    slices = map(slice, starts, limits, steps("strides", strides, operand.ndim))
-    return operand[(*slices, ...)]
+    strides = steps("strides", strides, operand.ndim)
+    index: tuple[Any, ...] = (*map(slice, starts, limits, strides), ...)
+    return np.asarray(operand[index])
 
 
 def clamped_slice(operand: Array, starts: Sequence[int], sizes: Sequence[int]) -> Array:

@@ -80,6 +80,10 @@ class Window(NamedTuple):
         view.flags.writeable = False
         return view
 
+    def presence(self, sizes: Ints) -> Array:
+        """Like `view`, but true at the elements of an array of `sizes` and false elsewhere."""
+        return self.view(np.ones(sizes, bool), False)
+
 
 def window_view(
     operand: Array,
