@@ -1,0 +1,110 @@
+"""How integers stand for real numbers: real = scale * (integer - zero_point)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from literal import dtypes
+from literal.conversion import as_array
+from refutil.quant.fixed_point import round_half_away
+
+
+@dataclass(frozen=True, init=False)
+class Quantization:
+    """One scale and zero point for a tensor, or one for each index along `axis`.
+
+    Scales are rounded to float32, as a model stores them.
+    """
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int
+
+    def __init__(self, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0) -> None:
+        scale = dtypes.round_to(np.asarray(scales, np.float64), np.float32)
+        zero_point = as_array(zero_points, np.int64)
+        if scale.ndim > 1 or scale.size == 0:
+            raise ValueError(f"expected a scale or a list of scales, got shape {scale.shape}")
+        usable = np.isfinite(scale) & (scale > 0)
+        if not usable.all():
+            raise ValueError(f"a scale must be positive and finite, got {scale[~usable][0]}")
+        if zero_point.ndim > 1 or zero_point.size not in (1, scale.size):
+            raise ValueError(f"got {zero_point.size} zero points for {scale.size} scales")
+        object.__setattr__(self, "scales", tuple(scale.ravel().tolist()))
+        object.__setattr__(self, "zero_points", tuple(np.full(scale.size, zero_point).tolist()))
+        object.__setattr__(self, "axis", int(axis) if scale.size > 1 else 0)
+
+    @property
+    def per_channel(self) -> bool:
+        return len(self.scales) > 1
+
+    @property
+    def scale(self) -> float:
+        self._require_per_tensor()
+        return self.scales[0]
+
+    @property
+    def zero_point(self) -> int:
+        self._require_per_tensor()
+        return self.zero_points[0]
+
+    def along(self, shape: tuple[int, ...]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """The scales and zero points, shaped to broadcast against a tensor of `shape`."""
+        layout = [1] * len(shape)
+        if self.per_channel:
+            if not 0 <= self.axis < len(shape) or shape[self.axis] != len(self.scales):
+                raise ValueError(
+                    f"{len(self.scales)} scales do not fit axis {self.axis} of shape {list(shape)}"
+                )
+            layout[self.axis] = -1
+        return (
+            np.array(self.scales, np.float32).reshape(layout),
+            np.array(self.zero_points, np.int64).reshape(layout),
+        )
+
+    def _require_per_tensor(self) -> None:
+        if self.per_channel:
+            raise ValueError("per-channel quantization has no single scale or zero point")
+
+
+@dataclass(frozen=True, eq=False)
+class Quantized:
+    """Integers, and what they stand for."""
+
+    values: ArrayLike
+    quantization: Quantization
+
+
+def quantize(values: ArrayLike, quantization: Quantization, dtype: DTypeLike) -> NDArray[Any]:
+    """Divides by the scale in float32, rounds ties away from zero and saturates."""
+    real = as_array(values, np.float32)
+    scale, zero_point = quantization.along(real.shape)
+    return saturate(round_half_away(in_steps(real, scale)) + zero_point, dtype)
+
+
+def in_steps(real: NDArray[np.float32], scale: NDArray[np.float32]) -> NDArray[np.float64]:
+    """real / scale in float32, held short of infinity so that it converts to an integer."""
+    if np.isnan(real).any():
+        raise ValueError("NaN has no quantized value")
+    with np.errstate(over="ignore"):
+        return np.asarray(np.clip(real / scale, -(2.0**40), 2.0**40), np.float64)
+
+
+def dequantize(values: ArrayLike, quantization: Quantization) -> NDArray[np.float32]:
+    """The real numbers that `values` stand for, rounded to float32."""
+    integers = as_array(values)
+    if not dtypes.is_integer(integers.dtype):
+        raise TypeError(f"only integers can be dequantized, got {integers.dtype}")
+    scale, zero_point = quantization.along(integers.shape)
+    steps = integers.astype(np.int64) - zero_point
+    return dtypes.round_to(steps * scale.astype(np.float64), np.float32)
+
+
+def saturate(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
+    """Converts whole numbers to an integer type, clamping those outside its range."""
+    dtype = dtypes.element_type(dtype)
+    if not dtypes.is_integer(dtype):
+        raise TypeError(f"expected an integer type, got {dtype}")
+    return np.asarray(np.clip(values, *dtypes.integer_range(dtype))).astype(dtype)

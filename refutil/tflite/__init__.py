@@ -1,0 +1,26 @@
+"""Bit-exact TFLite kernels, and models to run them in."""
+
+from refutil.tflite import kernels
+from refutil.tflite.builder import Builder, one_op_model
+from refutil.tflite.graph import Graph, Op, Tensor, UnsupportedError
+from refutil.tflite.inputs import random_inputs
+from refutil.tflite.profiles import PROFILES
+from refutil.tflite.reader import load
+from refutil.tflite.runner import run, run_all
+from refutil.tflite.writer import to_bytes
+
+__all__ = [
+    "PROFILES",
+    "Builder",
+    "Graph",
+    "Op",
+    "Tensor",
+    "UnsupportedError",
+    "kernels",
+    "load",
+    "one_op_model",
+    "random_inputs",
+    "run",
+    "run_all",
+    "to_bytes",
+]

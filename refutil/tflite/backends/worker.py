@@ -1,0 +1,65 @@
+"""The script of a runtime's process: models come in on stdin and outputs go back on stdout."""
+
+import os
+import pickle
+import sys
+from typing import Any
+
+_RESOLVERS = {
+    "litert-ref": "BUILTIN_REF",
+    "litert": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
+    "xnnpack": "AUTO",
+}
+
+
+def run_litert(name: str, model: bytes, inputs: list[Any]) -> list[Any]:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    interpreter = Interpreter(
+        model_content=model,
+        num_threads=1,
+        experimental_op_resolver_type=OpResolverType[_RESOLVERS[name]],
+    )
+    interpreter.allocate_tensors()
+    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(details["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]
+
+
+def run_tflm(model: bytes, inputs: list[Any]) -> list[Any]:
+    from ai_edge_litert.schema_py_generated import Model
+    from tflite_micro import runtime
+
+    graph = Model.GetRootAs(model).Subgraphs(0)
+    shapes = [graph.Tensors(index).ShapeAsNumpy() for index in range(graph.TensorsLength())]
+    elements = sum(1 if isinstance(shape, int) else int(shape.prod()) for shape in shapes)
+    # Every tensor at 8 bytes an element, and as much again for scratch.
+    arena_size = min(2**20 + 1024 * len(shapes) + 16 * elements, 2**31 - 1)
+    interpreter = runtime.Interpreter.from_bytes(model, arena_size=arena_size)
+    for position, array in enumerate(inputs):
+        interpreter.set_input(array.copy(order="C"), position)
+    interpreter.invoke()
+    return [interpreter.get_output(position).copy() for position in range(graph.OutputsLength())]
+
+
+def serve() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # the runtimes print
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        name, model, inputs = pickle.load(sys.stdin.buffer)
+        reply: list[Any] | str
+        try:
+            reply = run_tflm(model, inputs) if name == "tflm" else run_litert(name, model, inputs)
+        except Exception as error:
+            reply = str(error) or type(error).__name__
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,107 @@
+"""Builds small models, working out each op's output shape."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from literal import dtypes
+from refutil.quant import Quantization, Quantized
+from refutil.tflite import registry
+from refutil.tflite.graph import Graph, Op, Tensor
+from refutil.tflite.kernel import Kernel, Operand, unpack
+from refutil.tflite.profiles import DEFAULT_PROFILE
+
+
+class Builder:
+    """Each method adds a tensor and returns its index. Ops must be valid under `profile`."""
+
+    def __init__(self, profile: str = DEFAULT_PROFILE) -> None:
+        self._profile = profile
+        self._tensors: list[Tensor] = []
+        self._ops: list[Op] = []
+        self._inputs: list[int] = []
+
+    def input(
+        self,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        quantization: Quantization | None = None,
+        *,
+        name: str = "",
+    ) -> int:
+        tensor = Tensor(tuple(map(int, shape)), dtypes.element_type(dtype), quantization)
+        self._inputs.append(self._add(tensor, name or f"input{len(self._inputs)}"))
+        return self._inputs[-1]
+
+    def constant(self, values: ArrayLike | Quantized, *, name: str = "") -> int:
+        array, quantization = unpack(values)
+        tensor = Tensor(array.shape, array.dtype, quantization, array)
+        return self._add(tensor, name or f"constant_{len(self._tensors)}")
+
+    def op(
+        self,
+        opcode: str,
+        *operands: int | None,
+        output: Quantization | None = None,
+        dtype: DTypeLike | None = None,
+        name: str = "",
+        **options: Any,
+    ) -> int:
+        """Takes what the op's kernel takes, with tensor indices for operands."""
+        kernel = registry.find(opcode)
+        tensors = [None if index is None else self._tensor(index) for index in operands]
+        plan = kernel.prepare(tensors, options, output=output, dtype=dtype, profile=self._profile)
+        self._give_bias_a_scale(kernel, operands)
+        name = name or f"{kernel.name}_{len(self._tensors)}"
+        result = self._add(Tensor(tuple(map(int, plan.shape)), plan.dtype, output), name)
+        self._ops.append(Op(opcode, operands, (result,), kernel.options | options))
+        return result
+
+    def build(self, *outputs: int) -> Graph:
+        if not outputs:
+            raise ValueError("a model needs at least one output")
+        return Graph(tuple(self._tensors), tuple(self._ops), tuple(self._inputs), outputs)
+
+    def _add(self, tensor: Tensor, name: str) -> int:
+        self._tensors.append(replace(tensor, name=name))
+        return len(self._tensors) - 1
+
+    def _tensor(self, index: int) -> Tensor:
+        if not isinstance(index, int):
+            raise TypeError("an operand is the index that input(), constant() or op() returned")
+        if not 0 <= index < len(self._tensors):
+            raise ValueError(f"tensor {index} is out of range; there are {len(self._tensors)}")
+        return self._tensors[index]
+
+    def _give_bias_a_scale(self, kernel: Kernel, operands: Sequence[int | None]) -> None:
+        """A bias is in units of input scale * filter scale, which runtimes want stated."""
+        named = {n: i for n, i in zip(kernel.operands, operands, strict=False) if i is not None}
+        if not {"input", "filter", "bias"} <= named.keys():
+            return
+        source, weights, bias = (self._tensors[named[n]] for n in ("input", "filter", "bias"))
+        if source.quantization and weights.quantization and not bias.quantization:
+            scales = np.multiply(source.quantization.scale, weights.quantization.scales)
+            self._tensors[named["bias"]] = replace(bias, quantization=Quantization(scales))
+
+
+def one_op_model(
+    opcode: str, *operands: Operand, profile: str = DEFAULT_PROFILE, **arguments: Any
+) -> tuple[Graph, list[NDArray[Any]]]:
+    """A model and its inputs, from the arguments of a call to the op's kernel.
+
+    Filters, biases, axes and the like become constants; the other operands become inputs.
+    """
+    builder = Builder(profile)
+    tensors, inputs = registry.find(opcode).split(operands)
+    indices: list[int | None] = []
+    for tensor, operand in zip(tensors, operands, strict=True):
+        if tensor is None or operand is None:
+            indices.append(None)
+        elif tensor.data is None:
+            indices.append(builder.input(tensor.shape, tensor.dtype, tensor.quantization))
+        else:
+            indices.append(builder.constant(operand))
+    return builder.build(builder.op(opcode, *indices, name="output0", **arguments)), inputs

@@ -1,0 +1,151 @@
+"""A model as plain, frozen values: change one with `dataclasses.replace`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from literal.dtypes import DType
+from refutil.quant import Quantization
+
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_ELEMENTS = 2**27
+"""The most elements that a tensor may have."""
+
+
+class UnsupportedError(ValueError):
+    """The model may be valid, but no kernel here computes it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A tensor's description, with its values in `data` if it is a constant.
+
+    `unsupported` says why no kernel can take it (it is sparse, say, or holds strings); the writer
+    then copies `stored`, its schema object and its buffer.
+    """
+
+    shape: Shape
+    dtype: DType
+    quantization: Quantization | None = None
+    data: NDArray[Any] | None = field(default=None, repr=False)
+    name: str = ""
+    unsupported: str = ""
+    stored: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        check_shape(self.shape)
+        if self.quantization is not None and self.quantization.per_channel:
+            self.quantization.along(self.shape)
+        if self.data is None:
+            return
+        if (self.data.shape, self.data.dtype) != (self.shape, self.dtype):
+            raise ValueError(
+                f"the data is {describe(self.data.dtype, self.data.shape)}, not {self}"
+            )
+        if not isinstance(self.data.base, bytes):
+            # Prepared kernels are cached, so nobody may change a constant afterwards.
+            frozen = type(self.data)(self.shape, self.dtype, self.data.tobytes())
+            object.__setattr__(self, "data", frozen)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __str__(self) -> str:
+        return describe(self.dtype, self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """An operator. `inputs` and `outputs` index tensors; None is an operand left out.
+
+    `options` go by the schema's names in snake case, with `activation` for the fused activation.
+    An op that has no kernel keeps its schema object in `stored` instead, for the writer.
+    """
+
+    name: str
+    inputs: tuple[int | None, ...]
+    outputs: tuple[int, ...]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    version: int = 1
+    stored: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", MappingProxyType(dict(self.options)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Tensors, and ops in the order in which they run. Control flow calls `subgraphs`."""
+
+    tensors: tuple[Tensor, ...]
+    ops: tuple[Op, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    subgraphs: tuple["Graph", ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in "tensors", "ops", "inputs", "outputs":
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        self._check_indices("the model's inputs", self.inputs)
+        self._check_indices("the model's outputs", self.outputs)
+        for position, op in enumerate(self.ops):
+            used = tuple(index for index in op.inputs if index is not None)
+            self._check_indices(f"op {position} ({op.name})", used + op.outputs)
+
+    @property
+    def computed(self) -> tuple[int, ...]:
+        """The tensors that ops write, in order."""
+        return tuple(index for op in self.ops for index in op.outputs)
+
+    def with_every_output(self) -> "Graph":
+        """The same graph, with each other computed tensor listed after its own outputs."""
+        return replace(self, outputs=tuple(dict.fromkeys(self.outputs + self.computed)))
+
+    def with_tensor(self, index: int, **changes: Any) -> "Graph":
+        """The same graph, with some fields of one tensor changed."""
+        tensors = list(self.tensors)
+        tensors[index] = replace(tensors[index], **changes)
+        return replace(self, tensors=tuple(tensors))
+
+    def with_op(self, position: int, **changes: Any) -> "Graph":
+        """The same graph, with some fields of one op changed."""
+        ops = list(self.ops)
+        ops[position] = replace(ops[position], **changes)
+        return replace(self, ops=tuple(ops))
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(str(self.tensors[index]) for index in indices)
+            for indices in (self.inputs, self.outputs)
+        )
+        return f"<Graph of {len(self.ops)} ops: {inputs} -> {outputs}>"
+
+    def _check_indices(self, user: str, indices: tuple[int, ...]) -> None:
+        for index in indices:
+            if not 0 <= index < len(self.tensors):
+                raise ValueError(
+                    f"{user}: tensor {index} is out of range; there are {len(self.tensors)}"
+                )
+
+
+def describe(dtype: DType, shape: Shape) -> str:
+    return f"{dtype}[{','.join(map(str, shape))}]"
+
+
+def check_shape(shape: Shape) -> None:
+    if len(shape) > 32:
+        raise ValueError(f"a shape of {len(shape)} dimensions is past the limit of 32")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"shape {list(shape)} has a negative size")
+    if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
+        raise ValueError(f"shape {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements")

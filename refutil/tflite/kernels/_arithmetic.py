@@ -1,0 +1,141 @@
+"""What ADD, SUB and MUL share."""
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil import ops, quant
+from refutil.quant import Quantization, Requantization, Rule
+from refutil.tflite.graph import Tensor
+from refutil.tflite.kernels._checks import broadcast_shape, per_tensor, require
+from refutil.tflite.plan import Context, Plan
+
+Binary: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
+Scales: TypeAlias = tuple[Quantization, Quantization, Quantization]
+Derived: TypeAlias = tuple[Binary, dict[str, int]]
+
+POWER_OF_TWO = Rule(
+    "power-of-two", "the finer input is shifted right, with ties away from zero, before combining"
+)
+
+
+def unquantized(function: np.ufunc, input1: Tensor, input2: Tensor, activation: str) -> Plan:
+    """Floats and plain integers. Integers wrap before the activation clamps them."""
+    limits = quant.activation_range(activation, input1.dtype)
+    compute = partial(ops.apply_binary, function)
+    return Plan(broadcast_shape(input1, input2), input1.dtype, compute, limits=limits)
+
+
+def quantizations(context: Context, input1: Tensor, input2: Tensor) -> Scales:
+    return (
+        per_tensor("input1", input1, symmetric=input1.dtype == np.int16),
+        per_tensor("input2", input2, symmetric=input2.dtype == np.int16),
+        per_tensor("output", context, symmetric=context.dtype == np.int16),
+    )
+
+
+def offsets(scales: Scales) -> dict[str, int]:
+    first, second, output = scales
+    return {
+        "input1_offset": -first.zero_point,
+        "input2_offset": -second.zero_point,
+        "output_offset": output.zero_point,
+    }
+
+
+def add_or_sub(
+    function: np.ufunc,
+    context: Context,
+    input1: Tensor,
+    input2: Tensor,
+    activation: str,
+    pot_scale_int16: bool,
+) -> Plan:
+    """Quantized ADD or SUB."""
+    shape = broadcast_shape(input1, input2)
+    scales = quantizations(context, input1, input2)
+    if context.dtype != np.int16:
+        rule = context.rule(context.dtype.name)
+    elif pot_scale_int16 and all(_is_power_of_two(each.scale) for each in scales):
+        rule = context.rule("int16, power-of-two scales")
+    else:
+        rule = context.rule("int16")
+    if isinstance(rule, Requantization):
+        left_shift = 15 if context.dtype == np.int16 else 20
+        compute, parameters = _general(function, scales, left_shift, rule)
+    else:
+        compute, parameters = _power_of_two(function, scales)
+    return Plan(
+        shape,
+        context.dtype,
+        tabulated(compute, context.dtype, math.prod(shape)),
+        limits=quant.activation_range(activation, context.dtype, scales[2]),
+        parameters=offsets(scales) | parameters,
+    )
+
+
+def tabulated(compute: Binary, dtype: dtypes.DType, size: int) -> Binary:
+    """Looks up 8-bit results in a table of every pair, if there are enough to repay building it."""
+    if dtype.itemsize > 1 or size < 4096:
+        return compute
+
+    @cache
+    def table() -> NDArray[Any]:
+        every = np.arange(256, dtype=np.uint8).view(dtype)
+        return compute(every[:, None], every).ravel()
+
+    def look_up(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+        pairs: NDArray[np.uint16] = first.view(np.uint8) * np.uint16(256) + second.view(np.uint8)
+        return table().take(pairs)
+
+    return look_up
+
+
+def _general(function: np.ufunc, scales: Scales, left_shift: int, rule: Requantization) -> Derived:
+    """Shifts both inputs left, brings them to twice the larger scale, combines and rescales."""
+    first, second, output = scales
+    common = 2 * max(first.scale, second.scale)
+    ratios = {
+        "input1": first.scale / common,
+        "input2": second.scale / common,
+        "output": common / (2**left_shift * output.scale),
+    }
+    rescale1, rescale2, rescale_output = map(rule.prepare, ratios.values())
+
+    def compute(input1: NDArray[Any], input2: NDArray[Any]) -> NDArray[Any]:
+        term1 = rescale1((input1.astype(np.int32) - first.zero_point) << left_shift)
+        term2 = rescale2((input2.astype(np.int32) - second.zero_point) << left_shift)
+        return rescale_output(function(term1, term2).astype(np.int32)) + output.zero_point
+
+    parameters = {"left_shift": left_shift}
+    for name, ratio in ratios.items():
+        multiplier, shift = quant.quantize_multiplier(ratio)
+        parameters |= {f"{name}_multiplier": int(multiplier), f"{name}_shift": int(shift)}
+    return compute, parameters
+
+
+def _power_of_two(function: np.ufunc, scales: Scales) -> Derived:
+    first, second, output = (round(math.log2(each.scale)) for each in scales)
+    require(
+        max(first, second) == output,
+        "with pot_scale_int16 and power-of-two scales, one input must have the output's scale and "
+        f"the other none coarser; got 2**{first} and 2**{second} into 2**{output}",
+    )
+
+    def compute(input1: NDArray[Any], input2: NDArray[Any]) -> NDArray[Any]:
+        term1 = quant.rounding_divide_by_pot(input1, output - first)
+        term2 = quant.rounding_divide_by_pot(input2, output - second)
+        return np.asarray(function(term1, term2))
+
+    return compute, {"input1_shift": first - output, "input2_shift": second - output}
+
+
+def _is_power_of_two(scale: float) -> bool:
+    """To within 1e-3 in the exponent, computed in float32 as LiteRT does."""
+    exponent = np.float32(math.log(scale)) * (np.float32(1) / np.float32(math.log(2)))
+    return bool(abs(exponent - np.rint(exponent)) < np.float32(1e-3))

@@ -1,0 +1,64 @@
+"""Checks that kernels share. Each error says which operand breaks which rule."""
+
+import numpy as np
+
+from literal import dtypes
+from refutil.quant import Quantization
+from refutil.tflite.graph import Shape, Tensor, UnsupportedError
+from refutil.tflite.plan import Context
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
+
+
+def require_type(name: str, tensor: Tensor, *allowed: str) -> None:
+    if tensor.dtype.name not in allowed:
+        raise UnsupportedError(f"{name} must be {' or '.join(allowed)}, got {tensor.dtype}")
+
+
+def require_rank(name: str, tensor: Tensor, rank: int) -> None:
+    require(tensor.ndim == rank, f"{name} must have {rank} dimensions, got {tensor}")
+
+
+def require_positive(**options: int) -> None:
+    for name, value in options.items():
+        whole = isinstance(value, int | np.integer)
+        require(whole and value > 0, f"{name} must be a positive integer, got {value!r}")
+
+
+def broadcast_shape(input1: Tensor, input2: Tensor) -> Shape:
+    """The shape of a binary op's result; its operands must have one type."""
+    require(
+        input1.dtype == input2.dtype,
+        f"input2 must have the type of input1, {input1.dtype}, got {input2.dtype}",
+    )
+    try:
+        return np.broadcast_shapes(input1.shape, input2.shape)
+    except ValueError:
+        raise ValueError(f"input1 {input1} and input2 {input2} do not broadcast") from None
+
+
+def per_tensor(name: str, tensor: Tensor | Context, *, symmetric: bool = False) -> Quantization:
+    """The one scale and zero point of an operand, or of the output if given the context."""
+    quantization = quantization_of(name, tensor)
+    require(not quantization.per_channel, f"{name} must have one scale, not one per channel")
+    require(
+        not symmetric or quantization.zero_point == 0,
+        f"{name} is {tensor.dtype}, so its zero point must be 0, got {quantization.zero_point}",
+    )
+    return quantization
+
+
+def quantization_of(name: str, tensor: Tensor | Context) -> Quantization:
+    """The quantization of an operand or the output, which may be per channel."""
+    if tensor.quantization is None:
+        raise ValueError(f"{name} is {tensor.dtype}, so it needs a scale and a zero point")
+    low, high = dtypes.integer_range(tensor.dtype)
+    for zero_point in min(tensor.quantization.zero_points), max(tensor.quantization.zero_points):
+        require(
+            low <= zero_point <= high,
+            f"the zero point of {name} must be in [{low}, {high}], got {zero_point}",
+        )
+    return tensor.quantization

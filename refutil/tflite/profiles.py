@@ -1,0 +1,57 @@
+"""Profiles: which rule each runtime follows. Each kernel's file holds its own rows."""
+
+from collections.abc import Iterable
+
+from refutil.quant import DOUBLE_ROUNDING_AWAY, SINGLE_ROUNDING, Requantization, Rule
+
+DEFAULT_PROFILE = "litert-ref"
+PROFILES = {
+    "litert-ref": "LiteRT's reference kernels",
+    "litert": "LiteRT's optimized kernels, on x86-64",
+    "xnnpack": "LiteRT with the XNNPACK delegate, on x86-64",
+    "tflm": "TensorFlow Lite Micro's reference kernels",
+    "single-rounding": "TensorFlow Lite Micro built with TFLITE_SINGLE_ROUNDING",
+}
+
+
+class Rules:
+    """The rule that each profile follows for one case of one op.
+
+    A profile left out does as the runtime that it is built on: `xnnpack` as `litert`,
+    `single_rounding` as `tflm` but rounding once, and the rest as `litert_ref`.
+    `others` are known rules that no profile follows here.
+    """
+
+    def __init__(
+        self,
+        litert_ref: Rule,
+        *,
+        litert: Rule | None = None,
+        xnnpack: Rule | None = None,
+        tflm: Rule | None = None,
+        single_rounding: Rule | None = None,
+        others: Iterable[Rule] = (),
+    ) -> None:
+        self.by_profile = {
+            "litert-ref": litert_ref,
+            "litert": litert or litert_ref,
+            "xnnpack": xnnpack or litert or litert_ref,
+            "tflm": tflm or litert_ref,
+            "single-rounding": single_rounding or _rounding_once(tflm or litert_ref),
+        }
+        self.known = tuple(dict.fromkeys([*self.by_profile.values(), *others]))
+
+    def profiles(self, rule: Rule) -> tuple[str, ...]:
+        """The profiles that follow `rule`."""
+        return tuple(name for name, followed in self.by_profile.items() if followed == rule)
+
+
+def check_profile(profile: str) -> None:
+    if profile not in PROFILES:
+        raise ValueError(f"unknown profile {profile!r}; the profiles are {', '.join(PROFILES)}")
+
+
+def _rounding_once(rule: Rule) -> Rule:
+    if isinstance(rule, Requantization) and rule.for_scale is DOUBLE_ROUNDING_AWAY.for_scale:
+        return SINGLE_ROUNDING.with_precision(rule.precision)
+    return rule

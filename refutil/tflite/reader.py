@@ -1,0 +1,156 @@
+"""Reads a .tflite file into a graph."""
+
+import math
+import os
+import struct
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from literal import dtypes
+from refutil.quant import Quantization
+from refutil.tflite import registry, schema
+from refutil.tflite.graph import Graph, Op, Tensor, check_shape
+
+Model: TypeAlias = Graph | bytes | bytearray | memoryview | str | os.PathLike[str]
+
+MAX_OBJECTS = 100_000
+"""The most tensors and ops, together, that a model may have."""
+
+_PLAIN_TYPES = {
+    *("BOOL", "FLOAT16", "BFLOAT16", "FLOAT32", "FLOAT64", "COMPLEX64", "COMPLEX128"),
+    *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
+}
+
+
+def load(model: Model) -> Graph:
+    """The graph of a model's path or bytes. Ops that have no kernel load, but do not run."""
+    if isinstance(model, Graph):
+        return model
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _parse(bytes(model))
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(f"expected a model's path, bytes or graph, got {type(model).__name__}")
+    try:
+        with Path(model).open("rb") as file:
+            head = file.read(8)
+            _check_identifier(head)
+            return _parse(head + file.read())
+    except ValueError as error:
+        raise ValueError(f"{model}: {error}") from error
+
+
+def _check_identifier(content: bytes) -> None:
+    if content[4:8] != schema.IDENTIFIER:
+        raise ValueError("not a TFLite model: it lacks the identifier TFL3")
+
+
+def _parse(content: bytes) -> Graph:
+    _check_identifier(content)
+    model = _unpack(content)
+    if model.version != schema.VERSION:
+        raise ValueError(f"the model has schema version {model.version}, not {schema.VERSION}")
+    if not model.subgraphs:
+        raise ValueError("the model has no graph")
+    buffers = [_buffer(each, content) for each in model.buffers or []]
+    main, *others = (_graph(each, model.operatorCodes or [], buffers) for each in model.subgraphs)
+    return replace(main, subgraphs=tuple(others))
+
+
+def _unpack(content: bytes) -> Any:
+    module = schema.module()
+    try:
+        root = module.Model.GetRootAs(content)
+        count = root.SubgraphsLength()
+        for position in range(min(count, MAX_OBJECTS)):
+            subgraph = root.Subgraphs(position)
+            count += subgraph.TensorsLength() + subgraph.OperatorsLength()
+        if count <= MAX_OBJECTS:
+            return module.ModelT.InitFromObj(root)
+    except (struct.error, ValueError, TypeError, IndexError, OverflowError) as error:
+        raise ValueError("the model is truncated or damaged") from error
+    raise ValueError(f"the model is damaged, or past the limit of {MAX_OBJECTS:,} tensors and ops")
+
+
+def _buffer(buffer: Any, content: bytes) -> memoryview:
+    if buffer.offset <= 1:
+        return memoryview(b"" if buffer.data is None else buffer.data)
+    # Large models keep their weights after the flatbuffer.
+    if buffer.offset + buffer.size > len(content):
+        raise ValueError("the model is truncated: a buffer lies past its end")
+    return memoryview(content)[buffer.offset : buffer.offset + buffer.size]
+
+
+def _graph(subgraph: Any, codes: list[Any], buffers: list[memoryview]) -> Graph:
+    tensors = []
+    for index, stored in enumerate(subgraph.tensors or []):
+        try:
+            tensors.append(_tensor(stored, buffers))
+        except ValueError as error:
+            raise ValueError(f"tensor {index}: {error}") from error
+    ops = [_op(position, each, codes) for position, each in enumerate(subgraph.operators or [])]
+    return Graph(tuple(tensors), tuple(ops), _ints(subgraph.inputs), _ints(subgraph.outputs))
+
+
+def _tensor(stored: Any, buffers: list[memoryview]) -> Tensor:
+    if stored.buffer and stored.buffer >= len(buffers):
+        raise ValueError(f"buffer {stored.buffer} is out of range; there are {len(buffers)}")
+    content = buffers[stored.buffer] if stored.buffer else memoryview(b"")
+    shape = _ints(stored.shape)
+    check_shape(shape)
+    name = (stored.name or b"").decode(errors="replace")
+    type_name = schema.names("TensorType").get(stored.type, str(stored.type))
+    dtype = dtypes.element_type(type_name.lower()) if type_name in _PLAIN_TYPES else np.dtype("V1")
+    if reason := _why_unsupported(stored, type_name):
+        return Tensor(shape, dtype, name=name, unsupported=reason, stored=(stored, content))
+    data = None
+    if content:
+        if len(content) != math.prod(shape) * dtype.itemsize:
+            raise ValueError(f"{len(content)} bytes do not fill {dtype}{list(shape)}")
+        data = np.frombuffer(content, dtype).reshape(shape)
+    return Tensor(shape, dtype, _quantization(stored.quantization, shape), data, name)
+
+
+def _why_unsupported(stored: Any, type_name: str) -> str:
+    reasons = {
+        f"of type {type_name}": type_name not in _PLAIN_TYPES,
+        "sparse": stored.sparsity is not None,
+        "a variable": stored.isVariable,
+        "stored in another file": stored.externalBuffer,
+        "quantized by blocks or a custom scheme": getattr(stored.quantization, "detailsType", 0),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def _quantization(stored: Any, shape: tuple[int, ...]) -> Quantization | None:
+    if stored is None or stored.scale is None or not np.any(stored.scale):
+        return None
+    if stored.zeroPoint is None:
+        raise ValueError("it has a scale but no zero point")
+    # Early converters gave a bias the quantized dimension of its filter.
+    axis = stored.quantizedDimension if len(shape) > 1 else 0
+    return Quantization(stored.scale, stored.zeroPoint, axis)
+
+
+def _op(position: int, stored: Any, codes: list[Any]) -> Op:
+    if stored.opcodeIndex >= len(codes):
+        raise ValueError(
+            f"op {position}: opcode {stored.opcodeIndex} is out of range; there are {len(codes)}"
+        )
+    code = codes[stored.opcodeIndex]
+    number = max(code.builtinCode, code.deprecatedBuiltinCode)  # old models set only the second
+    name = schema.names("BuiltinOperator").get(number, f"BUILTIN_{number}")
+    inputs = tuple(None if index == -1 else index for index in _ints(stored.inputs))
+    outputs = _ints(stored.outputs)
+    if kernel := registry.by_opcode().get(name):
+        options = schema.read_options(kernel, stored.builtinOptions)
+        return Op(name, inputs, outputs, options, code.version)
+    if name == "CUSTOM":
+        name = f"CUSTOM:{(code.customCode or b'').decode(errors='replace')}"
+    return Op(name, inputs, outputs, version=code.version, stored=(stored, code))
+
+
+def _ints(vector: Any) -> tuple[int, ...]:
+    return () if vector is None else tuple(vector.tolist())

@@ -1,0 +1,91 @@
+"""Writes a graph as a .tflite file."""
+
+import copy
+from typing import Any
+
+from literal.extras import import_extra
+from refutil.tflite import registry, schema
+from refutil.tflite.graph import Graph, Op, Tensor
+
+
+def to_bytes(graph: Graph) -> bytes:
+    """The model's file. Tensors keep their indices; metadata and signatures are not written."""
+    module = schema.module()
+    model = module.ModelT(schema.VERSION, operatorCodes=[], buffers=[_Buffer(b"")])
+    model.subgraphs = [
+        module.SubGraphT(
+            [_tensor(tensor, model.buffers) for tensor in each.tensors],
+            list(each.inputs),
+            list(each.outputs),
+            [_op(op, model.operatorCodes) for op in each.ops],
+        )
+        for each in (graph, *graph.subgraphs)
+    ]
+    builder = import_extra("flatbuffers", "tflite").Builder()
+    builder.Finish(model.Pack(builder), file_identifier=schema.IDENTIFIER)
+    return bytes(builder.Output())
+
+
+class _Buffer:
+    """Stands in for the schema's BufferT, which ignores the 16-byte alignment that it asks for."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    def Pack(self, builder: Any) -> Any:
+        module = schema.module()
+        data = None
+        if self.content:
+            builder.Prep(16, len(self.content))
+            data = builder.CreateByteVector(self.content)
+        module.BufferStart(builder)
+        if data is not None:
+            module.BufferAddData(builder, data)
+        return module.BufferEnd(builder)
+
+
+def _tensor(tensor: Tensor, buffers: list[_Buffer]) -> Any:
+    module = schema.module()
+    if tensor.unsupported:
+        stored, content = copy.copy(tensor.stored[0]), bytes(tensor.stored[1])
+    else:
+        stored = module.TensorT(list(tensor.shape), schema.type_code(tensor.dtype), hasRank=True)
+        content = b"" if tensor.data is None else tensor.data.tobytes()
+    if tensor.quantization is not None:
+        stored.quantization = module.QuantizationParametersT(
+            scale=list(tensor.quantization.scales),
+            zeroPoint=list(tensor.quantization.zero_points),
+            quantizedDimension=tensor.quantization.axis,
+        )
+    stored.name = tensor.name
+    stored.buffer = len(buffers) if content else 0
+    if content:
+        buffers.append(_Buffer(content))
+    return stored
+
+
+def _op(op: Op, codes: list[Any]) -> Any:
+    stored, code = map(copy.copy, op.stored) if op.stored else _builtin(op)
+    code.version = op.version
+    known = [vars(each) for each in codes]
+    if vars(code) not in known:
+        codes.append(code)
+    stored.opcodeIndex = [*known, vars(code)].index(vars(code))
+    stored.inputs = [-1 if index is None else index for index in op.inputs]
+    stored.outputs = list(op.outputs)
+    return stored
+
+
+def _builtin(op: Op) -> tuple[Any, Any]:
+    module = schema.module()
+    number = schema.code("BuiltinOperator", op.name)
+    placeholder = module.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES
+    code = module.OperatorCodeT(deprecatedBuiltinCode=min(number, placeholder), builtinCode=number)
+    stored = module.OperatorT()
+    kernel = registry.by_opcode().get(op.name)
+    if kernel and kernel.options_table:
+        stored.builtinOptionsType = schema.code("BuiltinOptions", kernel.options_table)
+        stored.builtinOptions = schema.write_options(kernel, op.options)
+    elif op.options:
+        raise ValueError(f"the options of {op.name} cannot be written: {', '.join(op.options)}")
+    return stored, code
