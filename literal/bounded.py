@@ -1,5 +1,6 @@
-"""An expected value that carries its own tolerance."""
+"""An expected value that carries its own tolerance, and the verdicts that only it can have."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,57 +8,154 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from literal import dtypes
-from literal.conversion import as_array, exact_array
+from literal.conversion import as_array
 from literal.dtypes import DType
 from literal.error_spec import ErrorSpec
 
-# A tolerance is about 8 standard deviations of rounding noise; a whole tensor stays under 1.5.
-_MAX_RMS_FRACTION = 1.5 / 8
-_MIN_AGGREGATE_SIZE = 64
+# Shares of an element's size, which is its magnitude or the array's scale, whichever is more.
+_WIDE = 0.25  # a tolerance that lets every element be off by this much proves nothing
+_GROSS = 0.5  # no tolerance makes a match of an error this large
 
 
 @dataclass(frozen=True, init=False, eq=False)
 class Bounded:
-    """A result of type `dtype`: its true `value` in a wide type, and each element's `tolerance`."""
+    """A result of type `dtype`: its true `value` in a wide type, and each element's `tolerance`.
+
+    Attributes:
+        rms_limit: the most that the RMS of error / tolerance may be. At 1 it adds no condition.
+        scale: the size of a typical element, beside which a tolerance counts as wide. By default
+            it is the median magnitude of the elements that are neither exact nor zero.
+        alternatives: None, or further arrays of right values, stacked. They differ from `value`
+            only where a near-tie may fall another way.
+    """
 
     value: NDArray[Any]
     tolerance: NDArray[np.float64]
     dtype: DType
+    rms_limit: float
+    scale: float
+    alternatives: NDArray[Any] | None
 
-    def __init__(self, value: ArrayLike, tolerance: ArrayLike, dtype: DTypeLike) -> None:
+    def __init__(
+        self,
+        value: ArrayLike,
+        tolerance: ArrayLike,
+        dtype: DTypeLike,
+        *,
+        rms_limit: float = 1.0,
+        scale: float | None = None,
+        alternatives: ArrayLike | None = None,
+    ) -> None:
         declared = dtypes.element_type(dtype)
-        wide = as_array(exact_array(value), dtypes.wide_type(declared))
+        wide = as_array(value, dtypes.wide_type(declared))
         bound = np.asarray(ErrorSpec(tolerance).abs, np.float64)
-        object.__setattr__(self, "value", wide)
-        object.__setattr__(self, "tolerance", np.broadcast_to(bound, wide.shape))
-        object.__setattr__(self, "dtype", declared)
+        try:
+            bound = np.broadcast_to(bound, wide.shape)
+        except ValueError:
+            raise ValueError(
+                f"the tolerance has shape {bound.shape}, which does not broadcast to {wide.shape}"
+            ) from None
+        scale = typical_size(wide[bound > 0]) if scale is None else float(scale)
+        if not 0 < rms_limit <= 1:
+            raise ValueError(f"rms_limit must be above 0 and at most 1, not {rms_limit}")
+        if not 0 <= scale < math.inf:
+            raise ValueError(f"scale must be finite and 0 or more, not {scale}")
+        others = None if alternatives is None else as_array(alternatives, wide.dtype)
+        if others is not None and (others.ndim == 0 or others.shape[1:] != wide.shape):
+            raise ValueError(
+                f"alternatives must be a stack of arrays of shape {wide.shape}, not {others.shape}"
+            )
+        fields = (wide, bound, declared, float(rms_limit), scale, others)
+        for name, field in zip(self.__dataclass_fields__, fields, strict=True):
+            object.__setattr__(self, name, field)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.value.shape
 
 
-def aggregate_fault(expected: Bounded, actual: NDArray[Any]) -> str | None:
+def typical_size(values: NDArray[Any]) -> float:
+    """The median magnitude of the finite values other than zero, which no outlier moves."""
+    sizes = _magnitude(values).ravel()
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    middle = (sizes.size - 1) // 2
+    return float(np.partition(sizes, middle)[middle]) if sizes.size else 0.0
+
+
+def nearest_right_values(expected: Bounded, actual: NDArray[Any]) -> NDArray[Any]:
+    """What each element of `actual` is measured from: the value, or a nearer alternative."""
+    nearest, given = expected.value, dtypes.widen(actual)
+    for other in () if expected.alternatives is None else expected.alternatives:
+        nearest = np.where(_distance(other, given) < _distance(nearest, given), other, nearest)
+    if given.dtype != nearest.dtype or not dtypes.is_inexact(expected.dtype):
+        return nearest
+    # An unbounded element may even be NaN. `why_inconclusive` sees to it that it never passes.
+    excused = np.isinf(expected.tolerance)
+    if dtypes.is_float(expected.dtype) and np.isinf(given).any():
+        with np.errstate(all="ignore"):
+            farthest = nearest + np.copysign(expected.tolerance, given)
+        overflowed = dtypes.widen(dtypes.round_to(farthest, expected.dtype))
+        excused = excused | (np.isinf(given) & (overflowed == given))
+    return np.where(excused, given, nearest) if excused.any() else nearest
+
+
+def near_ties(expected: Bounded) -> NDArray[np.bool_]:
+    """Marks the elements that have an alternative."""
+    if expected.alternatives is None:
+        return np.zeros(expected.shape, bool)
+    return np.asarray((_distance(expected.alternatives, expected.value) > 0).any(axis=0))
+
+
+def why_inconclusive(expected: Bounded, nearest: NDArray[Any], actual: NDArray[Any]) -> str | None:
+    """Says why `actual` is not proved right, though no element is proved wrong."""
+    value, tolerance = expected.value, expected.tolerance
+
+    def some(marked: NDArray[np.bool_]) -> str:
+        first = [int(i) for i in np.unravel_index(np.argmax(marked), marked.shape)]
+        return f"{np.count_nonzero(marked):,} of {marked.size:,} elements (first at {first})"
+
+    if (unbounded := np.isinf(tolerance)).any():
+        return f"rounding alone can make {some(unbounded)} anything, so they have no tolerance"
+    if value.size and np.isnan(value).all():
+        return "the true value is NaN throughout, which proves nothing about the arithmetic"
+    size = np.maximum(_magnitude(nearest), expected.scale)
+    wide = tolerance * expected.rms_limit > _WIDE * size
+    if wide.any() and 2 * np.count_nonzero(wide) >= np.count_nonzero(tolerance):
+        return (
+            f"the tolerance is too wide to prove anything: typically {typical_size(tolerance):.2g}"
+            f", beside values of {typical_size(value):.2g}"
+        )
+    if near_ties(expected).any():
+        zeros = np.zeros_like(value)
+        if (_magnitude(nearest_right_values(expected, zeros)) <= tolerance).all():
+            return "near-ties decide so much that all zeros would pass"
+    if (gross := _distance(nearest, dtypes.widen(actual)) > _GROSS * size).any():
+        return f"{some(gross)} are far off, and pass only because their tolerance is wide"
+    return None
+
+
+def aggregate_fault(expected: Bounded, nearest: NDArray[Any], actual: NDArray[Any]) -> str | None:
     """Says why `actual` is wrong as a whole, though each element is within its tolerance."""
-    judged = np.isfinite(expected.value) & (expected.tolerance > 0)
-    if not dtypes.is_inexact(expected.dtype) or judged.sum() < _MIN_AGGREGATE_SIZE:
+    judged = np.isfinite(nearest) & (expected.tolerance > 0)
+    if expected.rms_limit == 1 or not judged.any():
         return None
-    error = np.abs(dtypes.widen(actual)[judged] - expected.value[judged])
-    rms = float(np.sqrt(np.mean(np.square(error / expected.tolerance[judged]))))
-    if rms <= _MAX_RMS_FRACTION:
+    shares = _distance(nearest, dtypes.widen(actual))[judged] / expected.tolerance[judged]
+    rms = float(np.linalg.norm(shares)) / math.sqrt(shares.size)
+    if rms <= expected.rms_limit:
         return None
     return (
-        f"every element is within its tolerance, but their RMS error is {rms:.2g} of it, "
-        f"and rounding explains at most {_MAX_RMS_FRACTION:.2g}"
+        f"every element is within its tolerance, but the RMS error is {rms:.3g} of it, "
+        f"and rounding explains at most {expected.rms_limit:.3g}"
     )
 
 
-def why_inconclusive(expected: Bounded) -> str | None:
-    """Says why the tolerance is too wide to prove anything."""
-    finite = np.isfinite(expected.value)
-    magnitude, tolerance = np.abs(expected.value[finite]), expected.tolerance[finite]
-    if np.isinf(tolerance).any():
-        return "some elements have no finite tolerance"
-    if tolerance.any() and (tolerance >= magnitude).all():
-        return "the tolerance is so wide that all zeros would pass"
-    return None
+def _magnitude(values: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(np.abs(values if values.dtype.kind in "fc" else values.astype(np.float64)))
+
+
+def _distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
+    """For values in wide types. It is NaN where they are both NaN, or the same infinity."""
+    if first.dtype == second.dtype and first.dtype.kind in "iu":
+        return dtypes.integer_distance(first, second).astype(np.float64)
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs(first - second))

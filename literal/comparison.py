@@ -5,8 +5,16 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
+from numpy.typing import NDArray
+
 from literal import dtypes, report
-from literal.bounded import Bounded, aggregate_fault, why_inconclusive
+from literal.bounded import (
+    Bounded,
+    aggregate_fault,
+    near_ties,
+    nearest_right_values,
+    why_inconclusive,
+)
 from literal.causes import transposition
 from literal.error_map import draw_error_map
 from literal.error_spec import ErrorSpec
@@ -116,15 +124,28 @@ def _judge(pair: Pair, spec: ErrorSpec | None, check_dtype: bool) -> Problem | M
         return Problem(path, _differing_form(pair, spec))
     if not isinstance(expected, Bounded):
         return find_mismatches(path, expected, actual, spec, bounded=False)
-    if dtypes.is_bool(actual.dtype):  # a tolerance of 1 admits both sides of a near-tie
+    return _judge_bounded(path, expected, actual)
+
+
+def _judge_bounded(
+    path: str, expected: Bounded, actual: NDArray[Any]
+) -> Problem | Mismatches | None:
+    nearest = nearest_right_values(expected, actual)
+    if dtypes.is_bool(actual.dtype):  # a tolerance of 1 says that either value may come out
         actual = dtypes.widen(actual)
-    spec = ErrorSpec(expected.tolerance)
-    if found := find_mismatches(path, expected.value, actual, spec, bounded=True):
-        return found
-    if reason := why_inconclusive(expected):
+    if found := find_mismatches(path, nearest, actual, ErrorSpec(expected.tolerance), bounded=True):
+        if not near_ties(expected).flat[found.flat_indices].all():
+            return found
+        first = list(found.element(0).position)
+        reason = (
+            f"{found.count:,} of {actual.size:,} elements (first at {first}) are near-ties, "
+            "and have none of the values that they were seen to take"
+        )
         return Problem(path, reason, "inconclusive")
-    if reason := aggregate_fault(expected, actual):
-        return Problem(path, reason)
+    if doubt := why_inconclusive(expected, nearest, actual):
+        return Problem(path, doubt, "inconclusive")
+    if fault := aggregate_fault(expected, nearest, actual):
+        return Problem(path, fault)
     return None
 
 
