@@ -61,8 +61,9 @@ class Plan:
     2. `rescale(values)`, which rounds and adds the zero point, and leaves `values` unchanged;
     3. `saturate(values)`, which clamps to `limits` and converts to `dtype`.
 
-    `parameters` are the derived numbers that a kernel in C would take. The framework fills in
-    `rule`, the one followed, and `rules`, all those known for this case.
+    `parameters` are the derived numbers that a kernel in C would take, and `quantization` is the
+    output's, if the op dictates it. The framework fills in `rule`, the one followed, and `rules`,
+    all those known for this case.
     """
 
     shape: Shape
@@ -71,6 +72,7 @@ class Plan:
     rescale: Callable[[NDArray[Any]], NDArray[Any]] | None = None
     limits: tuple[float, float] | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    quantization: Quantization | None = None
     rule: Rule | None = None
     rules: Rules | None = None
 

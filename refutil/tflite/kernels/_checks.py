@@ -7,6 +7,8 @@ from refutil.quant import Quantization
 from refutil.tflite.graph import Shape, Tensor, UnsupportedError
 from refutil.tflite.plan import Context
 
+EVERY_TYPE = ("float32", "uint8", "int8", "int16", "int32", "int64", "bool")
+
 
 def require(condition: object, message: str) -> None:
     if not condition:
@@ -62,3 +64,21 @@ def quantization_of(name: str, tensor: Tensor | Context) -> Quantization:
             f"the zero point of {name} must be in [{low}, {high}], got {zero_point}",
         )
     return tensor.quantization
+
+
+def require_rows(name: str, tensor: Tensor) -> None:
+    """For an op that works along the last axis."""
+    require(tensor.ndim and tensor.shape[-1], f"{name} must have a last axis, not empty: {tensor}")
+
+
+def axis_of(name: str, tensor: Tensor, axis: int) -> int:
+    """An axis of the operand `name`, counted from the front."""
+    require(-tensor.ndim <= axis < tensor.ndim, f"axis {axis} is out of range for {name} {tensor}")
+    return axis % tensor.ndim
+
+
+def float32_option(name: str, value: float) -> float:
+    """The option as a model stores it."""
+    stored = float(dtypes.round_to(float(value), np.float32))
+    require(np.isfinite(stored), f"{name} must be a finite float32, got {value}")
+    return stored

@@ -1,0 +1,51 @@
+"""The output's quantization, for ops that leave no choice of it. A caller may then omit it."""
+
+import math
+
+import numpy as np
+
+from refutil.quant import Quantization
+from refutil.tflite.graph import Tensor
+from refutil.tflite.kernels._checks import per_tensor, require
+from refutil.tflite.plan import Context
+
+_SCALE_SLACK = 1e-6  # what TFLM allows its pools
+
+
+def inherited(context: Context, **operands: Tensor) -> Quantization | None:
+    """For an op that never rescales: runtimes would copy the integers and change their meaning."""
+    quantized = {name: each.quantization for name, each in operands.items() if each.quantization}
+    if context.quantization is not None:
+        quantized["output"] = context.quantization
+    if not quantized or context.dtype == np.float32:
+        return None
+    (first_name, first), *rest = quantized.items()
+    for name, other in rest:
+        require(
+            other.zero_points == first.zero_points
+            and math.dist(other.scales, first.scales) <= _SCALE_SLACK,
+            f"this op does not rescale, so {name} must have the quantization of {first_name}, "
+            f"{_describe(first)}; got {_describe(other)}",
+        )
+    # Channels may move to another axis, which only the caller can state.
+    return context.quantization or (None if first.per_channel else first)
+
+
+def fixed(context: Context, scale: float, zero_point: int) -> Quantization:
+    """For an op whose arithmetic assumes this scale, to within 0.1%, and this zero point."""
+    expected = Quantization(scale, zero_point)
+    if context.quantization is None:
+        return expected
+    output = per_tensor("output", context)
+    require(
+        output.zero_point == zero_point and math.isclose(output.scale, scale, rel_tol=1e-3),
+        f"output must have scale 1/{1 / scale:g} and zero point {zero_point}, "
+        f"got {_describe(output)}",
+    )
+    return output
+
+
+def _describe(quantization: Quantization) -> str:
+    if quantization.per_channel:
+        return f"{len(quantization.scales)} scales"
+    return f"scale {np.float32(quantization.scale)!s} and zero point {quantization.zero_point}"

@@ -1,0 +1,47 @@
+"""RESHAPE."""
+
+import math
+from collections.abc import Sequence
+from operator import index
+
+from refutil.tflite.graph import Shape, Tensor
+from refutil.tflite.kernel import kernel
+from refutil.tflite.kernels._checks import EVERY_TYPE, require
+from refutil.tflite.kernels._output import inherited
+from refutil.tflite.plan import Constant, Context, Plan
+
+
+@kernel("RESHAPE", types=EVERY_TYPE, options_table="ReshapeOptions")
+def reshape(
+    context: Context,
+    input: Tensor,
+    shape: Constant | None = None,
+    *,
+    new_shape: Sequence[int] | None = None,
+) -> Plan:
+    """The same elements in `shape`, or else in `new_shape`. One size may be -1."""
+    if shape is not None and (shape.ndim, shape.dtype) == (1, "int32"):
+        result = _resolved("shape", shape.data.tolist(), input)
+    else:
+        # Old models hold a dummy operand beside the option, and write a scalar's shape as [0].
+        sizes = [] if new_shape is None else list(map(index, new_shape))
+        require(
+            shape is None or sizes or input.size == 1,
+            f"shape must be a vector of int32, got {shape}",
+        )
+        result = _resolved("new_shape", [] if sizes == [0] else sizes, input)
+    output = inherited(context, input=input)
+    return Plan(result, input.dtype, lambda values: values.reshape(result), quantization=output)
+
+
+def _resolved(name: str, sizes: list[int], input: Tensor) -> Shape:
+    require(
+        sizes.count(-1) <= 1 and min(sizes, default=0) >= -1,
+        f"{name} may have one -1 and no other negative size, got {sizes}",
+    )
+    # In an empty tensor, -1 is worked out from the sizes that are not 0.
+    ignored = (-1, 0) if 0 in sizes else (-1,)
+    have, want = (math.prod(n for n in each if n not in ignored) for each in (input.shape, sizes))
+    result = tuple(have // want if size == -1 else size for size in sizes)
+    require(math.prod(result) == input.size, f"input {input} does not fit {name} {sizes}")
+    return result

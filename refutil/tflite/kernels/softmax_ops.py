@@ -1,0 +1,199 @@
+"""SOFTMAX and LOG_SOFTMAX, along the last axis."""
+
+import math
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil import quant
+from refutil.quant import (
+    DOUBLE_ROUNDING_AWAY,
+    SINGLE_ROUNDING,
+    Quantization,
+    Rule,
+    tables,
+    transcendental,
+)
+from refutil.quant.fixed_point import Integers
+from refutil.quant.tables import Function
+from refutil.quant.transcendental import Fixed, bit_length
+from refutil.tflite.graph import Tensor
+from refutil.tflite.kernel import kernel
+from refutil.tflite.kernels._checks import float32_option, per_tensor, require, require_rows
+from refutil.tflite.kernels._output import fixed
+from refutil.tflite.kernels._unary import (
+    FIXED_POINT,
+    Derived,
+    in_float64,
+    like_libm,
+    quantized_plan,
+)
+from refutil.tflite.plan import Context, Plan
+from refutil.tflite.profiles import Rules
+
+FLOAT32_EXP = Rule("float32-exp", "exponentials from a float32 table, summed and scaled in float32")
+
+_EIGHT_BIT = Rules(FIXED_POINT, litert=FLOAT32_EXP)
+_FLOAT32_TABLES = [
+    replace(rule, name=f"{rule}/float32-tables") for rule in (DOUBLE_ROUNDING_AWAY, SINGLE_ROUNDING)
+]
+_SIXTEEN_BIT = Rules(
+    DOUBLE_ROUNDING_AWAY.with_precision("float32-product"),
+    tflm=_FLOAT32_TABLES[0],
+    single_rounding=_FLOAT32_TABLES[1],
+)
+_INPUT_BITS = 5  # integer bits of beta * (x - max)
+_SUM_BITS = 12  # integer bits of the sum of the exponentials
+
+
+@kernel(
+    "SOFTMAX",
+    types=["float32", "uint8", "int8", "int16", "uint8->int16", "int8->int16"],
+    options_table="SoftmaxOptions",
+    rules={"8-bit": _EIGHT_BIT, "int16": _SIXTEEN_BIT},
+)
+def softmax(context: Context, input: Tensor, *, beta: float = 1.0) -> Plan:
+    """exp(beta * x) / sum(exp(beta * x))."""
+    require_rows("input", input)
+    beta = float32_option("beta", beta)
+    if input.dtype == np.float32:
+        return in_float64(lambda x: np.exp(_log_softmax(beta * x)), input)
+    require(beta >= 0, f"beta must not be negative for {input.dtype}, got {beta}")
+    scale = per_tensor("input", input, symmetric=input.dtype == np.int16).scale
+    if input.dtype == np.int16:
+        output = fixed(context, 2**-15, 0)
+        return quantized_plan(context, input, output, *_by_tables(context, scale, beta))
+    bits = 8 * context.dtype.itemsize
+    output = fixed(context, 2.0**-bits, dtypes.integer_range(context.dtype)[0])
+    if context.rule("8-bit") == FIXED_POINT:
+        return quantized_plan(context, input, output, *_in_fixed_point(scale * beta, bits))
+    return quantized_plan(context, input, output, _in_float32(scale * beta, output))
+
+
+@kernel(
+    "LOG_SOFTMAX",
+    types=["float32", "uint8", "int8"],
+    options_table="LogSoftmaxOptions",
+    rules={"8-bit": _EIGHT_BIT},
+)
+def log_softmax(context: Context, input: Tensor) -> Plan:
+    """x - log(sum(exp(x)))."""
+    require_rows("input", input)
+    if input.dtype == np.float32:
+        return in_float64(_log_softmax, input)
+    scale = per_tensor("input", input).scale
+    output = fixed(context, 1 / 16, dtypes.integer_range(context.dtype)[1])
+    if context.rule("8-bit") == FIXED_POINT:
+        return quantized_plan(context, input, output, *_log_in_fixed_point(scale))
+    return quantized_plan(context, input, output, _log_in_float32(scale))
+
+
+def _log_softmax(x: NDArray[Any]) -> NDArray[Any]:
+    shifted = x - x.max(-1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+
+
+def _below_maximum(values: NDArray[Any]) -> Integers:
+    return np.asarray(np.subtract(values.max(-1, keepdims=True), values, dtype=np.int64))
+
+
+def _exponentials(scale: float) -> tuple[Fixed, Fixed, dict[str, Any]]:
+    """The exponent and its exponential, for each distance of an 8-bit input below the maximum.
+
+    Past the distance that is sure to fit the format, they are the least exponent and 0.
+    """
+    fraction_bits = 31 - _INPUT_BITS
+    factor = min(scale * 2**fraction_bits, 2**31 - 1)
+    multiplier, shift = map(int, quant.quantize_multiplier(factor))
+    radius = math.floor((2**_INPUT_BITS - 1) * 2.0 ** (fraction_bits - shift))
+    distance = np.arange(256)
+    scaled = quant.multiply_by_quantized_multiplier(-distance, multiplier, shift)
+    exponent = Fixed(np.where(distance <= radius, scaled, -(2**31)), _INPUT_BITS)
+    parameters = {"input_multiplier": multiplier, "input_left_shift": shift, "diff_min": -radius}
+    return exponent, transcendental.exp(exponent), parameters
+
+
+def _in_fixed_point(scale: float, output_bits: int) -> Derived:
+    _, exponential, parameters = _exponentials(scale)
+    term = exponential.rescaled(_SUM_BITS)
+
+    def compute(values: NDArray[Any]) -> NDArray[Any]:
+        distance = _below_maximum(values)
+        total = term.raw[distance].sum(-1, keepdims=True)
+        # total = (1 + fraction) * 2**exponent
+        top_bit = bit_length(total) - 1
+        fraction = Fixed(np.ldexp(total, 31 - top_bit).astype(np.int64) - 2**31)
+        exponent = top_bit - term.fraction_bits
+        share = transcendental.one_over_one_plus(fraction) * Fixed(exponential.raw[distance])
+        return quant.rounding_divide_by_pot(share.raw, exponent + 31 - output_bits)
+
+    return compute, parameters
+
+
+def _log_in_fixed_point(scale: float) -> Derived:
+    exponent, exponential, parameters = _exponentials(scale)
+    term = exponential.rescaled(_SUM_BITS)
+
+    def compute(values: NDArray[Any]) -> NDArray[Any]:
+        distance = _below_maximum(values)
+        total = Fixed(term.raw[distance].sum(-1, keepdims=True), _SUM_BITS)
+        result = exponent.with_raw(exponent.raw[distance]) - transcendental.log(total)
+        return quant.rounding_divide_by_pot(result.raw, result.fraction_bits - 4)
+
+    return compute, parameters
+
+
+def _float32_exponentials(scale: float, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each exponential, and their sum taken from left to right."""
+    table = like_libm(np.exp, np.float32(-scale) * np.arange(256, dtype=np.float32))
+    exponentials = table[_below_maximum(values)]
+    return exponentials, np.cumsum(exponentials, -1)[..., -1:]
+
+
+def _in_float32(scale: float, output: Quantization) -> Function:
+    def compute(values: NDArray[Any]) -> NDArray[Any]:
+        exponentials, total = _float32_exponentials(scale, values)
+        return quant.round_half_away(exponentials * (1 / (total * output.scale)))
+
+    return compute
+
+
+def _log_in_float32(scale: float) -> Function:
+    def compute(values: NDArray[Any]) -> NDArray[Any]:
+        _, total = _float32_exponentials(scale, values)
+        real = values * np.float32(scale)
+        log_total = real.max(-1, keepdims=True) + like_libm(np.log, total)
+        return np.asarray(np.rint(16 * (real - log_total)))
+
+    return compute
+
+
+@cache
+def _int16_tables(precision: str) -> tuple[Integers, Integers]:
+    return (
+        tables.int16_table(partial(like_libm, np.exp), -10, 0, precision),
+        tables.int16_table(lambda x: 1 / (1 + x), 0, 1, precision),
+    )
+
+
+def _by_tables(context: Context, scale: float, beta: float) -> Derived:
+    rule = context.requantization("int16")
+    table_scale = 10 / 65535
+    rescale = rule.prepare(scale, beta, table_scale)
+    exp_table, reciprocal_table = _int16_tables("float32" if rule in _FLOAT32_TABLES else "float64")
+
+    def compute(values: NDArray[Any]) -> NDArray[Any]:
+        exponential = tables.look_up_int16(exp_table, rescale(-_below_maximum(values)) + 32767)
+        total = exponential.sum(-1, keepdims=True)
+        # total = (1 + fraction) * 2**top_bit
+        top_bit = bit_length(total) - 1
+        fraction = quant.rounding_shift_right(total << 16, top_bit) - 2**16
+        reciprocal = tables.look_up_int16(reciprocal_table, fraction - 2**15)
+        return quant.rounding_shift_right(exponential * reciprocal, top_bit)
+
+    multiplier, shift = map(int, quant.quantize_multiplier(rule.scale(scale, beta, table_scale)))
+    return compute, {"input_multiplier": multiplier, "input_left_shift": shift}
