@@ -1,1 +1,5 @@
 """What the right value is."""
+
+from refutil.reference_util import ReferenceUtil
+
+__all__ = ["ReferenceUtil"]
