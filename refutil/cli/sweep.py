@@ -1,0 +1,81 @@
+"""Run a function on every input of a type, and score it in ULPs.
+
+FUNCTION takes one or two 1-D NumPy arrays and returns an array of the same shape and type.
+MODULE may be a file in the working directory.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from refutil.cli._output import add_json_flag, print_result
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("function", metavar="MODULE:FUNCTION")
+    add("--dtype", required=True, metavar="T", help="a float or integer type of 8, 16 or 32 bits")
+    add("--max-ulp", required=True, type=float, metavar="N", help="the largest error that passes")
+    add(
+        "--reference",
+        metavar="NAME",
+        help="a named reference, or a MODULE:FUNCTION in float64 (default: the function's name)",
+    )
+    add("--sample", type=int, metavar="N", help="only N inputs, the special values among them")
+    add("--allow-flush", action="store_true", help="accept zero for a subnormal input or result")
+    add("--ignore-zero-sign", action="store_true", help="accept either zero for the other")
+    add("--result-dtype", metavar="T", help="the type that the function returns, if it differs")
+    add("--arity", type=int, choices=(1, 2), help="the number of operands, if no signature shows")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+    add("--plot", type=Path, metavar="FILE", help="draw error against input (.png, .svg, .pdf)")
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from refutil.sweep import SweepError, check, dask_executor
+    from refutil.sweep.executors import process_executor
+    from refutil.sweep.loading import Imported
+    from refutil.sweep.plot import check_plot_path
+
+    if args.plot:
+        check_plot_path(args.plot)
+    local = args.scheduler is None
+    try:
+        with _working_directory_on_path():
+            function, reference = Imported(args.function, by_name=local), args.reference
+            if ":" in (reference or ""):
+                reference = Imported(reference, by_name=local)
+            workers = process_executor(args.workers) if local else dask_executor(args.scheduler)
+            with workers as executor:
+                result = check(
+                    function,
+                    args.dtype,
+                    max_ulp=args.max_ulp,
+                    reference=reference,
+                    sample=args.sample,
+                    allow_flush=args.allow_flush,
+                    ignore_zero_sign=args.ignore_zero_sign,
+                    result_dtype=args.result_dtype,
+                    arity=args.arity,
+                    executor=executor,
+                )
+    except SweepError as error:
+        raise ValueError(f"no verdict: {error}") from error
+    status = print_result(result, args)
+    if args.plot:
+        result.plot(args.plot)
+    return status
+
+
+@contextmanager
+def _working_directory_on_path() -> Iterator[None]:
+    folder = str(Path.cwd())
+    sys.path.insert(0, folder)
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)

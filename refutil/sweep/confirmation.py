@@ -1,0 +1,76 @@
+"""Holds the float64 reference to mpmath: across the inputs, and at the worst cases."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from literal import dtypes
+from refutil.sweep.inputs import Array
+from refutil.sweep.job import Job
+from refutil.sweep.precise import precise_values, require_mpmath
+
+_AUDITED_INPUTS = 256
+_SHARE_OF_BOUND = 1 / 64  # what a reference's own error may take of the bound, or of one ULP
+_FLOAT64_NOISE = 2.0**-40
+
+
+def audit_reference(job: Job) -> None:
+    """Refuses a reference of the user's own that overflows or cancels in float64.
+
+    The worst cases would not show it: a function with the same flaw agrees with such a reference.
+    """
+    require_mpmath()
+    if isinstance(job.reference, str):
+        return
+    spread = replace(job.inputs, sample=_AUDITED_INPUTS)
+    patterns = np.concatenate(
+        [block for chunk in spread.chunks() for block in spread.blocks(chunk)]
+    )
+    operands = job.wide_operands(patterns)
+    _refuse_if_inaccurate(
+        job, operands, job.expected(operands), precise_values(job.reference, operands)
+    )
+
+
+def confirm(job: Job, cases: Array) -> tuple[Array, Array]:
+    """The cases' errors, and which of them mpmath confirmed.
+
+    The errors against a named reference are corrected to mpmath's. The user's own reference is
+    what it returns in float64, so there mpmath only has to agree.
+    """
+    operands = job.wide_operands(cases["pattern"])
+    expected, actual, errors = cases["expected"], cases["actual"], cases["error"].copy()
+    precise = precise_values(job.reference, operands)
+    confirmed = np.array([value is not None for value in precise])
+    if not isinstance(job.reference, str):
+        _refuse_if_inaccurate(job, operands, expected, precise)
+    elif job.is_integer_op:
+        confirmed[:] = False
+    else:
+        ulps = job.rule.ulps(expected, actual)
+        for row in np.flatnonzero(confirmed & np.isfinite(actual) & np.isfinite(errors)):
+            # The rounding drops mpmath's own last bits, so that exact results stay exact.
+            shift = round(float((precise[row] - expected[row]) / ulps[row]), 15)
+            errors[row] = abs((actual[row] - expected[row]) / ulps[row] - shift)
+    return errors, confirmed
+
+
+def _refuse_if_inaccurate(
+    job: Job, operands: list[Array], expected: Array, precise: list[Any]
+) -> None:
+    known = np.array([value is not None for value in precise])
+    exact = np.array([0.0 if value is None else float(value) for value in precise])
+    allowed = job.rule.ulps(exact, expected) * max(job.rule.max_ulp, 1) * _SHARE_OF_BOUND
+    agrees = np.isclose(expected, exact, rtol=_FLOAT64_NOISE, atol=allowed)
+    if dtypes.is_float(job.rule.dtype):
+        given, wanted = (dtypes.round_to(each, job.rule.dtype) for each in (expected, exact))
+        agrees |= ~np.isfinite(wanted) & (dtypes.bits(given) == dtypes.bits(wanted))
+    if (wrong := np.flatnonzero(known & ~agrees)).size:
+        row = wrong[0]
+        at = ", ".join(f"{operand[row]:.9g}" for operand in operands)
+        raise ValueError(
+            f"the reference is itself inaccurate in float64: at {at} it gives "
+            f"{expected[row]:.12g}, but the same formula in mpmath gives {exact[row]:.12g}; "
+            "write it so that it neither overflows nor cancels, or use a named reference"
+        )

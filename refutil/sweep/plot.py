@@ -1,0 +1,107 @@
+"""Draws error against input."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from literal import dtypes
+from literal.dtypes import DType
+from literal.extras import import_extra
+from refutil.sweep.inputs import Array, Inputs
+from refutil.sweep.profile import Profile
+from refutil.sweep.scoring import Kind, Rule
+
+_COLOURS = {
+    Kind.FLUSHED_RESULT: "tab:orange",
+    Kind.FLUSHED_INPUT: "tab:brown",
+    Kind.ZERO_SIGN: "tab:cyan",
+    Kind.INFINITY: "tab:pink",
+    Kind.NAN: "black",
+}
+
+
+def check_plot_path(path: Path) -> None:
+    """Raises now what saving a plot would raise after a long sweep."""
+    formats = _new_figure().canvas.get_supported_filetypes()
+    if path.suffix[1:].lower() not in formats:
+        raise ValueError(f"{path} needs a suffix that names its format: {', '.join(formats)}")
+    if not path.parent.is_dir():
+        raise ValueError(f"{path.parent} is not a folder")
+
+
+def _new_figure() -> Any:
+    return import_extra("matplotlib.figure", "plot").Figure(figsize=(10, 5.5), layout="constrained")
+
+
+def draw_errors(profile: Profile, inputs: Inputs, rule: Rule, title: str) -> Any:
+    """The axes count a type's values in order, so every binade gets the same room."""
+    figure = _new_figure()
+    axes = figure.subplots()
+    axes.set_title(title, fontsize="medium", parse_math=False, wrap=True)
+    (_draw_unary if inputs.arity == 1 else _draw_binary)(axes, profile, inputs, rule)
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside lower center", ncols=4)
+    return figure
+
+
+def _draw_unary(axes: Any, profile: Profile, inputs: Inputs, rule: Rule) -> None:
+    (places,), errors = _points(profile, inputs, Kind.MEASURED)
+    axes.plot(places, errors, ".", markersize=2, rasterized=True)
+    above = errors > rule.max_ulp
+    axes.plot(places[above], errors[above], ".", color="red", rasterized=True)
+    axes.axhline(rule.max_ulp, color="grey", linestyle="--", label="bound")
+    if errors.max(initial=0) > 20 * max(rule.max_ulp, 1):
+        axes.set_yscale("symlog", linthresh=max(rule.max_ulp, 1))
+    for kind, colour in _COLOURS.items():
+        (places,), _ = _points(profile, inputs, kind)
+        if places.size:
+            heights = np.full(places.shape, 1 - 0.025 * kind)
+            style = {"color": colour, "transform": axes.get_xaxis_transform(), "rasterized": True}
+            axes.plot(places, heights, "|", label=kind.label, **style)
+    axes.set_ylim(bottom=0)
+    axes.set_ylabel("worst error (ULP)")
+    _label_axis(axes.xaxis, inputs.dtype, "input")
+
+
+def _draw_binary(axes: Any, profile: Profile, inputs: Inputs, rule: Rule) -> None:
+    style = {"marker": "s", "linewidths": 0, "rasterized": True}
+    places, errors = _points(profile, inputs, Kind.MEASURED)
+    dots = axes.scatter(*places, s=6, c=errors, vmin=0, vmax=rule.max_ulp or 1, **style)
+    axes.figure.colorbar(dots, label="worst error (ULP)")
+    if (above := errors > rule.max_ulp).any():
+        wrong = (axis[above] for axis in places)
+        axes.scatter(*wrong, s=12, color="red", label="above the bound", **style)
+    for kind, colour in _COLOURS.items():
+        places, _ = _points(profile, inputs, kind)
+        if places[0].size:
+            axes.scatter(*places, s=12, color=colour, label=kind.label, **style)
+    _label_axis(axes.xaxis, inputs.dtype, "first operand")
+    _label_axis(axes.yaxis, inputs.dtype, "second operand")
+
+
+def _points(profile: Profile, inputs: Inputs, kind: Kind) -> tuple[list[Array], Array]:
+    patterns, errors = profile.points(kind)
+    return [_place(operand) for operand in inputs.operands(patterns)], errors
+
+
+def _place(values: Array) -> Array:
+    """Numbers values in order, with the NaNs at the ends."""
+    if dtypes.is_integer(values.dtype):
+        return dtypes.widen(values)
+    pattern = dtypes.bits(values).astype(np.int64)
+    sign = 1 << (8 * values.itemsize - 1)
+    has_sign = float(dtypes.finfo(values.dtype).min) < 0
+    return np.where(has_sign & (pattern >= sign), sign - 1 - pattern, pattern)
+
+
+def _label_axis(axis: Any, dtype: DType, name: str) -> None:
+    axis.set_label_text(f"{name} ({dtype})")
+    if dtypes.is_integer(dtype):
+        return
+    info = dtypes.finfo(dtype)
+    reach = int(np.log10(float(info.max)) / 2) or 1
+    sizes = [10.0**-reach, 1, 10.0**reach, float(info.max)]
+    ticks = np.array([value for size in sizes for value in (-size, size)] + [0])
+    ticks = ticks[ticks >= float(info.min)]
+    axis.set_ticks(_place(dtypes.round_to(ticks, dtype)), [f"{tick:.3g}" for tick in ticks])

@@ -1,0 +1,131 @@
+"""Works a reference out again in mpmath.
+
+A reference of the user's own is called with stand-ins for arrays, which carry out NumPy's and
+SciPy's ufuncs in mpmath. One that needs a real array cannot be confirmed.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from literal import dtypes
+from literal.extras import import_extra
+from refutil.sweep.inputs import Array
+from refutil.sweep.references import NAMED, find_name
+
+_PRECISION = 600  # bits: cancellation across the whole range of float32 leaves enough
+# mpmath's exponents are unbounded, and its series can need as many bits as the exponent is large.
+_LARGEST_EXPONENT = 1100
+_ARITHMETIC = {"abs", "add", "divide", "maximum", "minimum", "multiply", "negative", "subtract"}
+_ANY_EXPONENT = _ARITHMETIC | {"log", "log1p"}
+_COMPARISONS = {
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
+
+
+def precise_values(reference: Callable[..., Any] | str, operands: list[Array]) -> list[Any]:
+    """The reference at each input as an mpmath number, or None where mpmath cannot tell.
+
+    It cannot tell at poles, NaNs, infinities and signed zeros, whose results are conventions.
+    """
+    unknown = np.zeros(len(operands[0]), bool)
+    for operand in operands:
+        if dtypes.is_float(operand.dtype):
+            unknown |= ~np.isfinite(operand) | (operand == 0)
+    stand_ins = [_Precise(operand.tolist(), unknown) for operand in operands]
+    try:
+        if isinstance(reference, str):
+            result = stand_ins[0].apply(reference, stand_ins)
+        else:
+            result = reference(*stand_ins)
+    except Exception:  # whatever the user's code raises when it meets a stand-in
+        result = None
+    if not isinstance(result, _Precise):
+        return [None] * len(unknown)
+    return [None if skip else value for skip, value in zip(unknown, result.values, strict=True)]
+
+
+@cache
+def _context() -> Any:
+    context = import_extra("mpmath", "sweep").mp.clone()
+    context.prec = _PRECISION
+    return context
+
+
+def require_mpmath() -> None:
+    """Lets a missing extra show before a sweep, and not pass for an unconfirmable reference."""
+    _context()
+
+
+class _Precise(NDArrayOperatorsMixin):
+    """A vector of mpmath numbers. All the vectors of one call share the mask `unknown`."""
+
+    def __init__(self, values: list[Any], unknown: Array) -> None:
+        self.values = [_context().mpf(value) for value in values]
+        self.unknown = unknown
+
+    def astype(self, dtype: Any, **_: Any) -> "_Precise":
+        if np.dtype(dtype) != np.float64:
+            raise TypeError("only float64 stands for exact values")
+        return self
+
+    def apply(self, name: str, operands: Any) -> "_Precise":
+        precise = NAMED[name].precise
+        if precise is None:
+            raise TypeError(f"{name} jumps, so more precision may rightly change its result")
+        results = [
+            None if skip else _evaluate(name, precise, values)
+            for skip, values in zip(self.unknown, self._rows(operands), strict=True)
+        ]
+        self.unknown |= [result is None for result in results]
+        return _Precise([0 if result is None else result for result in results], self.unknown)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            return NotImplemented
+        if comparison := _COMPARISONS.get(ufunc.__name__):
+            return np.array([comparison(*row) for row in self._rows(operands)])
+        name = find_name(ufunc.__name__)
+        return self.apply(name, operands) if name else NotImplemented
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function is np.where:
+            values = [first if pick else second for pick, first, second in self._rows(args)]
+            return _Precise(values, self.unknown)
+        if function is np.clip and not options:
+            value, low, high = args
+            return np.minimum(np.maximum(value, low), high)
+        return NotImplemented
+
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        raise TypeError("an array would lose the precision")
+
+    def _rows(self, operands: Any) -> list[tuple[Any, ...]]:
+        def column(operand: Any) -> list[Any]:
+            if not isinstance(operand, _Precise):
+                numbers = np.broadcast_to(np.asarray(operand, np.float64), self.unknown.shape)
+                operand = _Precise(numbers.tolist(), self.unknown)
+            return list(operand.values)
+
+        return list(zip(*map(column, operands), strict=True))
+
+
+def _evaluate(name: str, precise: Callable[..., Any] | str, values: tuple[Any, ...]) -> Any:
+    mp = _context()
+    exponents = [abs(mp.mag(value)) for value in values if value]
+    limit = math.inf if name in _ANY_EXPONENT else _LARGEST_EXPONENT
+    if any(map(mp.isnan, values)) or max(exponents, default=0) > limit:
+        return None
+    try:
+        result = getattr(mp, precise)(*values) if isinstance(precise, str) else precise(mp, *values)
+    except (ArithmeticError, ValueError):
+        return None
+    return result if isinstance(result, mp.mpf) and mp.isfinite(result) else None

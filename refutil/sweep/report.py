@@ -1,0 +1,95 @@
+"""A sweep's result as text."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from literal.report import table
+from refutil.sweep.scoring import Kind
+
+if TYPE_CHECKING:
+    from refutil.sweep.cases import Case
+    from refutil.sweep.result import SweepResult
+
+_SHOWN_MEASURED = 5
+_SHOWN_APART = 2
+_BAR_WIDTH = 30
+
+
+def headline(result: SweepResult) -> str:
+    noun = "inputs" if result.inputs.arity == 1 else "pairs"
+    scope = f"{result.count:,} {result.inputs.dtype} {noun}"
+    if result.exhaustive:
+        scope = f"all {scope}"
+    else:
+        scope = f"a sample of {scope} (of {result.inputs.total:,})"
+    verdict = "Match" if result.ok else "Mismatch"
+    return f"{verdict}: {result.function} against the reference {result.reference} on {scope}"
+
+
+def describe(result: SweepResult) -> str:
+    sections = [
+        [headline(result), *_summary(result)],
+        ["Worst inputs:", *_worst(result)],
+        ["Errors in ULPs:", *_histogram(result)] if result.counts[Kind.MEASURED] else [],
+        [result.note] if result.note else [],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _summary(result: SweepResult) -> list[str]:
+    bound = result.rule.max_ulp
+    apart = {kind: count for kind, count in result.counts.items() if count and kind}
+    errors = f"error {_ulps(result.max_finite_ulp, bound)} ULP, bound {bound:g}"
+    lines = [f"Failures: {result.failures:,}. Worst {'measured ' * bool(apart)}{errors}."]
+    rows = [(result.above_bound, "above the bound")] if apart and result.above_bound else []
+    for kind, count in sorted(apart.items(), reverse=True):
+        rows.append((count, kind.label + ("" if result.rule.forbids(kind) else " (allowed)")))
+    width = max((len(f"{count:,}") for count, _ in rows), default=0)
+    return lines + [f"  {count:>{width},}  {label}" for count, label in rows]
+
+
+def _worst(result: SweepResult) -> list[str]:
+    seen: Counter[Kind] = Counter()
+    shown = []
+    for case in result.worst:
+        seen[case.kind] += 1
+        if seen[case.kind] <= (_SHOWN_APART if case.kind else _SHOWN_MEASURED):
+            shown.append(case)
+    header = ["input", "bits", "expected", "actual", "ULPs", "mpmath", ""]
+    rows = [header, *(_case_row(case, result.rule.max_ulp) for case in shown)]
+    return table(rows)
+
+
+def _case_row(case: Case, bound: float) -> list[str]:
+    operands = case.input if isinstance(case.input, tuple) else (case.input,)
+    return [
+        ", ".join(map(_number, operands)),
+        ", ".join(case.bits),
+        f"{case.expected:.12g}",
+        _number(case.actual, digits=10),
+        _ulps(case.ulp, bound),
+        "confirmed" if case.confirmed else "-",
+        case.kind.label if case.kind else "" if case.ok else "above the bound",
+    ]
+
+
+def _histogram(result: SweepResult) -> list[str]:
+    edges, counts = list(result.histogram), list(result.histogram.values())
+    labels = ["exact", *(f"up to {edge:g}" for edge in edges[1:-1]), f"over {edges[-2]:g}"]
+    filled = [place for place, count in enumerate(counts) if count]
+    places = range(filled[0], filled[-1] + 1)
+    lines = table([[labels[place], f"{counts[place]:,}"] for place in places])
+    bars = ["#" * -(-_BAR_WIDTH * counts[place] // max(counts)) for place in places]
+    return [f"{line}  {bar}".rstrip() for line, bar in zip(lines, bars, strict=True)]
+
+
+def _number(value: float, digits: int = 9) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.{digits}g}"
+
+
+def _ulps(error: float, bound: float) -> str:
+    """Enough digits to tell on which side of the bound the error lies."""
+    short = f"{error:.4f}" if error < 1e6 else f"{error:.4g}"
+    return short if (float(short) > bound) == (error > bound) else repr(error)

@@ -1,0 +1,178 @@
+import importlib
+import pickle
+import sys
+import threading
+import time
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+
+from refutil import sweep
+from refutil.sweep import SweepError
+
+
+def rough_exp(x):
+    return np.exp(np.minimum(x, 11) / 2) ** 2
+
+
+def check(function=rough_exp, **options):
+    return sweep.check(function, "float16", **{"max_ulp": 1, "reference": "exp", **options})
+
+
+def exact(**options):
+    return check(np.negative, reference="negative", **options)
+
+
+class Inline(Executor):
+    """Runs each task at once. `finish(future, results)` settles its future."""
+
+    def __init__(self, finish=lambda future, results: future.set_result(results[-1])):
+        self.finish, self.results = finish, []
+
+    def submit(self, function, *args):
+        self.results.append(function(*args))
+        future = Future()
+        self.finish(future, self.results)
+        return future
+
+
+class Pickling(Inline):
+    def submit(self, *task):
+        return super().submit(*pickle.loads(pickle.dumps(task)))
+
+
+@pytest.mark.parametrize("sample", [None, 20_000])
+def test_results_do_not_depend_on_who_did_the_work(sample):
+    alone = check(workers=1, sample=sample)
+    assert alone.failures > 100 and alone.counts[sweep.Kind.INFINITY]
+    with ThreadPoolExecutor(5) as pool:
+        for options in [{}, {"workers": 3}, {"executor": pool}, {"executor": Pickling()}]:
+            shared = check(sample=sample, **options)
+            assert shared.to_json() == alone.to_json() and str(shared) == str(alone)
+        assert pool.submit(int).result() == 0  # left open
+
+
+def test_threads_work_at_the_same_time():
+    meeting, met = threading.Barrier(3, timeout=30), set()
+
+    def negative(x):
+        if threading.get_ident() not in met:
+            met.add(threading.get_ident())
+            meeting.wait()
+        return -x
+
+    assert sweep.check(negative, "int16", max_ulp=0, workers=3) and len(met) == 3
+
+
+def test_a_function_that_differs_between_threads_gets_a_hint():
+    def negative(x):
+        return -x if threading.current_thread() is caller else x
+
+    caller = threading.current_thread()
+    result = sweep.check(negative, "int16", max_ulp=0, workers=2)
+    assert not result and "pass workers=1" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("mishap", "message"),
+    [
+        (lambda future, results: future.cancel(), "CancelledError"),
+        (lambda future, results: future.set_exception(SystemExit(0)), "worker died"),
+        (lambda future, results: future.set_exception(OSError("gone")), "gone"),
+        (lambda future, results: future.set_result(results[-2]), "one chunk's result for another"),
+    ],
+)
+@pytest.mark.parametrize("chunk", [2, 16])
+def test_a_chunk_that_does_not_come_back_is_an_error(mishap, message, chunk):
+    def finish(future, results):
+        return mishap(future, results) if len(results) == chunk else future.set_result(results[-1])
+
+    assert exact(executor=Inline())
+    with pytest.raises(SweepError, match=message):
+        exact(executor=Inline(finish))
+
+
+def test_an_interrupt_goes_through_and_cancels_the_rest():
+    futures = []
+
+    def finish(future, results):
+        futures.append(future)
+        if len(futures) == 1:
+            future.set_exception(KeyboardInterrupt())
+
+    with pytest.raises(KeyboardInterrupt):
+        exact(executor=Inline(finish))
+    assert len(futures) == 16 and all(future.cancelled() for future in futures[1:])
+
+
+def test_only_an_executor_that_pickles_needs_a_picklable_function():
+    lock = threading.Lock()
+
+    def negative(x):
+        with lock:
+            return -x
+
+    assert sweep.check(negative, "int8", max_ulp=0, executor=Inline())
+    with pytest.raises(TypeError, match="cannot be sent to another process"):
+        sweep.check(negative, "int8", max_ulp=0, executor=Pickling())
+
+
+def test_a_worker_runs_the_callers_code_and_not_an_older_import(tmp_path, monkeypatch):
+    (tmp_path / "edited.py").write_text("def negative(x): return x")
+    monkeypatch.syspath_prepend(tmp_path)
+    edited = importlib.import_module("edited")
+    function = edited.negative
+
+    class Stale(Inline):
+        def submit(self, *task):
+            edited.negative = function
+            sent = pickle.dumps(task)
+            edited.negative = np.negative
+            return super().submit(*pickle.loads(sent))
+
+    try:
+        assert not sweep.check(function, "int8", max_ulp=0, executor=Stale())
+    finally:
+        del sys.modules["edited"]
+
+
+@pytest.fixture
+def cluster():
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    # Even with no dashboard, the scheduler serves HTTP: keep that on loopback, on a free port.
+    http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=False, scheduler_kwargs=http, **loopback
+    ) as cluster:
+        yield cluster
+
+
+def test_dask_gives_the_same_result(cluster, cli):
+    with sweep.dask_executor(cluster.scheduler_address) as executor:
+        assert check(executor=executor).to_json() == check().to_json()
+    command = ["sweep", "numpy:negative", "--dtype", "int16", "--max-ulp", 0, "--reference", "abs"]
+    done = cli(*command, "--scheduler", cluster.scheduler_address)
+    assert done.status == 1 and "Failures: 32,767." in done.out
+
+
+def test_a_dask_workers_death_is_an_error_though_dask_recovers(cluster, tmp_path):
+    once = tmp_path / "died"
+
+    def negative(x):
+        if not once.exists():
+            from distributed import get_worker
+
+            once.touch()
+            worker = get_worker()
+            worker.loop.add_callback(worker.batched_stream.abort)
+            while worker.status.name == "running":
+                time.sleep(0.01)
+        return -x
+
+    with (
+        pytest.raises(SweepError, match="died during the sweep"),
+        sweep.dask_executor(cluster.scheduler_address) as executor,
+    ):
+        sweep.check(negative, "int16", max_ulp=0, executor=executor)
