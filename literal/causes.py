@@ -92,12 +92,12 @@ class _Guesses:
         offset = float(np.median(got - want))
         noise = 4 * unit * float(np.max(np.abs(got) + np.abs(want)))
         guesses = [
-            (factor, 0.0, abs(factor - 1) > 32 * unit, f"times {factor:.6g}"),
+            (factor, 0.0, abs(factor - 1) > 32 * unit, f"times {factor:.5g}"),
             (
                 1.0,
                 offset,
                 abs(offset) > 8 * noise,
-                f"{'-' if offset < 0 else '+'} {abs(offset):.6g}",
+                f"{'-' if offset < 0 else '+'} {abs(offset):.5g}",
             ),
         ]
         for scale, shift, stands_out, words in guesses:
@@ -107,10 +107,9 @@ class _Guesses:
                 abs=max(self.spec.abs, noise if shift and np.isfinite(noise) else 0),
                 rel=max(self.spec.rel, 4 * unit),
             )
-            if (
-                stands_out
-                and rule.agree(want * scale + shift, self.sampled_actual, spec)
-                and rule.agree(dtypes.widen(self.expected) * scale + shift, self.actual, spec)
+            if stands_out and all(
+                rule.agree(dtypes.widen(expected) * scale + shift, actual, spec)
+                for expected, actual in rule.blocks(self.expected, self.actual)
             ):
                 yield f"actual is expected {words}"
 

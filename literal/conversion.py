@@ -145,7 +145,7 @@ def _fits_integer_type(wide: NDArray[Any], dtype: DType) -> NDArray[np.bool_]:
 
 
 def overflows(wide: NDArray[Any], result: NDArray[Any]) -> NDArray[np.bool_]:
-    """Marks values that overflowed in rounding to `result`, and infinities or NaNs that the new type lacks."""
+    """Marks values too large for the type of `result`, and infinities or NaNs that it lacks."""
     after = dtypes.widen(result)
     changed = (np.isinf(wide) != np.isinf(after)) | (np.isnan(wide) != np.isnan(after))
     for before_part, after_part in (wide.real, after.real), (wide.imag, after.imag):

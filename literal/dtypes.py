@@ -69,6 +69,11 @@ def is_inexact(dtype: DType) -> bool:
     return kind(dtype) in ("float", "complex")
 
 
+def is_numpy_type(dtype: DType) -> bool:
+    """False for the types that ml_dtypes adds."""
+    return dtype.type.__module__ == "numpy"
+
+
 @cache
 def part_type(dtype: DType) -> DType:
     """The type of a complex number's parts; any other type is its own."""

@@ -13,7 +13,7 @@ _MOST_CELLS = 256  # per side; fewer than the pixels, so that one mismatch stays
 
 
 def draw_error_map(found: Mismatches | None, title: str) -> Any:
-    """The last axis runs across and the others down. A cell shows the worst error that it covers."""
+    """The last axis runs across and the others down. A cell shows its worst error."""
     figure = import_extra("matplotlib.figure", "plot").Figure(figsize=(8, 6), layout="constrained")
     figure.suptitle(textwrap.fill(title, 90), fontsize=10, parse_math=False)
     if found is None:

@@ -50,7 +50,7 @@ def within_rel(expected: Floats, actual: Floats, bound: float) -> Mask:
         limit_residue == 0, residue <= 0, np.ldexp(residue, shift) <= limit_residue
     )
     within = (scaled < limit) | ((scaled == limit) & tie_holds)
-    return np.where(limit == 0, error == 0, within)
+    return np.asarray(np.where(limit == 0, error == 0, within))
 
 
 def within_ulp(expected: Floats, actual: Floats, dtype: DType, bound: float) -> Mask:
@@ -62,7 +62,7 @@ def within_ulp(expected: Floats, actual: Floats, dtype: DType, bound: float) -> 
 def ulp_error_parts(
     expected: Floats, actual: Floats, dtype: DType
 ) -> tuple[NDArray[np.uint64], Floats]:
-    """The error in steps of `dtype` is |steps - fraction|: a wider `expected` lies between steps."""
+    """The error in steps of `dtype` is |steps - fraction|: a wider value lies between steps."""
     info = dtypes.finfo(dtype)
     nearest = dtypes.round_to(np.clip(expected, float(info.min), float(info.max)), dtype)
     fraction = (expected - dtypes.widen(nearest)) / dtypes.ulp_size(expected, dtype)

@@ -1,60 +1,61 @@
 """How values and errors are distributed over a whole array."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes, rule
-from literal.mismatches import Mismatches
+from literal.mismatches import Mismatches, take
 
 EDGES = (1e-4, 1e-3, 0.01, 0.1, 1.0)
 
+_MOST_COUNTED = 2**20  # counting more would take longer than the comparison
+_SAMPLE = 2**16
 
-@dataclass(frozen=True)
-class Histograms:
+
+class Histograms(NamedTuple):
     """Each row has a total, and then how many of those reach each of EDGES.
 
     They are counted in floating point, so an error that equals a bound may fall on either side.
     """
 
     sizes: NDArray[np.int64]  # all elements, by |actual|
-    mismatch_sizes: NDArray[np.int64]  # mismatches, by |actual|
     over_abs: NDArray[np.int64]  # elements over the abs bound, by rel error
     over_rel: NDArray[np.int64]  # elements over the rel bound, by abs error
+    mismatch_sizes: NDArray[np.int64]  # mismatches, by |actual|
+    estimated: bool  # whether the elements that pass were sampled
 
 
 def histograms(found: Mismatches) -> Histograms:
+    size, wrong = found.actual.size, found.flat_indices
+    estimated = size > _MOST_COUNTED
+    places = np.random.default_rng(0).integers(size, size=_SAMPLE) if estimated else np.arange(size)
+    places.sort()
+    passing = places[wrong[np.searchsorted(wrong[:-1], places)] != places]
+    weight = (size - wrong.size) / max(passing.size, 1)
+    mismatched = _count(found, wrong, found.wrong_expected, found.wrong_actual)
+    passed = _count(found, passing, take(found.expected, passing), take(found.actual, passing))
+    sizes, over_abs, over_rel = mismatched + np.rint(weight * passed).astype(np.int64)
+    return Histograms(sizes, over_abs, over_rel, mismatched[0], estimated)
+
+
+def _count(found: Mismatches, *elements: NDArray[Any]) -> NDArray[np.int64]:
     assert found.spec is not None
     bounds = rule.abs_bounds(found.spec, found.actual.shape)
-    operands = [found.expected, found.actual] + ([] if bounds is None else [bounds])
-    sizes, over_abs, over_rel = np.zeros((3, len(EDGES) + 1), np.int64)
+    counts = np.zeros((3, len(EDGES) + 1), np.int64)
     with np.errstate(all="ignore"):
-        for expected, actual, *bound in rule.blocks(*operands):
+        for places, expected, actual in rule.blocks(*elements):
             expected, actual = _native(expected), _native(actual)
             error = np.abs(actual - expected)
             relative = error / np.abs(expected)
-            sizes += _reaching(np.abs(actual))
-            over_abs += _reaching(relative, error > (bound[0] if bound else float(found.spec.abs)))
-            over_rel += _reaching(error, relative > found.spec.rel)
-        return Histograms(sizes, _reaching(np.abs(_native(found.wrong_actual))), over_abs, over_rel)
+            bound = float(found.spec.abs) if bounds is None else take(bounds, places)
+            rows = np.abs(actual), relative[error > bound], error[relative > found.spec.rel]
+            counts += [[row.size, *(np.count_nonzero(row >= e) for e in EDGES)] for row in rows]
+    return counts
 
 
 def _native(block: NDArray[Any]) -> NDArray[Any]:
     if dtypes.is_float(block.dtype):
         return block.astype(rule.work_type(block.dtype), copy=False)
     return block if dtypes.is_complex(block.dtype) else block.astype(np.float64)
-
-
-def _reaching(values: NDArray[Any], among: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
-    counts = np.zeros(len(EDGES) + 1, np.int64)
-    counts[0] = values.size if among is None else np.count_nonzero(among)
-    for place, edge in enumerate(EDGES, start=1):
-        reached = values >= edge
-        if among is not None:
-            reached &= among
-        counts[place] = np.count_nonzero(reached)
-        if not counts[place]:
-            break
-    return counts

@@ -16,6 +16,7 @@ from literal.error_spec import ErrorSpec
 
 WORST_SHOWN = 5
 
+_MOST_ULPS_SUGGESTED = 10**6  # beyond this, `rel` says the same more readably
 _THREE_DIGITS_UP = Context(prec=3, rounding=ROUND_CEILING)
 
 
@@ -112,7 +113,8 @@ class Mismatches:
         found = (
             self._raised(spec, name, float(error))
             for name, error in zip(("abs", "rel", "ulp"), largest, strict=True)
-            if math.isfinite(error) and (name == "abs" or not np.ndim(spec.abs))
+            if error < (_MOST_ULPS_SUGGESTED if name == "ulp" else math.inf)
+            and (name == "abs" or not np.ndim(spec.abs))
         )
         return list(dict.fromkeys(candidate for candidate in found if candidate is not None))
 

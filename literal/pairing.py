@@ -72,6 +72,8 @@ def _form(value: Any, other: Any) -> str:
     if isinstance(value, Mapping):
         return "a dict"
     if isinstance(value, tuple):
+        if hasattr(value, "_fields") and hasattr(other, "_fields"):
+            return f"a tuple ({', '.join(value._fields)})"
         return f"a tuple of {len(value)}"
     # Against another list, a list of arrays is a structure: each keeps its own type and shape.
     if isinstance(value, list) and isinstance(other, list):

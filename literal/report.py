@@ -131,7 +131,7 @@ def _first_difference(first: Element) -> str:
 
 def _worst_table(failure: Mismatches) -> list[str]:
     worst = failure.worst
-    columns = {
+    columns: dict[str, list[Any]] = {
         "index": [list(each.position) for each in worst],
         "expected": [_number(each.expected) for each in worst],
         "actual": [_number(each.actual) for each in worst],
@@ -147,7 +147,8 @@ def _worst_table(failure: Mismatches) -> list[str]:
     elif any(each.ulp_error is not None for each in worst):
         columns["ULPs"] = ["" if e.ulp_error is None else f"{e.ulp_error:.8g}" for e in worst]
     order = "in multiples of the tolerance" if failure.is_bounded else "by relative error"
-    return [f"Worst {order}:", *table([list(columns), *zip(*columns.values(), strict=True)])]
+    rows = zip(*([title, *cells] for title, cells in columns.items()), strict=True)
+    return [f"Worst {order}:", *table(list(rows))]
 
 
 def _distributions(failure: Mismatches) -> list[str]:
@@ -159,7 +160,7 @@ def _distributions(failure: Mismatches) -> list[str]:
     def cumulative(reaching: NDArray[np.int64]) -> list[str]:
         return [f"{count:,}" for count in reaching.tolist()]
 
-    rows = [
+    rows: list[list[object]] = [
         ["|actual| from", 0, *(f"{edge:g}" for edge in EDGES)],
         ["  elements", *binned(counts.sizes)],
         ["  mismatches", *binned(counts.mismatch_sizes)],
@@ -170,7 +171,8 @@ def _distributions(failure: Mismatches) -> list[str]:
             ["  over the abs bound", *cumulative(counts.over_abs)],
             ["  over the rel bound", *cumulative(counts.over_rel)],
         ]
-    return ["Distribution:", *table(rows)]
+    note = " (elements that pass are estimated from a sample)" if counts.estimated else ""
+    return [f"Distribution{note}:", *table(rows)]
 
 
 def _values(label: str, array: NDArray[Any]) -> list[str]:

@@ -141,7 +141,7 @@ def _identical(expected: NDArray[Any], actual: NDArray[Any]) -> Mask:
     if expected.dtype != actual.dtype:  # no bits to compare, so values and the sign of zero
         first, second = dtypes.widen(expected), dtypes.widen(actual)
         same_sign = (np.signbit(first) == np.signbit(second)) | np.isnan(first)
-        return same_sign & _near(ErrorSpec(), expected, actual, np.asarray(0.0))
+        return np.asarray(same_sign & _near(ErrorSpec(), expected, actual, np.asarray(0.0)))
     if dtypes.is_float(actual.dtype):
         return np.asarray(dtypes.bits(expected) == dtypes.bits(actual))
     return np.asarray(expected == actual)

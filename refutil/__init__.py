@@ -1,5 +1,15 @@
 """What the right value is."""
 
+import importlib
+from types import ModuleType
+
 from refutil.reference_util import ReferenceUtil
 
 __all__ = ["ReferenceUtil"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # On use, so that each job pays only for its own imports.
+    if name in ("jax", "quant", "sweep", "tflite"):
+        return importlib.import_module(f"refutil.{name}")
+    raise AttributeError(f"module 'refutil' has no attribute {name!r}")

@@ -1,5 +1,6 @@
 import contextlib
 import io
+import random
 from typing import NamedTuple
 
 import pytest
@@ -44,3 +45,18 @@ def cli():
         return Finished(status, out.getvalue(), err.getvalue())
 
     return run
+
+
+@pytest.fixture
+def damaged_copies():
+    """Yields `count` seeded copies of some bytes: every third cut short, the others corrupted."""
+
+    def generate(data, count):
+        rng = random.Random(len(data))
+        for number in range(count):
+            copy = bytearray(data[: rng.randrange(len(data))] if number % 3 == 0 else data)
+            for _ in range(number % 3):
+                copy[rng.randrange(len(copy))] = rng.choice([0, 255, rng.randrange(256)])
+            yield bytes(copy)
+
+    return generate
