@@ -1,5 +1,9 @@
 """Values, and whether they agree."""
 
+import importlib
+from types import ModuleType
+
+from literal import golden
 from literal.arrays import Array2D, Array3D, Array4D, MakeLinspaceArray2D
 from literal.assertions import assert_equal, assert_near
 from literal.base_array import Array
@@ -26,4 +30,12 @@ __all__ = [
     "assert_equal",
     "assert_near",
     "compare",
+    "golden",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # On use, since importing absltest defines command-line flags.
+    if name == "testing":
+        return importlib.import_module("literal.testing")
+    raise AttributeError(f"module 'literal' has no attribute {name!r}")
