@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from literal import Bounded, ErrorSpec, golden
+from literal.recording import Goldens
+
+F32 = np.float32
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Each call stands for one run of a test."""
+    return lambda record=False, test="test_x": Goldens(
+        tmp_path / "test_a.py", test, record, "--rec"
+    )
+
+
+def test_a_missing_golden_fails_and_says_how_to_create_it(run, tmp_path):
+    with pytest.raises(AssertionError, match=r"No golden at .*goldens/test_a/test_x-.*\n.*--rec"):
+        run().assert_matches([1])
+    assert not list(tmp_path.iterdir())
+
+
+def test_with_no_spec_it_tests_equality_whatever_was_recorded(run):
+    run(record=True).assert_matches(F32([1, 2]), ErrorSpec(0.5))
+    run().assert_matches(F32([1, 2.25]), ErrorSpec(0.5))
+    with pytest.raises(AssertionError, match=r"(?s)1 of 2 elements.*run with --rec"):
+        run().assert_matches(F32([1, 2.25]))
+
+
+def test_recording_stores_the_reference_and_still_checks(run):
+    with pytest.raises(AssertionError, match="1 of 1 elements"):
+        run(record=True).assert_matches(F32([3]), reference=lambda: [0.1])
+    run().assert_matches(F32([0.1]), reference=lambda: pytest.fail("only recording needs it"))
+
+
+def test_a_bounded_reference_keeps_its_tolerance(run):
+    truth = Bounded([0.1, 0.2], 1e-6, F32)
+    run(record=True).assert_matches((F32([0.1, 0.2]),), reference=lambda: (truth,))
+    run().assert_matches((F32([0.1000005, 0.2]),))
+    with pytest.raises(AssertionError, match="outside their tolerance"):
+        run().assert_matches((F32([0.10001, 0.2]),))
+
+
+def test_nested_values_are_stored_by_path(run, tmp_path):
+    value = {"loss": 0.1, "grads": (F32([1]), {"w": np.int8(2)})}
+    run(record=True).assert_matches(value)
+    (path,) = tmp_path.rglob("*.safetensors")
+    assert list(golden.load(path)) == ["grads.0", "grads.1.w", "loss"]
+    assert str(tmp_path).encode() not in path.read_bytes()
+    for wrong in value | {"loss": 0.1 + 1e-12}, {"loss": 0.1}, value | {"more": 1}:
+        with pytest.raises(AssertionError):
+            run().assert_matches(wrong)
+
+
+def test_recording_lists_what_changed_and_by_how_much(run, tmp_path):
+    def changes(*arguments):
+        goldens = run(record=True)
+        goldens.assert_matches(*arguments)
+        return [change.partition(": ")[2] for change in goldens.changes]
+
+    assert changes(F32([1, 2])) == ["new"]
+    assert changes(F32([1, 2])) == []
+    assert changes(F32([1, 3])) == [
+        "['value'] changed in 1 of 2 elements, by up to 1 (relative 0.5)"
+    ]
+    assert changes(F32([1])) == ["['value'] the shapes differ: old float32[2], new float32[1]"]
+    assert changes(F32([1]), ErrorSpec(1)) == ["the spec changed from None to ErrorSpec(abs=1)"]
+    next(tmp_path.rglob("*.safetensors")).write_bytes(b"?")
+    assert changes(F32([1])) == ["replaced a file that could not be read"]
+
+
+def test_no_two_goldens_share_a_file(run, tmp_path):
+    tests = ["t[a]", "t[A]", "t[a/b]", "t[a_b]", "t[../..]", "t[é]", "t[è]"]
+    tests += [f"t[{'x' * 300}{end}]" for end in "12"]
+    for test in tests:
+        goldens = run(record=True, test=test)
+        for name in None, None, "2", "n", "N":
+            goldens.assert_matches(1, name=name)
+    paths = list((tmp_path / "goldens" / "test_a").iterdir())
+    assert len({path.name.lower() for path in paths}) == 5 * len(tests)
+
+
+def test_misuse(run):
+    goldens = run(record=True)
+    goldens.assert_matches(1, name="n")
+    with pytest.raises(ValueError, match="already has a golden named 'n'"):
+        goldens.assert_matches(2, name="n")
+    with pytest.raises(TypeError, match="must be a function"):
+        goldens.assert_matches(1, reference=np.ones(1))
+    with pytest.raises(ValueError, match="would check nothing"):
+        goldens.assert_matches({})
+    with pytest.raises(ValueError, match=r"both be stored as 'a\.b'"):
+        goldens.assert_matches({"a.b": 1, "a": {"b": 2}})
+    with pytest.raises(AssertionError, match="lacks it"):
+        goldens.assert_matches({"a": 1}, reference=lambda: {"a": 1, "b": 2})

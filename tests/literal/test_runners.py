@@ -1,0 +1,79 @@
+"""A user's tests, run by the real pytest and the real absltest."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+PYTEST_FILE = """
+import os
+import pytest
+from literal import ErrorSpec, assert_near
+
+@pytest.mark.parametrize("name", ["a", "A"])
+def test_golden(goldens, name):
+    goldens.assert_matches([ord(name), int(os.environ["VALUE"])])
+
+def test_near():
+    assert_near([1.0], [float(os.environ["VALUE"])], ErrorSpec(0.1))
+"""
+ABSL_FILE = """
+import os
+from absl.testing import absltest, parameterized
+from literal import ErrorSpec, testing
+
+VALUE = int(os.environ["VALUE"])
+
+class KernelTest(testing.TestCase):
+    @parameterized.parameters(1, 2)
+    def test_golden(self, n):
+        self.assertGolden([n, VALUE], reference=lambda: [n, 1])
+
+    def test_near(self):
+        self.assertNear([1.0], [float(VALUE)], ErrorSpec(0.1))
+
+    def test_equal(self):
+        self.assertLiteralEqual([1], [VALUE])
+
+if __name__ == "__main__":
+    absltest.main()
+"""
+PYTEST = "-m", "pytest", "-q", "-p", "no:hypothesispytest", "-p", "no:cacheprovider"
+
+
+@pytest.fixture
+def python(tmp_path):
+    (tmp_path / "test_plain.py").write_text(PYTEST_FILE)
+    (tmp_path / "test_absl.py").write_text(ABSL_FILE)
+
+    def run(*arguments, value=1):
+        environment = {**os.environ, "VALUE": str(value)}
+        done = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_pytest_records_under_xdist_and_absltest_reads_the_same_files(python):
+    recorded = python(*PYTEST, "-n2", "--record-goldens")
+    assert "7 passed" in recorded
+    assert ("goldens changed: 4" in recorded, recorded.count(": new")) == (True, 4)
+    assert python("test_absl.py").endswith("OK\n")
+    failed = python(*PYTEST, value=2)
+    assert "7 failed" in failed
+    assert "literal/" not in failed  # each traceback ends in the user's test
+
+
+def test_absltest_records(python):
+    assert python("test_absl.py").count("Run with --record_goldens to create it") == 2
+    recorded = python("test_absl.py", "--record_goldens", value=2)
+    assert (recorded.count("Recorded "), "FAILED (failures=4)" in recorded) == (2, True)
+    assert "literal/" not in recorded
+    assert python("test_absl.py").endswith("OK\n")
