@@ -36,8 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from refutil.sweep import SweepError, check, dask_executor
-    from refutil.sweep.executors import process_executor
+    from refutil.sweep import SweepError, check, dask_executor, process_executor
     from refutil.sweep.loading import Imported
     from refutil.sweep.plot import check_plot_path
 

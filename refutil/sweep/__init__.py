@@ -2,7 +2,7 @@
 
 from refutil.sweep.cases import Case
 from refutil.sweep.checker import assert_accurate, check
-from refutil.sweep.executors import dask_executor
+from refutil.sweep.executors import dask_executor, process_executor
 from refutil.sweep.job import SweepError
 from refutil.sweep.references import REFERENCES
 from refutil.sweep.result import SweepResult
@@ -17,4 +17,5 @@ __all__ = [
     "assert_accurate",
     "check",
     "dask_executor",
+    "process_executor",
 ]

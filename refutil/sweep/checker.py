@@ -3,7 +3,7 @@
 import inspect
 import math
 from concurrent.futures import Executor
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from refutil.sweep.confirmation import audit_reference
 from refutil.sweep.inputs import MOST_INPUTS, Inputs
 from refutil.sweep.job import Function, Job
 from refutil.sweep.result import SweepResult
-from refutil.sweep.running import run
+from refutil.sweep.running import positive, run
 from refutil.sweep.scoring import Kind, Rule
 
 # pytest and unittest leave these frames out, so a traceback ends in the user's test.
@@ -64,13 +64,13 @@ def check(
         raise ValueError("give workers or an executor, not both")
     reference = _reference(function, reference)
     dtype = _swept_type(dtype)
-    inputs = _inputs(dtype, _arity(function, reference, arity), _positive("sample", sample))
+    inputs = _inputs(dtype, _arity(function, reference, arity), positive("sample", sample))
     result_type = dtype if result_dtype is None else _swept_type(result_dtype)
     rule = Rule(result_type, _bound(max_ulp), allow_flush, ignore_zero_sign)
     job = Job(function, reference, inputs, rule)
     with np.errstate(all="ignore"):
         audit_reference(job)
-        tally, note = run(job, executor, _positive("workers", workers))
+        tally, note = run(job, executor, workers)
         worst = worst_cases(job, tally)
     return SweepResult(
         function=_name(function),
@@ -123,7 +123,7 @@ def _swept_type(dtype: DTypeLike) -> DType:
 def _arity(function: Function, reference: Function | str, given: int | None) -> int:
     named = references.NAMED[reference].arity if isinstance(reference, str) else None
     wanted = named or _operand_count(reference)
-    arity = _positive("arity", given) or wanted or _operand_count(function) or 1
+    arity = positive("arity", given) or wanted or _operand_count(function) or 1
     if arity > 2:
         raise ValueError(f"a sweep takes functions of one or two operands, not {arity}")
     # A ufunc would take one operand too many for its output, and overwrite it.
@@ -162,13 +162,3 @@ def _bound(max_ulp: object) -> float:
     if not 0 <= float(max_ulp) < math.inf:
         raise ValueError(f"max_ulp must be finite and 0 or more, not {max_ulp}")
     return float(max_ulp)
-
-
-def _positive(name: str, value: object) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if int(value) < 1:
-        raise ValueError(f"{name} must be 1 or more, not {value}")
-    return int(value)

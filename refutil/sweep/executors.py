@@ -1,46 +1,88 @@
 """Executors outside this process: local processes, and a Dask cluster."""
 
-import multiprocessing
 import os
+import pickle
 import signal
+import subprocess
+import sys
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
+from functools import partial
 from typing import Any
 
 from literal.extras import import_extra
 from refutil.sweep.job import SweepError
-from refutil.sweep.running import core_count
+from refutil.sweep.running import worker_count
 
 
 @contextmanager
-def process_executor(workers: int | None) -> Iterator[Executor]:
-    """New processes, since JAX does not survive a fork. They never outlive the block."""
-    context = multiprocessing.get_context("spawn")
-    lifeline, held = context.Pipe(duplex=False)
-    count = core_count() if workers is None else workers
-    if count < 1:
-        raise ValueError(f"workers must be 1 or more, not {count}")
-    with lifeline, held, ProcessPoolExecutor(count, context, _start_worker, (lifeline,)) as pool:
+def process_executor(workers: int | None = None) -> Iterator[Executor]:
+    """An executor on new Python processes, by default one for each core. They end with the block.
+
+    Unlike ProcessPoolExecutor, it neither forks, which JAX does not survive, nor runs the main
+    script again; it stops busy workers, and it tells how a dead one ended.
+    """
+    pool = _ProcessPool(worker_count(workers))
+    try:
+        yield pool
+    finally:
+        pool.kill()
+
+
+class _ProcessPool(ThreadPoolExecutor):
+    """Each thread passes its calls on to a process of its own."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__(workers, "sweep")
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._lock = threading.Lock()
+        self._killed = False
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(self._call, partial(fn, *args, **kwargs))
+
+    def kill(self) -> None:
+        with self._lock:
+            self._killed = True
+            for process in self._processes.values():
+                process.kill()
+        self.shutdown(cancel_futures=True)
+        for process in self._processes.values():
+            with suppress(BrokenPipeError), process:
+                pass  # closes its pipes and reaps it
+
+    def _call(self, task: Callable[[], Any]) -> Any:
+        request = pickle.dumps(task)
+        process = self._own_process()
+        assert process.stdin and process.stdout
         try:
-            yield pool
-        except BaseException:
-            held.close()
-            raise
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            result, error = pickle.load(process.stdout)
+        except (EOFError, BrokenPipeError):
+            status = process.wait()
+            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            raise SweepError(f"a worker died ({how})") from None
+        if error is not None:
+            raise error
+        return result
 
-
-def _start_worker(lifeline: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # end without a traceback
-    os.dup2(2, 1)  # what the function prints must not mix with the result
-
-    def exit_when_cut() -> None:
-        with suppress(EOFError, OSError):
-            lifeline.recv()
-        os._exit(1)
-
-    threading.Thread(target=exit_when_cut, daemon=True).start()
+    def _own_process(self) -> subprocess.Popen[bytes]:
+        thread = threading.get_ident()
+        with self._lock:
+            if self._killed:
+                raise SweepError("the workers have been stopped")
+            if thread not in self._processes:
+                self._processes[thread] = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "refutil.sweep.worker"],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                    process_group=0,  # Ctrl-C reaches this process alone, which ends the others
+                )
+            return self._processes[thread]
 
 
 @contextmanager

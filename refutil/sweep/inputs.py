@@ -76,10 +76,10 @@ class Inputs:
 
     @cached_property
     def _special_patterns(self) -> Array:
-        patterns = one = _special_values(self.dtype).astype(np.uint64)
-        if self.arity == 2:
-            patterns = ((one[:, None] << (8 * self.dtype.itemsize)) | one).ravel()
-        return patterns
+        one: Array = _special_values(self.dtype).astype(np.uint64)
+        if self.arity == 1:
+            return one
+        return np.ravel((one[:, None] << (8 * self.dtype.itemsize)) | one)
 
     def _sampled(self, block: range) -> Array:
         """The special inputs come first; the others are cut into equal strata, one draw in each."""

@@ -3,8 +3,9 @@
 import os
 from collections import deque
 from collections.abc import Generator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from numbers import Integral
 
 from literal.extras import import_extra
 from refutil.sweep.job import Job, SweepError
@@ -17,14 +18,25 @@ _UNSTEADY = (
 )
 
 
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def positive(name: str, value: object) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if int(value) < 1:
+        raise ValueError(f"{name} must be 1 or more, not {value}")
+    return int(value)
+
+
+def worker_count(workers: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return positive("workers", workers) or cores or 1
 
 
 def run(job: Job, executor: Executor | None, workers: int | None) -> tuple[Tally, str]:
     """The tally of all inputs, and a note for the report."""
     chunks = job.inputs.chunks()
-    threads = 0 if executor is not None else min(workers or core_count(), len(chunks))
+    threads = 0 if executor is not None else min(worker_count(workers), len(chunks))
     total = Tally(job.inputs, job.rule)
     first_failure = None
     with ExitStack() as stack:
@@ -60,6 +72,9 @@ def _answers(
         pending.extend(executor.submit(_run_chunk, parcel, chunk) for chunk in chunks)
         while pending:
             yield pending.popleft().result()
+    except BrokenExecutor as error:
+        pending.clear()  # the executor fails them itself, and must not find them cancelled
+        raise SweepError(f"a worker died ({error})") from error
     except (SweepError, ValueError, TypeError, ImportError):
         raise
     except (Exception, SystemExit) as error:

@@ -1,5 +1,5 @@
 import json
-import multiprocessing
+import os
 import signal
 import sys
 
@@ -26,6 +26,8 @@ def quits(x):
     return np.sqrt(x)
 
 def interrupts(x):
+    with open("pid", "w") as file:
+        file.write(str(os.getpid()))
     os.kill(os.getppid(), signal.SIGINT)
     time.sleep(600)
 
@@ -41,7 +43,6 @@ def kernels(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     sys.modules.pop("kernels", None)
-    assert not multiprocessing.active_children()
 
 
 def test_a_mismatch_as_json_with_a_plot(cli, tmp_path, capfd):
@@ -56,16 +57,21 @@ def test_a_mismatch_as_json_with_a_plot(cli, tmp_path, capfd):
 
 def test_a_worker_that_exits_with_zero_is_no_pass(cli):
     done = cli("sweep", "kernels:quits", "--reference", "sqrt", *OPTIONS)
-    assert (done.status, done.out) == (2, "") and "no verdict: a worker died" in done.err
+    assert (done.status, done.out) == (
+        2,
+        "",
+    ) and "no verdict: a worker died (exit status 0)" in done.err
 
 
-def test_an_interrupt_stops_a_busy_worker(cli):
+def test_an_interrupt_stops_a_busy_worker(cli, tmp_path):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         done = cli("sweep", "kernels:interrupts", "--reference", "sqrt", *OPTIONS)
     finally:
         signal.signal(signal.SIGINT, previous)
     assert (done.status, done.out) == (130, "")
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 import importlib
+import os
 import pickle
+import signal
 import sys
 import threading
 import time
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -80,6 +82,7 @@ def test_a_function_that_differs_between_threads_gets_a_hint():
     [
         (lambda future, results: future.cancel(), "CancelledError"),
         (lambda future, results: future.set_exception(SystemExit(0)), "worker died"),
+        (lambda future, results: future.set_exception(BrokenExecutor()), "worker died"),
         (lambda future, results: future.set_exception(OSError("gone")), "gone"),
         (lambda future, results: future.set_result(results[-2]), "one chunk's result for another"),
     ],
@@ -136,6 +139,21 @@ def test_a_worker_runs_the_callers_code_and_not_an_older_import(tmp_path, monkey
         assert not sweep.check(function, "int8", max_ulp=0, executor=Stale())
     finally:
         del sys.modules["edited"]
+
+
+def test_processes_take_closures_and_survive_errors_but_not_a_crash():
+    caller = os.getpid()
+
+    def negative(x):
+        assert os.getpid() != caller
+        return -x
+
+    with sweep.process_executor(1) as executor:
+        with pytest.raises(SweepError, match="raised ZeroDivisionError"):
+            check(lambda x: 1 // 0, executor=executor)
+        assert sweep.check(negative, "int16", max_ulp=0, executor=executor)
+        with pytest.raises(SweepError, match=r"a worker died \(Killed"):
+            check(lambda x: signal.raise_signal(signal.SIGKILL), executor=executor)
 
 
 @pytest.fixture
