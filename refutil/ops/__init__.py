@@ -4,7 +4,12 @@ Each op computes in the NumPy type of the arrays that it is given, and neither w
 integers wrap, and floats overflow in silence. `in_wide_type` makes a reference of any of them.
 """
 
-from refutil.ops.convolution import ConvDimensionNumbers, conv_dimension_numbers, convolve
+from refutil.ops.convolution import (
+    ConvDimensionNumbers,
+    DimensionNumbers,
+    conv_dimension_numbers,
+    convolve,
+)
 from refutil.ops.elementwise import apply_binary, common_type, in_wide_type
 from refutil.ops.linalg import dot_general, matmul
 from refutil.ops.reduce import reduce_axes, reduce_window, select_and_scatter, select_in_windows
@@ -20,6 +25,7 @@ from refutil.ops.window import Padding, Window, explicit_padding, window_view
 
 __all__ = [
     "ConvDimensionNumbers",
+    "DimensionNumbers",
     "Padding",
     "Window",
     "apply_binary",

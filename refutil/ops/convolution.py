@@ -40,10 +40,10 @@ def conv_dimension_numbers(layouts: DimensionNumbers, rank: int) -> ConvDimensio
     for layout, letters in zip(layouts, ("NC", "OI", "NC"), strict=True):
         if isinstance(layout, str):
             wanted = [*letters, *map(str, spatial)]
-            if len(layout) != rank or sorted(layout) != sorted(set(wanted)):
+            if len(set(layout)) != rank or sorted(layout) != sorted(wanted):
                 raise ValueError(
-                    f"layout {layout!r} must have {rank} distinct letters: {letters[0]}, "
-                    f"{letters[1]} and the spatial letters of the kernel's {layouts[1]!r}"
+                    f"layouts {tuple(layouts)} must each have {rank} distinct letters: N and C, "
+                    "or O and I for the kernel, and the same spatial letters"
                 )
             layout = [layout.index(letter) for letter in wanted]
         specs.append(distinct_axes("dimension numbers", layout, rank, rank))

@@ -47,12 +47,25 @@ def select_in_windows(operand: Array, select: Binary, window: Window) -> Array:
     values = window.view(operand)
     places = window.view(np.arange(operand.size).reshape(operand.shape), -1)
     chosen, best = np.full(window.counts, -1), np.zeros(window.counts, operand.dtype)
+    if select is np.greater_equal and chosen.size < prod(window.shape):
+        for at in np.ndindex(window.counts):
+            present = places[at] >= 0
+            if present.any():
+                chosen[at] = places[at][present][_first_maximum(values[at][present])]
+        return chosen
     with np.errstate(all="ignore"):
         for offset in np.ndindex(window.shape):
             value, place = values[(..., *offset)], places[(..., *offset)]
             replace = (place >= 0) & ((chosen < 0) | ~select(best, value))
             chosen, best = np.where(replace, place, chosen), np.where(replace, value, best)
     return chosen
+
+
+def _first_maximum(run: Array) -> int:
+    """Where selecting by >= ends. A NaN displaces the choice so far, and yields to the next."""
+    nans = np.flatnonzero(np.isnan(run[:-1]))
+    start = int(nans[-1]) + 1 if nans.size else 0
+    return start + int(run[start:].argmax())
 
 
 def select_and_scatter(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from literal.arguments import callback_results, scalar
-from literal.conversion import LossyConversionError, convert
+from literal.conversion import LossyConversionError, convert, has_type
 from refutil import ops
 
 Array: TypeAlias = NDArray[Any]
@@ -66,7 +66,7 @@ def _working(array: Array) -> Array:
 
 
 def _check_callback(f: Callback, count: int) -> None:
-    if not callable(f):
+    if not callable(f) or has_type(f):
         raise TypeError(f"f must be a function, got {type(f).__name__}")
     # A ufunc would take one array too many as the place to write its result.
     if isinstance(f, np.ufunc) and (f.nin, f.nout, f.signature) != (count, 1, None):

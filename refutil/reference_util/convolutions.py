@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from literal.arrays import Array2D, Array3D, Array4D
 from refutil import ops
-from refutil.ops import Padding
-from refutil.ops.convolution import DimensionNumbers
+from refutil.ops import DimensionNumbers, Padding
 from refutil.reference_util.operands import of_rank
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from literal import dtypes
 from literal.arguments import array_of_rank, scalar
 from literal.arrays import Array2D, Array3D, Array4D
+from literal.conversion import has_type
 from refutil import ops
 from refutil.reference_util.callbacks import Callback, check_same_shape, map_elements
 from refutil.reference_util.operands import of_rank
@@ -69,7 +70,8 @@ def _map(
 ) -> NDArray[Any]:
     if f is None and arrays:
         arrays, f = arrays[:-1], arrays[-1]
-    if len(arrays) not in (1, 2) or not callable(f):
+    # A container is callable too, as a(i, j).
+    if len(arrays) not in (1, 2) or not callable(f) or has_type(f):
         raise TypeError("a map takes (array, f) or (lhs, rhs, f), with the function last")
     names = ["array"] if len(arrays) == 1 else ["lhs", "rhs"]
     return map_elements(f, of_rank(rank, **dict(zip(names, arrays, strict=True))), with_index)
