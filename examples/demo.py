@@ -1,0 +1,93 @@
+"""Checks real XLA results against the reference, then shows the report for a planted bug."""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from literal import Array2D, Array4D, ErrorSpec, LiteralTestUtil
+from refutil import ReferenceUtil
+
+SPEC = ErrorSpec(abs=1e-4)
+
+
+def random(container, *sizes, seed=0):
+    array = container(*sizes)
+    array.FillRandom(stddev=1.0, seed=seed)
+    return array
+
+
+def xla(function, *operands):
+    """Compiles and runs `function`, with float32 products at full precision on any device."""
+    with jax.default_matmul_precision("highest"):
+        return jax.jit(function)(*map(jnp.asarray, operands))
+
+
+def check_matrices():
+    """XLA against ReferenceUtil: matrices"""
+    a = Array2D([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+    LiteralTestUtil.ExpectR2EqualArray2D(ReferenceUtil.TransposeArray2D(a), xla(jnp.transpose, a))
+    print("ok  transpose")
+
+    b = Array2D([[7.0, 8.0], [9.0, 10.0], [11.0, 12.0]])
+    product = xla(jnp.matmul, a, b)
+    LiteralTestUtil.ExpectR2Near([[58, 64], [139, 154]], product, SPEC)
+    LiteralTestUtil.ExpectR2NearArray2D(ReferenceUtil.MatmulArray2D(a, b), product, SPEC)
+    print("ok  matmul")
+
+    x = random(Array2D, 32, 48)
+    expected = ReferenceUtil.ReduceToColArray2D(x, 0.0, lambda total, value: total + value)
+    LiteralTestUtil.ExpectR1Near(expected, xla(partial(jnp.sum, axis=1), x), SPEC)
+    print("ok  reduce")
+
+    expected = ReferenceUtil.MapArray2D(x, math.tanh)
+    LiteralTestUtil.ExpectR2NearArray2D(expected, xla(jnp.tanh, x), SPEC)
+    print("ok  map")
+
+
+def check_images():
+    """XLA against ReferenceUtil: images"""
+    images, kernel = random(Array4D, 2, 3, 16, 16), random(Array4D, 8, 3, 3, 3, seed=1)
+    expected = ReferenceUtil.ConvArray4D(images, kernel, (2, 2), "SAME")
+    actual = xla(lambda x, k: lax.conv(x, k, (2, 2), "SAME"), images, kernel)
+    LiteralTestUtil.ExpectR4NearArray4D(expected, actual, SPEC)
+    print("ok  convolution")
+
+    pool = (1, 1, 3, 3), (1, 1, 2, 2), "SAME"
+    expected = ReferenceUtil.ReduceWindow4DGeneric(images, -math.inf, max, *pool)
+    actual = xla(lambda x: lax.reduce_window(x, -math.inf, lax.max, *pool), images)
+    LiteralTestUtil.ExpectR4EqualArray4D(expected, actual)
+    print("ok  pooling")
+
+
+def show_planted_bug():
+    """A planted bug: a convolution that pads its right edge with the last pixel, not with 0"""
+
+    def buggy_convolution(x, k):
+        x = jnp.pad(x, ((0, 0), (0, 0), (0, 0), (0, 1)), mode="edge")
+        return lax.conv_general_dilated(x, k, (1, 1), ((1, 1), (1, 0)))
+
+    images, kernel = random(Array4D, 2, 3, 16, 16), random(Array4D, 8, 3, 3, 3, seed=1)
+    expected = ReferenceUtil.ConvArray4D(images, kernel, (1, 1), "SAME")
+    try:
+        LiteralTestUtil.ExpectR4NearArray4D(expected, xla(buggy_convolution, images, kernel), SPEC)
+    except AssertionError as report:
+        print(report)
+    else:
+        raise SystemExit("the planted bug went unnoticed")
+
+
+SECTIONS = [check_matrices, check_images, show_planted_bug]
+
+
+def main():
+    for section in SECTIONS:
+        print(f"== {section.__doc__}")
+        section()
+        print()
+
+
+if __name__ == "__main__":
+    main()
