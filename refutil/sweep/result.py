@@ -98,7 +98,7 @@ class SweepResult:
             "dtype": self.inputs.dtype.name,
             "result_dtype": self.rule.dtype.name,
             "flushed": self.flushed,
-            "kinds": {kind.name.lower(): count for kind, count in self.counts.items()},
+            "counts": {kind.name.lower(): count for kind, count in self.counts.items()},
             "histogram": [
                 {"up_to_ulp": json_number(edge), "count": count}
                 for edge, count in self.histogram.items()
