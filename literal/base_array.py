@@ -96,6 +96,8 @@ class Array:
     def __repr__(self) -> str:
         opening = f"{type(self).__name__}("
         values = np.array2string(self._values, separator=", ", prefix=opening)
+        if self._values.size == 0:
+            values = ", ".join(map(str, self.shape)) if self._rank else str(list(self.shape))
         return f"{opening}{values}, dtype={self.dtype.name!r})"
 
     def ToString(self) -> str:

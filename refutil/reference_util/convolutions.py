@@ -20,7 +20,7 @@ class Convolutions:
     @staticmethod
     def ConvArray3D(lhs: object, rhs: object, kernel_stride: int, padding: Padding) -> Array3D:
         """Input and output are (batch, feature, width); the kernel is (output, input, width)."""
-        return Array3D(_convolve(3, lhs, rhs, [kernel_stride], padding))
+        return Array3D(_convolve(3, lhs, rhs, _one("kernel_stride", kernel_stride), padding))
 
     @staticmethod
     def ConvArray3DGeneralDimensionsDilated(
@@ -32,7 +32,8 @@ class Convolutions:
         rhs_dilation: int,
         dnums: DimensionNumbers,
     ) -> Array3D:
-        options = [kernel_stride], padding, [lhs_dilation], [rhs_dilation], dnums
+        dilations = _one("lhs_dilation", lhs_dilation), _one("rhs_dilation", rhs_dilation)
+        options = _one("kernel_stride", kernel_stride), padding, *dilations, dnums
         return Array3D(_convolve(3, lhs, rhs, *options))
 
     @staticmethod
@@ -90,6 +91,12 @@ class Convolutions:
 def _convolve(rank: int, lhs: object, rhs: object, *options: Any) -> NDArray[Any]:
     operands = of_rank(rank, lhs=lhs, rhs=rhs)
     return ops.in_wide_type(lambda x, kernel: ops.convolve(x, kernel, *options), **operands)
+
+
+def _one(name: str, step: int) -> list[int]:
+    if not isinstance(step, int | np.integer):
+        raise TypeError(f"{name} must be one integer in 3D, got {step!r}")
+    return [step]
 
 
 def _merged(depthwise: NDArray[Any], pointwise: NDArray[Any]) -> NDArray[Any]:

@@ -65,6 +65,7 @@ def test_equality_is_numeric():
 def test_text():
     assert Array2D([[0.1, 2], [3, 4]]).ToString() == "[[0.1, 2.0],\n [3.0, 4.0]]"
     assert Array2D(50, 50, 7).ToString().count("7") == 2500
+    assert repr(Array2D(2, 0)) == "Array2D(2, 0, dtype='float32')"
     assert repr(Array2D([[1, 2]])) == "Array2D([[1, 2]], dtype='int32')"
 
 

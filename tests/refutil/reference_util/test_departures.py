@@ -149,6 +149,7 @@ def test_bad_values_are_named(helper, arguments, message):
         (R.Concat2D, (A, np.zeros((2, 3)), 0), "rhs is float64"),
         (R.MapArray2D, (max, A), "function last"),
         (R.BatchNorm4D, (*[Array4D(1, 1, 1, 1, 1)] * 5, 0), "needs floats"),
+        (R.ConvArray3D, (A4[0], B4[0], (1,), "SAME"), "kernel_stride must be one integer"),
         (R.ConvArray4D, (A4, B4, 1, "SAME"), "strides must be a sequence"),
     ],
 )
