@@ -1,4 +1,4 @@
-"""Numbers printed as UTF-8 text, between commas or white space."""
+"""Numbers printed as UTF-8 text, between commas, semicolons or white space."""
 
 import io
 import math
@@ -14,9 +14,14 @@ from literal import dtypes
 from literal.conversion import convert, exact_array
 from literal.dtypes import DType
 
-_SEPARATORS = str.maketrans(",[]{}()", "       ")
-_EMPTY_FIELD = re.compile(r"(?:^|,)[ \t]*,(?=[ \t]*[^\s,])", re.M)
-_DECIMAL_COMMAS = re.compile(r"\d,\d[\d.eE+-]*[ \t;]+[-+]?\d")
+# Not parentheses: a spreadsheet's (2) is -2.
+_SEPARATORS = str.maketrans(dict.fromkeys(',;"[]{}', " ") | {"\N{MINUS SIGN}": "-"})
+_COMMENT = re.compile(r"^# .*", re.M)  # as np.savetxt writes a header
+_FAULTS = {
+    r'(?:^|[,;])[ \t]*(?:"")?[,;](?=[ \t]*"?[^\s,;"])': "has an empty field",
+    r'\d,\d[\d.eE+-]*(?:"|[ \t;]+[-+]?\d)|;[-+\d]+,\d': "may have a comma inside a number; "
+    "write numbers as 1234.5, and separate them all alike",
+}
 _BOOLS = {"false": 0, "true": 1}
 
 
@@ -25,11 +30,9 @@ def decode(data: bytes, dtype: DType) -> NDArray[Any]:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()  # any line ending
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text; save it as UTF-8, or name raw data .bin") from None
-    for pattern, fault in (
-        (_EMPTY_FIELD, "has an empty field"),
-        (_DECIMAL_COMMAS, "mixes bare commas with other separators: are they decimal commas?"),
-    ):
-        if found := pattern.search(text):
+    text = _COMMENT.sub("", text)
+    for pattern, fault in _FAULTS.items():
+        if found := re.search(pattern, text, re.M):
             raise ValueError(f"line {_line_at(text, found.start())} {fault}")
     words = text.translate(_SEPARATORS).split()
     parsers: dict[str, Callable[[str], Any]] = {"float": _float, "complex": complex}
