@@ -81,15 +81,15 @@ def quantize(values: ArrayLike, quantization: Quantization, dtype: DTypeLike) ->
     """Divides by the scale in float32, rounds ties away from zero and saturates."""
     real = as_array(values, np.float32)
     scale, zero_point = quantization.along(real.shape)
-    return saturate(round_half_away(in_steps(real, scale)) + zero_point, dtype)
-
-
-def in_steps(real: NDArray[np.float32], scale: NDArray[np.float32]) -> NDArray[np.float64]:
-    """real / scale in float32, held short of infinity so that it converts to an integer."""
-    if np.isnan(real).any():
-        raise ValueError("NaN has no quantized value")
     with np.errstate(over="ignore"):
-        return np.asarray(np.clip(real / scale, -(2.0**40), 2.0**40), np.float64)
+        return saturate(round_half_away(in_steps(real / scale)) + zero_point, dtype)
+
+
+def in_steps(quotient: NDArray[Any]) -> NDArray[np.float64]:
+    """A value over its scale, ready to round: held short of infinity, and not NaN."""
+    if np.isnan(quotient).any():
+        raise ValueError("NaN has no quantized value")
+    return np.asarray(np.clip(quotient, -(2.0**40), 2.0**40), np.float64)
 
 
 def dequantize(values: ArrayLike, quantization: Quantization) -> NDArray[np.float32]:

@@ -72,6 +72,14 @@ class Requantization(Rule):
             raise ValueError(f"the scale from input to output must be in [0, 2**29], got {scale}")
         return np.asarray(scale, np.float64)
 
+    def parameters(
+        self, input_scale: ArrayLike, filter_scale: ArrayLike = 1.0, output_scale: ArrayLike = 1.0
+    ) -> dict[str, Any]:
+        """The output multiplier and shift, under TFLite's names: ints, or one for each channel."""
+        derived = quantize_multiplier(self.scale(input_scale, filter_scale, output_scale))
+        multiplier, shift = (each.astype(np.int32) if each.ndim else int(each) for each in derived)
+        return {"output_multiplier": multiplier, "output_shift": shift}
+
     def with_precision(self, precision: Precision) -> "Requantization":
         """The same rounding, of a scale that is worked out in another precision."""
         if precision == self.precision:

@@ -2,6 +2,7 @@
 
 from refutil.tflite import kernels
 from refutil.tflite.builder import Builder, one_op_model
+from refutil.tflite.checker import CheckResult, OpResult, assert_correct, check
 from refutil.tflite.graph import Graph, Op, Tensor, UnsupportedError
 from refutil.tflite.inputs import random_inputs
 from refutil.tflite.profiles import PROFILES
@@ -12,10 +13,14 @@ from refutil.tflite.writer import to_bytes
 __all__ = [
     "PROFILES",
     "Builder",
+    "CheckResult",
     "Graph",
     "Op",
+    "OpResult",
     "Tensor",
     "UnsupportedError",
+    "assert_correct",
+    "check",
     "kernels",
     "load",
     "one_op_model",

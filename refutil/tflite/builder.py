@@ -54,7 +54,8 @@ class Builder:
         kernel = registry.find(opcode)
         tensors = [None if index is None else self._tensor(index) for index in operands]
         plan = kernel.prepare(tensors, options, output=output, dtype=dtype, profile=self._profile)
-        options = kernel.options | options | self._describe_bias(kernel, operands)
+        options = {**kernel.options, **plan.implied_options, **options}
+        self._give_bias_a_scale(kernel, operands)
         while operands[-1] is None:  # some of LiteRT's kernels refuse a bias of index -1
             operands = operands[:-1]
         name = name or f"{kernel.name}_{len(self._tensors)}"
@@ -79,18 +80,15 @@ class Builder:
             raise ValueError(f"tensor {index} is out of range; there are {len(self._tensors)}")
         return self._tensors[index]
 
-    def _describe_bias(self, kernel: Kernel, operands: Sequence[int | None]) -> dict[str, str]:
-        """Runtimes want a bias's scale stated, and for int16 its type: returns that option."""
+    def _give_bias_a_scale(self, kernel: Kernel, operands: Sequence[int | None]) -> None:
+        """A bias is in units of input scale * filter scale, which runtimes want stated."""
         named = {n: i for n, i in zip(kernel.operands, operands, strict=False) if i is not None}
         if not {"input", "filter", "bias"} <= named.keys():
-            return {}
+            return
         source, weights, bias = (self._tensors[named[n]] for n in ("input", "filter", "bias"))
         if source.quantization and weights.quantization and not bias.quantization:
             scales = np.multiply(source.quantization.scale, weights.quantization.scales)
             self._tensors[named["bias"]] = replace(bias, quantization=Quantization(scales))
-        if source.dtype == np.int16 and "quantized_bias_type" in kernel.options:
-            return {"quantized_bias_type": bias.dtype.name}
-        return {}
 
 
 def one_op_model(

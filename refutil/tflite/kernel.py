@@ -95,6 +95,7 @@ class Kernel:
         dtype: DTypeLike | None = None,
         profile: str = DEFAULT_PROFILE,
         rule: Rule | None = None,
+        delegated: bool = True,
     ) -> Plan:
         """Validates the operands and derives the parameters. `rule` overrides the profile's."""
         check_profile(profile)
@@ -103,17 +104,18 @@ class Kernel:
         if not isinstance(rule, Rule | None):
             raise TypeError(f"rule must be a Rule, such as quant.SINGLE_ROUNDING, got {rule!r}")
         declared = None if dtype is None else dtypes.element_type(dtype)
-        context = Context(self.output_type(operands, declared), output, self.rules, profile, rule)
+        result_type = self.output_type(operands, declared)
+        context = Context(result_type, output, self.rules, profile, rule, delegated)
         given = [self._as_declared(position, each) for position, each in enumerate(operands)]
         plan = self._prepare(context, *given, **self._known(options))
         check_shape(plan.shape)
         if declared is not None and plan.dtype != declared:
             raise ValueError(f"the output is declared {declared}, but the op gives {plan.dtype}")
-        if context.case is None:
+        if context.rules is None:
             if rule is not None:
                 raise ValueError(f"rule {rule} does not apply: this op has no rounding to choose")
             return plan
-        return replace(plan, rule=context.chosen, rules=self.rules[context.case])
+        return replace(plan, rule=context.chosen, rules=context.rules)
 
     def output_type(self, operands: Sequence[Tensor | None], declared: DType | None) -> DType:
         """Checks the number of operands and their type against the kernel's table."""

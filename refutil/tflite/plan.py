@@ -22,19 +22,23 @@ class Constant(Tensor):
 
 @dataclass
 class Context:
-    """The output's type and quantization, and the choice of rule."""
+    """The output's type and quantization, and the choice of rule.
+
+    A kernel clears `delegated`, before it asks for its rule, if XNNPACK would decline the op.
+    """
 
     dtype: DType
     quantization: Quantization | None
     cases: Mapping[str, Rules]
     profile: str
     override: Rule | None
-    case: str | None = None
+    delegated: bool = True
+    rules: Rules | None = None
     chosen: Rule | None = None
 
     def rule(self, case: str) -> Rule:
         """The rule to follow in `case`, a key of the kernel's `rules`."""
-        rules = self.cases[case]
+        rules = self.cases[case] if self.delegated else self.cases[case].undelegated()
         rule = self.override or rules.by_profile[self.profile]
         requantizes = all(
             any(isinstance(each, Requantization) for each in group)
@@ -43,7 +47,7 @@ class Context:
         if rule not in rules.known and not requantizes:
             known = ", ".join(map(str, rules.known))
             raise ValueError(f"rule {rule} does not apply to {case}; the rules are {known}")
-        self.case, self.chosen = case, rule
+        self.rules, self.chosen = rules, rule
         return rule
 
     def requantization(self, case: str) -> Requantization:
@@ -61,9 +65,9 @@ class Plan:
     2. `rescale(values)`, which rounds and adds the zero point, and leaves `values` unchanged;
     3. `saturate(values)`, which clamps to `limits` and converts to `dtype`.
 
-    `parameters` are the derived numbers that a kernel in C would take, and `quantization` is the
-    output's, if the op dictates it. The framework fills in `rule`, the one followed, and `rules`,
-    all those known for this case.
+    `parameters` are the derived numbers that a kernel in C would take, and `implied_options` what
+    a model must state although the operands decide it. The framework fills in `rule`, the one
+    followed, and `rules`, all those known for this case.
     """
 
     shape: Shape
@@ -73,6 +77,7 @@ class Plan:
     limits: tuple[float, float] | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)
     quantization: Quantization | None = None
+    implied_options: Mapping[str, Any] = field(default_factory=dict)
     rule: Rule | None = None
     rules: Rules | None = None
 

@@ -1,5 +1,6 @@
 """Profiles: which rule each runtime follows. Each kernel's file holds its own rows."""
 
+import copy
 from collections.abc import Iterable
 
 from refutil.quant import DOUBLE_ROUNDING_AWAY, SINGLE_ROUNDING, Requantization, Rule
@@ -40,6 +41,12 @@ class Rules:
             "single-rounding": single_rounding or _rounding_once(tflm or litert_ref),
         }
         self.known = tuple(dict.fromkeys([*self.by_profile.values(), *others]))
+
+    def undelegated(self) -> "Rules":
+        """The rules for an op that XNNPACK declines, and leaves to LiteRT's own kernel."""
+        rules = copy.copy(self)
+        rules.by_profile = self.by_profile | {"xnnpack": self.by_profile["litert"]}
+        return rules
 
     def profiles(self, rule: Rule) -> tuple[str, ...]:
         """The profiles that follow `rule`."""

@@ -91,6 +91,11 @@ def _graph(subgraph: Any, codes: list[Any], buffers: list[memoryview]) -> Graph:
         except ValueError as error:
             raise ValueError(f"tensor {index}: {error}") from error
     ops = [_op(position, each, codes) for position, each in enumerate(subgraph.operators or [])]
+    written = {*_ints(subgraph.inputs), *(index for op in ops for index in op.outputs)}
+    for index, each in enumerate(tensors):
+        # An empty constant, such as the shape of a scalar, has no bytes to tell it by.
+        if each.size == 0 and index not in written and not each.unsupported:
+            tensors[index] = replace(each, data=np.empty(each.shape, each.dtype))
     return Graph(tuple(tensors), tuple(ops), _ints(subgraph.inputs), _ints(subgraph.outputs))
 
 

@@ -62,6 +62,7 @@ def prepare_step(
             dtype=output.dtype,
             profile=profile,
             rule=rule,
+            delegated=not needed,  # XNNPACK takes only constant filters and axes
         )
         if plan.shape != output.shape:
             given = describe(plan.dtype, plan.shape)

@@ -49,7 +49,7 @@ class _Worker:
     """A plain subprocess: multiprocessing would import the user's script again."""
 
     def __init__(self) -> None:
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - `close` closes it
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - `close` closes it
         self._owner = os.getpid()
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
@@ -65,7 +65,8 @@ class _Worker:
         return self._process.poll() is None
 
     def run(self, name: str, model: bytes, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        self._log.truncate(0)
+        self._log.seek(0)  # the worker shares this offset
+        self._log.truncate()
         timer = threading.Timer(TIMEOUT_SECONDS, self._process.kill)
         timer.start()
         try:

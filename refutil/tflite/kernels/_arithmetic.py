@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import ops, quant
-from refutil.quant import Quantization, Requantization, Rule
+from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
 from refutil.tflite.graph import Tensor
 from refutil.tflite.kernels._checks import broadcast_shape, per_tensor, require
+from refutil.tflite.kernels._xnnpack import FUSED_SUM, activation_range
 from refutil.tflite.plan import Context, Plan
+from refutil.tflite.profiles import Rules
 
 Binary: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
 Scales: TypeAlias = tuple[Quantization, Quantization, Quantization]
@@ -22,6 +24,19 @@ Derived: TypeAlias = tuple[Binary, dict[str, int]]
 POWER_OF_TWO = Rule(
     "power-of-two", "the finer input is shifted right, with ties away from zero, before combining"
 )
+
+SUM_RULES = {
+    "8-bit": Rules(DOUBLE_ROUNDING_AWAY, xnnpack=FUSED_SUM),
+    "int16": Rules(DOUBLE_ROUNDING_AWAY),
+    "int16, power-of-two scales": Rules(POWER_OF_TWO, tflm=DOUBLE_ROUNDING_AWAY),
+}
+
+
+def is_plain(context: Context, input1: Tensor, input2: Tensor) -> bool:
+    """Whether the numbers stand for themselves. int16 does if nothing has a scale."""
+    if input1.dtype == np.int16:
+        return not any(each.quantization for each in (input1, input2, context))
+    return input1.dtype.itemsize > 2
 
 
 def unquantized(function: np.ufunc, input1: Tensor, input2: Tensor, activation: str) -> Plan:
@@ -59,27 +74,38 @@ def add_or_sub(
     """Quantized ADD or SUB."""
     shape = broadcast_shape(input1, input2)
     scales = quantizations(context, input1, input2)
-    if context.dtype != np.int16:
-        rule = context.rule(context.dtype.name)
-    elif pot_scale_int16 and all(_is_power_of_two(each.scale) for each in scales):
-        rule = context.rule("int16, power-of-two scales")
-    else:
-        rule = context.rule("int16")
+    context.delegated &= all(2**-10 <= ratio < 2**8 for ratio in _float32_ratios(scales))
+    rule = context.rule(_case(context, scales, pot_scale_int16))
     if isinstance(rule, Requantization):
         left_shift = 15 if context.dtype == np.int16 else 20
         compute, parameters = _general(function, scales, left_shift, rule)
+    elif rule == FUSED_SUM:
+        compute, parameters = _fused(function, scales)
     else:
         compute, parameters = _power_of_two(function, scales)
     return Plan(
         shape,
         context.dtype,
-        tabulated(compute, context.dtype, math.prod(shape)),
-        limits=quant.activation_range(activation, context.dtype, scales[2]),
+        _tabulated(compute, context.dtype, math.prod(shape)),
+        limits=activation_range(context, activation),
         parameters=offsets(scales) | parameters,
     )
 
 
-def tabulated(compute: Binary, dtype: dtypes.DType, size: int) -> Binary:
+def _case(context: Context, scales: Scales, pot_scale_int16: bool) -> str:
+    if context.dtype != np.int16:
+        return "8-bit"
+    if pot_scale_int16 and all(_is_power_of_two(each.scale) for each in scales):
+        return "int16, power-of-two scales"
+    return "int16"
+
+
+def _float32_ratios(scales: Scales) -> list[float]:
+    *inputs, output = (each.scale for each in scales)
+    return [float(dtypes.round_to(scale / output, np.float32)) for scale in inputs]
+
+
+def _tabulated(compute: Binary, dtype: dtypes.DType, size: int) -> Binary:
     """Looks up 8-bit results in a table of every pair, if there are enough to repay building it."""
     if dtype.itemsize > 1 or size < 4096:
         return compute
@@ -119,6 +145,21 @@ def _general(function: np.ufunc, scales: Scales, left_shift: int, rule: Requanti
     return compute, parameters
 
 
+def _fused(function: np.ufunc, scales: Scales) -> Derived:
+    first, second, output = scales
+    ratios = _float32_ratios(scales)
+    shift = 21 - math.frexp(max(ratios))[1]
+    multiplier1, multiplier2 = (round(ratio * 2**shift) for ratio in ratios)
+
+    def compute(input1: NDArray[Any], input2: NDArray[Any]) -> NDArray[Any]:
+        term1 = (input1.astype(np.int64) - first.zero_point) * multiplier1
+        term2 = (input2.astype(np.int64) - second.zero_point) * multiplier2
+        return quant.rounding_shift_right(function(term1, term2), shift) + output.zero_point
+
+    multipliers = {"input1_multiplier": multiplier1, "input2_multiplier": multiplier2}
+    return compute, multipliers | {"output_shift": -shift}
+
+
 def _power_of_two(function: np.ufunc, scales: Scales) -> Derived:
     first, second, output = (round(math.log2(each.scale)) for each in scales)
     require(
@@ -135,7 +176,7 @@ def _power_of_two(function: np.ufunc, scales: Scales) -> Derived:
     return compute, {"input1_shift": first - output, "input2_shift": second - output}
 
 
-def _is_power_of_two(scale: float) -> bool:
+def is_power_of_two(scale: float) -> bool:
     """To within 1e-3 in the exponent, computed in float32 as LiteRT does."""
     exponent = np.float32(math.log(scale)) * (np.float32(1) / np.float32(math.log(2)))
     return bool(abs(exponent - np.rint(exponent)) < np.float32(1e-3))

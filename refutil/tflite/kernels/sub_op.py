@@ -2,24 +2,17 @@
 
 import numpy as np
 
-from refutil.quant import DOUBLE_ROUNDING_AWAY
 from refutil.tflite.graph import Tensor
 from refutil.tflite.kernel import kernel
-from refutil.tflite.kernels._arithmetic import POWER_OF_TWO, add_or_sub, unquantized
+from refutil.tflite.kernels._arithmetic import SUM_RULES, add_or_sub, unquantized
 from refutil.tflite.plan import Context, Plan
-from refutil.tflite.profiles import Rules
 
 
 @kernel(
     "SUB",
     types=["float32", "uint8", "int8", "int16", "int32", "int64"],
     options_table="SubOptions",
-    rules={
-        "uint8": Rules(DOUBLE_ROUNDING_AWAY),
-        "int8": Rules(DOUBLE_ROUNDING_AWAY),
-        "int16": Rules(DOUBLE_ROUNDING_AWAY),
-        "int16, power-of-two scales": Rules(POWER_OF_TWO, tflm=DOUBLE_ROUNDING_AWAY),
-    },
+    rules=SUM_RULES,
 )
 def sub(
     context: Context,

@@ -1,0 +1,59 @@
+"""The geometry that the convolutions share."""
+
+from functools import partial
+
+from refutil import ops
+from refutil.tflite.graph import Shape, Tensor, check_shape
+from refutil.tflite.kernels._checks import require, require_positive, require_rank
+from refutil.tflite.kernels._weighted import Products
+
+
+def window(
+    sizes: Shape, filter: Tensor, strides: Shape, dilation: Shape, padding: str
+) -> ops.Window:
+    """The filter's places on an NHWC image of shape `sizes`."""
+    require(padding in ("SAME", "VALID"), f"padding must be SAME or VALID, got {padding!r}")
+    require_positive(
+        stride_h=strides[0],
+        stride_w=strides[1],
+        dilation_h_factor=dilation[0],
+        dilation_w_factor=dilation[1],
+    )
+    found = ops.Window.over(sizes[1:3], filter.shape[1:3], strides, padding, None, dilation)
+    padded = [size + sum(pads) for size, pads in zip(sizes[1:3], found.pad_config, strict=True)]
+    check_shape((sizes[0], *padded, sizes[3]))
+    return found
+
+
+def padding_parameters(found: ops.Window) -> dict[str, int]:
+    (top, bottom, _), (left, right, _) = found.pad_config
+    return {
+        "padding_top": top,
+        "padding_bottom": bottom,
+        "padding_left": left,
+        "padding_right": right,
+    }
+
+
+def require_images(input: Tensor, filter: Tensor) -> None:
+    require_rank("input", input, 4)
+    require_rank("filter", filter, 4)
+    require(all(input.shape[1:]), f"input must have rows, columns and channels, got {input}")
+
+
+def convolution(
+    input: Tensor, filter: Tensor, layout: str, strides: Shape, dilation: Shape, padding: str
+) -> Products:
+    """An NHWC input under a filter laid out as `layout`, in as many groups as its depth implies."""
+    found = window(input.shape, filter, strides, dilation, padding)
+    channels, depth = (filter.shape[layout.index(letter)] for letter in "OI")
+    function = partial(
+        ops.convolve,
+        strides=strides,
+        padding=padding,
+        rhs_dilation=dilation,
+        dimension_numbers=("NHWC", layout, "NHWC"),
+        feature_group_count=input.shape[3] // depth,
+    )
+    shape = (input.shape[0], *found.counts, channels)
+    return Products(function, shape, layout.index("O"), padding_parameters(found))

@@ -1,0 +1,115 @@
+"""MEAN."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil import quant
+from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
+from refutil.tflite.graph import Shape, Tensor
+from refutil.tflite.kernel import kernel
+from refutil.tflite.kernels._checks import per_tensor, require, require_type
+from refutil.tflite.kernels._simd import UP_BY_16_CHANNELS
+from refutil.tflite.plan import Constant, Context, Plan
+from refutil.tflite.profiles import Rules
+
+Derived: TypeAlias = tuple[Callable[[NDArray[Any]], NDArray[Any]], dict[str, Any]]
+
+ROUNDED_BIAS = Rule(
+    "rounded-bias",
+    "the raw sum is rescaled by double-rounding-up-by-16-channels, and the zero points are added "
+    "as one rounded bias",
+)
+FLOAT32_BIAS = Rule(
+    "float32-bias",
+    "the raw sum times a float32 scale, plus the zero points as one float32 bias, ties to even",
+)
+_IMAGE = "8-bit, 4-D, axes 1 and 2, keep_dims"
+
+
+@kernel(
+    "MEAN",
+    types=["float32", "uint8", "int8", "int16", "int32", "int64"],
+    options_table="ReducerOptions",
+    rules={
+        "8-bit": Rules(DOUBLE_ROUNDING_AWAY, xnnpack=FLOAT32_BIAS),
+        _IMAGE: Rules(DOUBLE_ROUNDING_AWAY, litert=ROUNDED_BIAS, xnnpack=FLOAT32_BIAS),
+        "int16": Rules(DOUBLE_ROUNDING_AWAY),
+    },
+)
+def mean(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = False) -> Plan:
+    """The mean over the axes listed. int32 and int64 round toward zero."""
+    axes = _resolve(axis, input.ndim)
+    sizes = [(1 if each in axes else size) for each, size in enumerate(input.shape)]
+    shape = tuple(size for each, size in enumerate(sizes) if keep_dims or each not in axes)
+    count = math.prod(input.shape[each] for each in axes)
+    total = partial(np.sum, axis=axes, dtype=dtypes.wide_type(input.dtype), keepdims=keep_dims)
+    if input.dtype == np.float32:
+        return Plan(shape, input.dtype, lambda values: total(values) / count)
+    require(count, f"the mean of no values has no {input.dtype} result: input is {input}")
+    if input.dtype.itemsize > 2:
+        return Plan(shape, input.dtype, lambda values: _toward_zero(total(values), count))
+
+    source = per_tensor("input", input, symmetric=input.dtype == np.int16)
+    output = per_tensor("output", context, symmetric=input.dtype == np.int16)
+    image = keep_dims and input.ndim == 4 and axis.data.ravel().tolist() in ([1, 2], [2, 1])
+    context.delegated &= bool(axes) and input.ndim <= 6
+    rule = context.rule("int16" if input.dtype == np.int16 else _IMAGE if image else "8-bit")
+    if isinstance(rule, Requantization):
+        rescale, parameters = _divided_multiplier(rule, source, output, count)
+    else:
+        derive = _rounded_bias if rule == ROUNDED_BIAS else _float32_bias
+        rescale, parameters = derive(source, output, count)
+    parameters |= {"input_offset": -source.zero_point, "output_offset": output.zero_point}
+    return Plan(shape, input.dtype, total, rescale, dtypes.integer_range(input.dtype), parameters)
+
+
+def _resolve(axis: Constant, rank: int) -> Shape:
+    require_type("axis", axis, "int32")
+    listed = axis.data.ravel().tolist() if rank else []
+    for each in listed:
+        require(-rank <= each < rank, f"axis {each} is out of range for {rank} dimensions")
+    return tuple(sorted({each % rank for each in listed}))
+
+
+def _toward_zero(total: NDArray[Any], count: int) -> NDArray[Any]:
+    return np.asarray((total - np.fmod(total, count)) // count)
+
+
+def _divided_multiplier(
+    rule: Requantization, source: Quantization, output: Quantization, count: int
+) -> Derived:
+    """The division by `count` is folded into the multiplier, and truncates it."""
+    multiplier, shift = map(
+        int, quant.quantize_multiplier(rule.scale(source.scale, 1, output.scale))
+    )
+    room = min(count.bit_length() - 1, 31 + shift)
+    multiplier, shift = (multiplier << room) // count, shift - room
+    scale: Callable[[NDArray[Any]], NDArray[Any]]
+    if rule == DOUBLE_ROUNDING_AWAY:
+        # The multiplier may now be under 2**30, and normalizing it would move the first rounding.
+        scale = partial(quant.multiply_by_quantized_multiplier, multiplier=multiplier, shift=shift)
+    else:
+        scale = rule.prepare(multiplier * 2.0 ** (shift - 31))
+    parameters = {"output_multiplier": multiplier, "output_shift": shift}
+    return lambda total: scale(total - source.zero_point * count) + output.zero_point, parameters
+
+
+def _rounded_bias(source: Quantization, output: Quantization, count: int) -> Derived:
+    input_scale, output_scale = np.float32(source.scale), np.float32(output.scale)
+    offset = np.float32(source.zero_point) * input_scale / output_scale
+    bias = output.zero_point - int(offset + np.copysign(np.float32(0.5), offset))
+    real = input_scale / (np.float32(count) * output_scale)
+    scale = UP_BY_16_CHANNELS.prepare(real)
+    return lambda total: scale(total) + bias, UP_BY_16_CHANNELS.parameters(real) | {"bias": bias}
+
+
+def _float32_bias(source: Quantization, output: Quantization, count: int) -> Derived:
+    scale = np.float32(source.scale) / np.float32(output.scale) * (1 / np.float32(count))
+    bias = np.float32(output.zero_point) - np.float32(count * source.zero_point) * scale
+    return lambda total: np.rint(total.astype(np.float32) * scale + bias), {}

@@ -1,0 +1,147 @@
+"""QUANTIZE and DEQUANTIZE."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil import quant
+from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, Requantization, Rule
+from refutil.quant.parameters import in_steps
+from refutil.quant.rules import Rescale
+from refutil.tflite.graph import Tensor
+from refutil.tflite.kernel import kernel
+from refutil.tflite.kernels._checks import per_tensor, quantization_of, require
+from refutil.tflite.kernels._simd import UP_BY_16_ELEMENTS, in_vector_loop
+from refutil.tflite.plan import Context, Plan
+from refutil.tflite.profiles import Rules
+
+DIVIDE_AWAY = Rule("divide-away", "a float32 division by the scale, with ties away from zero")
+RECIPROCAL_EVEN = Rule(
+    "reciprocal-even", "a float32 product with the scale's reciprocal, with ties to even"
+)
+RECIPROCAL_BY_8 = Rule(
+    "reciprocal-even-by-8-elements",
+    "reciprocal-even in whole groups of 8 elements; in the rest, a float64 division with ties away",
+)
+
+
+def _with_8_fraction_bits(scale: NDArray[np.float64]) -> Rescale:
+    multiplier = np.rint(256 * scale).astype(np.int64)
+    return lambda values: quant.rounding_shift_right(values * multiplier, 8)
+
+
+MULTIPLIER_8 = Requantization(
+    "single-rounding-8-bit",
+    "a multiplier rounded to 8 fraction bits and one right shift with ties up",
+    _with_8_fraction_bits,
+    "float32",
+)
+_AWAY = DOUBLE_ROUNDING_AWAY
+
+
+@kernel(
+    "QUANTIZE",
+    types=[
+        *("float32->int8", "float32->uint8", "float32->int16"),
+        *("uint8", "uint8->int8", "uint8->int16", "int8", "int8->uint8", "int8->int16"),
+        *("int8->int32", "int16", "int16->int8", "int16->int32", "int32->int8", "int32->int16"),
+    ],
+    rules={
+        "float32 to 8-bit": Rules(DIVIDE_AWAY, litert=RECIPROCAL_BY_8, xnnpack=RECIPROCAL_EVEN),
+        "float32 to int16": Rules(DIVIDE_AWAY, litert=RECIPROCAL_BY_8, others=[RECIPROCAL_EVEN]),
+        "float32, per channel": Rules(DIVIDE_AWAY, others=[RECIPROCAL_EVEN]),
+        "8-bit to 8-bit": Rules(
+            _AWAY, litert=UP_BY_16_ELEMENTS, xnnpack=MULTIPLIER_8, others=REQUANTIZATIONS
+        ),
+        "from or to a wider integer": Rules(_AWAY, others=REQUANTIZATIONS),
+    },
+)
+def quantize(context: Context, input: Tensor) -> Plan:
+    """Floats, or quantized integers, in the output's type and quantization."""
+    return (_from_float if input.dtype == np.float32 else _requantize)(context, input)
+
+
+@kernel(
+    "DEQUANTIZE", types=["uint8->float32", "int8->float32", "int16->float32", "float16->float32"]
+)
+def dequantize(context: Context, input: Tensor) -> Plan:
+    """scale * (input - zero_point), per tensor or per channel; float16 is only widened."""
+    if input.dtype == np.float16:
+        return Plan(input.shape, context.dtype, np.asarray)
+    source = quantization_of("input", input)
+    require(
+        input.dtype != np.int16 or not any(source.zero_points),
+        "input is int16, so its zero point must be 0",
+    )
+    return Plan(
+        input.shape,
+        context.dtype,
+        lambda values: quant.dequantize(values, source),
+        parameters=_described("input", source),
+    )
+
+
+def _from_float(context: Context, input: Tensor) -> Plan:
+    output = quantization_of("output", context)
+    scale, zero_point = output.along(input.shape)
+    target = "int16" if context.dtype == np.int16 else "8-bit"
+    rule = context.rule("float32, per channel" if output.per_channel else f"float32 to {target}")
+    rounded = _ROUNDINGS[rule]
+    return Plan(
+        input.shape,
+        context.dtype,
+        lambda values: rounded(values, scale) + zero_point,
+        limits=dtypes.integer_range(context.dtype),
+        parameters=_described("output", output),
+    )
+
+
+def _divide_away(values: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
+    return quant.round_half_away(in_steps(values / scale))
+
+
+def _reciprocal_even(values: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
+    return np.rint(in_steps(values * (1 / scale)))
+
+
+def _reciprocal_by_8(values: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
+    whole = in_vector_loop(values.size, 8).reshape(values.shape)
+    tail = _divide_away(dtypes.widen(values), scale)
+    return np.where(whole, _reciprocal_even(values, scale), tail)
+
+
+_ROUNDINGS: dict[Rule, Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]] = {
+    DIVIDE_AWAY: _divide_away,
+    RECIPROCAL_EVEN: _reciprocal_even,
+    RECIPROCAL_BY_8: _reciprocal_by_8,
+}
+
+
+def _requantize(context: Context, input: Tensor) -> Plan:
+    symmetric = input.dtype == context.dtype == np.int16
+    source = per_tensor("input", input, symmetric=symmetric)
+    output = per_tensor("output", context, symmetric=symmetric)
+    factors = source.scale, 1.0, output.scale
+    in_range = bool(2**-8 <= FLOAT32_EVEN.scale(*factors) <= 2**7)
+    context.delegated &= in_range and input.dtype == context.dtype
+    wide = max(input.dtype.itemsize, context.dtype.itemsize) > 1
+    rule = context.requantization("from or to a wider integer" if wide else "8-bit to 8-bit")
+    rescale = rule.prepare(*factors)
+    offsets = {"input_offset": -source.zero_point, "output_offset": output.zero_point}
+    return Plan(
+        input.shape,
+        context.dtype,
+        lambda values: values.astype(np.int64) - source.zero_point,
+        lambda centred: rescale(centred) + output.zero_point,
+        dtypes.integer_range(context.dtype),
+        offsets | rule.parameters(*factors),
+    )
+
+
+def _described(name: str, quantization: quant.Quantization) -> dict[str, Any]:
+    scales = np.array(quantization.scales, np.float32)
+    zero_points = np.array(quantization.zero_points, np.int32)
+    return {f"{name}_scale": scales.squeeze(), f"{name}_zero_point": zero_points.squeeze()}
