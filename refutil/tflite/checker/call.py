@@ -40,7 +40,7 @@ class Call:
         op = graph.ops[position]
         operands = [None if index is None else graph.tensors[index] for index in op.inputs]
         for slot, index in enumerate(op.inputs):
-            if index in values:
+            if index is not None and index in values:
                 operands[slot] = replace(graph.tensors[index], data=values[index])
         return cls(op, tuple(operands), graph.tensors[op.outputs[0]], profile, rule)
 

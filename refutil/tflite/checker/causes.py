@@ -1,0 +1,52 @@
+"""Looks for the mistakes that reproduce a wrong dump."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from literal import ErrorSpec, compare
+from refutil.tflite.checker.choices import ENOUGH_VALUES, Attempt
+from refutil.tflite.checker.mistakes import MISTAKES, Mistake, Wrong
+from refutil.tflite.checker.stretches import Choice, Stretch
+
+_LONGEST_STRETCH = 6  # the search takes time as the square of the length
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A mistake in op `index` that reproduces the dump."""
+
+    index: int
+    mistake: Mistake
+
+
+def find_causes(
+    stretch: Stretch, attempts: Sequence[Attempt], spec: ErrorSpec | None
+) -> tuple[Cause, ...]:
+    """The first variant that fits, of each mistake. Floats must fit within `spec`."""
+    count = len(stretch.positions)
+    if count > _LONGEST_STRETCH or (count > 1 and stretch.actual.size < ENOUGH_VALUES):
+        return ()
+    if any(compare(attempt.expected, stretch.actual, spec) for attempt in attempts):
+        return ()  # the fault is too small for `spec` to tell one mistake from another
+    found: dict[tuple[int, str], Cause] = {}
+    for attempt in attempts:
+        calls = stretch.run(attempt.choice)
+        for place, mistake in product(range(count), MISTAKES):
+            if (place, mistake.family) in found:
+                continue
+            wrong = _carried(stretch, attempt.choice, place, mistake(calls[place]))
+            if wrong is not None and compare(wrong, stretch.actual, spec):
+                found[place, mistake.family] = Cause(stretch.positions[place], mistake)
+    return tuple(found.values())
+
+
+def _carried(stretch: Stretch, choice: Choice, target: int, wrong: Wrong) -> Wrong:
+    """The stretch's result, when the op at place `target` gives `wrong`."""
+    if wrong is None or target == len(choice) - 1:
+        return wrong
+    try:
+        calls = stretch.run(choice, lambda place, call: wrong if place == target else call.result)
+    except ValueError:
+        return None
+    return calls[-1].result

@@ -1,0 +1,144 @@
+"""Gives the ops of a stretch their verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from literal import Comparison, ErrorSpec, dtypes
+from refutil.tflite.checker.causes import find_causes
+from refutil.tflite.checker.choices import Attempt, Choices
+from refutil.tflite.checker.slack import Slack, find_slack
+from refutil.tflite.checker.stretches import Stretch
+from refutil.tflite.checker.verdicts import OpResult, Verdict
+from refutil.tflite.checker.wording import listed
+from refutil.tflite.profiles import DEFAULT_PROFILE
+
+
+def judge(stretch: Stretch, profile: str | None) -> list[OpResult]:
+    try:
+        return _Judge(stretch, profile).results()
+    except ValueError as error:
+        return _alike(stretch, "unchecked", reason=f"no right result: {error}")
+
+
+def _alike(stretch: Stretch, verdict: Verdict, **fields: Any) -> list[OpResult]:
+    together = stretch.positions if len(stretch.positions) > 1 else ()
+    return [
+        OpResult(
+            at, stretch.graph.ops[at].name, stretch.tensor, verdict, together=together, **fields
+        )
+        for at in stretch.positions
+    ]
+
+
+class _Judge:
+    def __init__(self, stretch: Stretch, profile: str | None) -> None:
+        self.stretch, self.profile = stretch, profile
+        self.choices = Choices(stretch)
+        self.alone = len(stretch.positions) == 1
+        if profile is None:
+            self.usual = self.choices.of_profiles()
+        else:
+            choice = self.choices.by_profile[profile]
+            self.usual = self.choices.attempts([choice])
+            if not self.usual:
+                stretch.run(choice)  # raises the reason
+
+    def results(self) -> list[OpResult]:
+        tried = self.choices.of_all_kinds() if self.alone else self.choices.of_profiles()
+        if not self.profile and not any(attempt.comparison for attempt in tried):
+            tried = self.choices.of_all_kinds()
+        fits = [attempt for attempt in tried if attempt.comparison]
+        if fits and (not self.profile or self.usual[0] in fits):
+            return self._passed(fits)
+        return self._within_slack() or self._mismatch(tried, fits)
+
+    def _within_slack(self) -> list[OpResult] | None:
+        """Floats come first, so that an approximation that follows a rule is held to it."""
+        actual = self.stretch.actual
+        for approximate in (False,) if self.profile else (False, True):
+            near: dict[Attempt, tuple[Slack, Comparison]] = {}
+            for attempt in self.usual[:1] if self.alone else self.usual:
+                slack = find_slack(self.stretch, attempt.choice, approximate=approximate)
+                if slack and (comparison := slack.judge(actual)).verdict != "mismatch":
+                    near[attempt] = slack, comparison
+            proved = [each for each, (slack, verdict) in near.items() if slack.proves and verdict]
+            if proved and approximate:
+                return _alike(self.stretch, "close", reason=self._distance(near[proved[0]][0]))
+            if proved:
+                return self._close(proved)
+            for slack, comparison in near.values():
+                return _alike(self.stretch, "unchecked", reason=self._doubt(slack, comparison))
+        return None
+
+    def _passed(self, fits: Sequence[Attempt]) -> list[OpResult]:
+        profiles = self.choices.profiles(fits)
+        verdict: Verdict = "exact" if DEFAULT_PROFILE in profiles else "explained"
+        return self._with_rules(_alike(self.stretch, verdict, profiles=profiles), fits)
+
+    def _close(self, fits: Sequence[Attempt]) -> list[OpResult]:
+        """Only floats are close: any quantized ops before them were held to their rules."""
+        graph = self.stretch.graph
+        return [
+            replace(result, verdict="close", reason="within float32's rounding error")
+            if dtypes.is_float(graph.tensors[graph.ops[result.index].outputs[0]].dtype)
+            else result
+            for result in self._passed(fits)
+        ]
+
+    def _mismatch(self, tried: Sequence[Attempt], fits: Sequence[Attempt]) -> list[OpResult]:
+        admitted = self.usual if self.profile else tried
+        nearest = min(admitted, key=lambda attempt: attempt.comparison.mismatch_count)
+        comparison, spec = nearest.comparison, None
+        reason = self._expectation(nearest)
+        slack = find_slack(self.stretch, nearest.choice, approximate=False)
+        if slack and slack.proves:
+            comparison = slack.judge(self.stretch.actual)
+            spec = ErrorSpec(2 * float(slack.tolerance.max(initial=0)))
+        elif self.alone and not self.profile:
+            loose = find_slack(self.stretch, nearest.choice, approximate=True)
+            reason += f"; the dump is {self._distance(loose)}" if loose else ""
+        causes = (
+            () if fits else find_causes(self.stretch, tried if self.alone else self.usual, spec)
+        )
+        results = _alike(
+            self.stretch, "mismatch", reason=reason, comparison=comparison, causes=causes
+        )
+        return self._with_rules(results, fits)
+
+    def _with_rules(self, results: list[OpResult], fits: Sequence[Attempt]) -> list[OpResult]:
+        for place, rules in enumerate(self.choices.rules):
+            if rules is not None:
+                followed = {attempt.choice[place] for attempt in fits}
+                found = {
+                    each.name: rules.profiles(each) for each in rules.known if each in followed
+                }
+                results[place] = replace(results[place], runtimes=found)
+        return results
+
+    def _expectation(self, nearest: Attempt) -> str:
+        if not any(nearest.choice):
+            return "expected is what every runtime should give"
+        users = self.profile or ", ".join(self.choices.profiles([nearest]))
+        if self.alone:
+            rule = f"{nearest.choice[0]} ({users})" if users else f"{nearest.choice[0]}"
+        else:
+            rule = f"the rules of {users}" if users else "a mix of rules"
+        return f"expected follows {rule}{'' if self.profile else ', the nearest fit'}"
+
+    def _distance(self, slack: Slack) -> str:
+        error = np.abs(self.stretch.actual - slack.centre).max()
+        return (
+            f"{error:.3f} steps from the real function, "
+            f"where the runtimes' kernels come within {slack.tolerance.max():.3f}"
+        )
+
+    def _doubt(self, slack: Slack, comparison: Comparison) -> str:
+        if slack.proves:
+            return str(comparison).removeprefix("Inconclusive: ")
+        return (
+            "no rule fits, but an inexact op among these might explain that: "
+            f"dump {listed('tensor', self.stretch.undumped)}"
+        )

@@ -1,0 +1,158 @@
+"""The verdicts on a whole model, as text and as JSON."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from refutil.tflite.checker.verdicts import VERDICTS, OpResult
+from refutil.tflite.checker.wording import listed
+from refutil.tflite.graph import Graph
+from refutil.tflite.profiles import PROFILES
+
+_MOST_REPORTS = 3
+_IMAGE_AXES = ("batch", "row", "column", "channel")
+
+
+@dataclass(frozen=True, repr=False)
+class CheckResult:
+    """A verdict for each op. `error` says why a runtime gave nothing to check."""
+
+    graph: Graph = field(compare=False)
+    ops: tuple[OpResult, ...]
+    error: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether every op passed or was skipped, and at least one passed."""
+        return any(op.passed for op in self.ops) and all(op.passed or op.skipped for op in self.ops)
+
+    @property
+    def mismatches(self) -> tuple[OpResult, ...]:
+        """Those that were not skipped."""
+        return tuple(op for op in self.ops if op.verdict == "mismatch" and not op.skipped)
+
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        """The profiles that account for every op that passed."""
+        passed = [op for op in self.ops if op.passed]
+        return tuple(
+            name for name in PROFILES if passed and all(name in op.profiles for op in passed)
+        )
+
+    @property
+    def conclusion(self) -> str:
+        if self.error:
+            return f"FAIL: {self.error}"
+        counts = Counter(
+            "skipped" if op.skipped and not op.passed else op.verdict for op in self.ops
+        )
+        tally = ", ".join(
+            f"{counts[each]} {each}" for each in (*VERDICTS, "skipped") if counts[each]
+        )
+        if self.ok:
+            rounds = any(op.rules for op in self.ops)
+            like = f" Rounds as {' or '.join(self.profiles)}." if rounds and self.profiles else ""
+            return f"PASS: {tally}.{like}"
+        if self.mismatches:
+            return f"FAIL: {self._blame()} ({tally})."
+        unchecked = [op.index for op in self.ops if not (op.passed or op.skipped)]
+        if unchecked:
+            return f"FAIL: {listed('op', unchecked)} could not be checked ({tally})."
+        return f"FAIL: no op was checked ({tally or 'the model has none'})."
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return f"<{self.conclusion}>"
+
+    def __str__(self) -> str:
+        if self.error or not self.ops:
+            return self.conclusion
+        return "\n\n".join([self._table(), *self._reports(), self.conclusion])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "conclusion": self.conclusion,
+            "error": self.error,
+            "profiles": list(self.profiles),
+            "ops": [op.to_json() for op in self.ops],
+        }
+
+    def _blame(self) -> str:
+        first, *others = self.mismatches
+        if others or first.together:
+            return f"mismatch in {listed('op', [op.index for op in self.mismatches])}"
+        cause = f": {first.causes[0].mistake}" if len(first.causes) == 1 else ""
+        return f"mismatch in op {first.index}, {first.op}{cause}"
+
+    def _table(self) -> str:
+        rows = [("op", "", "tensor", "verdict", "")]
+        for op in self.ops:
+            outputs = ",".join(map(str, self.graph.ops[op.index].outputs))
+            rows.append((str(op.index), op.op, outputs, op.verdict, _remark(op)))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join(
+            f"{index:>{widths[0]}}  {name:{widths[1]}}  {tensor:>{widths[2]}}  "
+            f"{verdict:{widths[3]}}  {remark}".rstrip()
+            for index, name, tensor, verdict, remark in rows
+        )
+
+    def _reports(self) -> Iterator[str]:
+        by_dump = list({op.tensor: op for op in self.mismatches}.values())
+        yield from map(self._report, by_dump[:_MOST_REPORTS])
+        if len(by_dump) > _MOST_REPORTS:
+            yield f"... and {len(by_dump) - _MOST_REPORTS} more, whose reports are in the JSON form"
+
+    def _report(self, op: OpResult) -> str:
+        assert op.tensor is not None
+        assert op.comparison is not None
+        tensor = self.graph.tensors[op.tensor]
+        axes: tuple[str, ...] | None = None
+        if tensor.data is None and tensor.ndim == 4:
+            axes = _IMAGE_AXES
+        elif tensor.data is None and tensor.ndim == 2 and op.op == "FULLY_CONNECTED":
+            axes = ("row", "channel")
+        # A looser bound is no remedy here, and our own causes know more of the op.
+        unwanted = ("Would pass with", "No bound would", *["Likely cause"] * bool(op.causes))
+        report = op.comparison.report(detailed=False, axis_names=axes).splitlines()
+        lines = [line for line in report if not line.startswith(unwanted)]
+        for cause in op.causes:
+            place = f" in op {cause.index}" if op.together else ""
+            lines.append(f"Cause{place}: {cause.mistake}. This reproduces the dump.")
+        if op.hint:
+            lines.append(op.hint)
+        if op.together:
+            undumped = [self.graph.ops[index].outputs[0] for index in op.together[:-1]]
+            lines.append(f"To narrow it down, dump {listed('tensor', undumped)}.")
+        subject = listed("Op", op.together) if op.together else f"Op {op.index}, {op.op}"
+        name = f" {_shortened(tensor.name)!r}" if tensor.name else ""
+        body = "\n".join([f"{op.reason[0].upper()}{op.reason[1:]}", *lines])
+        return f"{subject}, tensor {op.tensor}{name}\n{textwrap.indent(body, '  ')}"
+
+
+def _remark(op: OpResult) -> str:
+    parts = ["skipped"] if op.skipped and not op.passed else []
+    if op.together:
+        parts.append(f"{listed('op', op.together)} together")
+    if op.verdict == "mismatch" and op.comparison is not None:
+        parts.append(f"{op.comparison.mismatch_count:,} of {op.comparison.element_count:,} wrong")
+        parts += [str(cause.mistake) for cause in op.causes if cause.index == op.index]
+    elif op.reason:
+        parts.append(op.reason)
+    if op.verdict != "exact" and op.rules:
+        parts.append(("fits " if op.verdict == "mismatch" else "") + _rules(op))
+    return "; ".join(parts)
+
+
+def _rules(op: OpResult) -> str:
+    return ", ".join(
+        f"{rule} ({', '.join(users)})" if users else rule for rule, users in op.runtimes.items()
+    )
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= 60 else f"{name[:57]}..."

@@ -1,0 +1,104 @@
+"""What a right result may differ by, where no rule fixes every bit of it."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import Bounded, Comparison, ErrorSpec, compare, dtypes
+from refutil.tflite.checker.approximations import is_approximation, reach, real_steps
+from refutil.tflite.checker.call import Call
+from refutil.tflite.checker.float_bounds import rounding_error
+from refutil.tflite.checker.stretches import Choice, Stretch
+
+_DRAWS = 6  # of noise, each tried with both signs
+_MARGIN = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Slack:
+    """A right result is within `tolerance` of `centre`, before it is clamped to `limits`.
+
+    Unless `proves`, a result that is so near may still be wrong.
+    """
+
+    centre: NDArray[Any]
+    tolerance: NDArray[Any]
+    limits: tuple[float, float]
+    proves: bool
+
+    def judge(self, actual: NDArray[Any]) -> Comparison:
+        value = np.clip(self.centre, *self.limits)
+        if not self.proves or not dtypes.is_float(actual.dtype):
+            spec = ErrorSpec(self.tolerance)
+            return compare(value, actual.astype(np.float64), spec)
+        with np.errstate(invalid="ignore"):
+            moved = [np.clip(self.centre + sign * self.tolerance, *self.limits) for sign in (1, -1)]
+            tolerance = _finite(np.maximum(moved[0] - value, value - moved[1]))
+        peak = float(_finite(np.abs(self.centre)).max(initial=np.finfo(np.float32).eps))
+        return compare(Bounded(value, tolerance, actual.dtype, scale=peak), actual)
+
+
+def find_slack(stretch: Stretch, choice: Choice, *, approximate: bool) -> Slack | None:
+    """None if the rules fix every bit. With `approximate`, approximations need follow no rule."""
+    calls = stretch.run(choice)
+    loose = [approximate and is_approximation(call) for call in calls]
+    errors = [
+        np.asarray(reach(call)) if is_loose else rounding_error(call)
+        for call, is_loose in zip(calls, loose, strict=True)
+    ]
+    last = calls[-1]
+    is_float = dtypes.is_float(last.output.dtype)
+    if not any(loose) and (approximate or not (is_float or any(each.any() for each in errors))):
+        return None
+    centre = _centre(last, loose[-1])
+    spread = np.zeros(centre.shape)
+    if any(error.any() for error in errors[:-1]):
+        for seed, sign in np.ndindex(_DRAWS, 2):
+            disturb = partial(_disturbed, errors, np.random.default_rng(seed), 1 - 2 * sign)
+            moved = _centre(stretch.run(choice, disturb)[-1], loose[-1])
+            with np.errstate(invalid="ignore"):
+                spread = np.maximum(spread, _finite(np.abs(moved - centre)))
+    proves = len(calls) == 1 or not (any(loose) or _rounds_an_error(calls, errors))
+    tolerance = errors[-1] + _MARGIN * (spread if proves else spread.max(initial=0))
+    limits = last.plan.limits or (-np.inf, np.inf)
+    return Slack(centre, np.asarray(tolerance), limits, proves)
+
+
+def _centre(call: Call, loose: bool) -> NDArray[Any]:
+    if loose:
+        return real_steps(call)
+    values = call.unsaturated if dtypes.is_float(call.output.dtype) else call.result
+    return dtypes.round_to(values, np.float64)
+
+
+def _disturbed(
+    errors: list[NDArray[Any]], generator: np.random.Generator, sign: int, place: int, call: Call
+) -> NDArray[Any]:
+    """A worst-case bound would grow tenfold with each layer, and soon admit anything."""
+    error = errors[place]
+    if not error.any():
+        return call.result
+    noise = sign * generator.standard_normal(call.output.shape)
+    if not is_approximation(call):
+        return call.plan.saturate(np.asarray(call.unsaturated + noise * error))
+    real = real_steps(call)
+    return call.plan.saturate(np.where(noise > 0, np.floor(real + error), np.ceil(real - error)))
+
+
+def _rounds_an_error(calls: list[Call], errors: list[NDArray[Any]]) -> bool:
+    """Whether an inexact value reaches an op that can turn the least error into a whole step."""
+    inexact: set[int] = set()
+    for call, error in zip(calls, errors, strict=True):
+        reached = not inexact.isdisjoint(call.op.inputs)
+        if reached and (call.op.name == "FLOOR" or not dtypes.is_float(call.output.dtype)):
+            return True
+        if reached or error.any():
+            inexact.update(call.op.outputs)
+    return False
+
+
+def _finite(values: NDArray[Any]) -> NDArray[Any]:
+    return np.where(np.isfinite(values), values, 0)

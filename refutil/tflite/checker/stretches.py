@@ -1,0 +1,116 @@
+"""Cuts a graph at its dumps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from refutil.quant import Rule
+from refutil.tflite.checker.call import Call
+from refutil.tflite.graph import Graph
+from refutil.tflite.steps import Values, needed_to_prepare
+
+Choice: TypeAlias = tuple[Rule | None, ...]
+"""A rule for each op of a stretch; None for an op that has no rounding to choose."""
+
+Outcome: TypeAlias = Callable[[int, Call], NDArray[Any]]
+"""What the op at some place in a stretch hands on."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """The op that writes a dumped tensor, last, after those that lead to it from other dumps."""
+
+    graph: Graph
+    positions: tuple[int, ...]
+    dumps: Values
+
+    @property
+    def tensor(self) -> int:
+        return self.graph.ops[self.positions[-1]].outputs[0]
+
+    @property
+    def actual(self) -> NDArray[Any]:
+        return self.dumps[self.tensor]
+
+    @property
+    def undumped(self) -> list[int]:
+        return [self.graph.ops[position].outputs[0] for position in self.positions[:-1]]
+
+    def run(self, choice: Choice | str, outcome: Outcome | None = None) -> list[Call]:
+        """Each op's call, under a choice of rules or a profile."""
+        values = {
+            index: self.dumps[index]
+            for position in self.positions
+            for index in self.graph.ops[position].inputs
+            if index is not None and index in self.dumps
+        }
+        calls = []
+        for place, position in enumerate(self.positions):
+            if isinstance(choice, str):
+                call = Call.at(self.graph, position, values, profile=choice)
+            else:
+                call = Call.at(self.graph, position, values, rule=choice[place])
+            values[call.op.outputs[0]] = outcome(place, call) if outcome else call.result
+            calls.append(call)
+        return calls
+
+
+def cut(graph: Graph, dumps: Values) -> tuple[list[Stretch], dict[int, str]]:
+    """The stretches, and for each op that is in none of them, why. `dumps` has no constants."""
+    writers = _writers(graph)
+    known = {index for index, tensor in enumerate(graph.tensors) if tensor.data is not None}
+    known = known - set(graph.inputs) | set(dumps)
+    obstacles: dict[int, str] = {}  # why a tensor cannot be worked out
+    stretches, reasons = [], {}
+    for position, op in enumerate(graph.ops):
+        missing = [index for index in op.inputs if index is not None and index not in known]
+        if unsupported := _why_unsupported(graph, position):
+            reasons[position] = f"unsupported: {unsupported}"
+            for index in op.outputs:
+                obstacles[index] = f"no dump of tensor {index}, from unsupported op {position}"
+        elif missing:
+            reasons[position] = obstacles.get(missing[0], f"no dump of input tensor {missing[0]}")
+            obstacles[op.outputs[0]] = reasons[position]
+        elif op.outputs[0] in dumps:
+            stretches.append(Stretch(graph, _leading_to(graph, position, writers, dumps), dumps))
+        else:
+            reasons[position] = f"no dump of tensor {op.outputs[0]} or of any that depends on it"
+            known.add(op.outputs[0])
+    covered = {position for stretch in stretches for position in stretch.positions}
+    return stretches, {place: why for place, why in reasons.items() if place not in covered}
+
+
+def _writers(graph: Graph) -> dict[int, int]:
+    """Were a tensor written twice, or read too soon, its dump would not be what an op read."""
+    writers: dict[int, int] = {}
+    taken = set(graph.inputs)
+    for position, op in enumerate(graph.ops):
+        taken.update(index for index in op.inputs if index is not None)
+        for index in op.outputs:
+            if index in taken or graph.tensors[index].data is not None:
+                raise ValueError(
+                    f"op {position} ({op.name}): it writes tensor {index}, which is in use already"
+                )
+            writers[index] = position
+            taken.add(index)
+    return writers
+
+
+def _why_unsupported(graph: Graph, position: int) -> str:
+    try:
+        needed_to_prepare(graph, position)
+    except ValueError as error:
+        return str(error.__cause__)
+    return ""
+
+
+def _leading_to(graph: Graph, last: int, writers: dict[int, int], dumps: Values) -> tuple[int, ...]:
+    found, waiting = {last}, [last]
+    while waiting:
+        for index in graph.ops[waiting.pop()].inputs:
+            if index in writers and index not in dumps and writers[index] not in found:
+                found.add(writers[index])
+                waiting.append(writers[index])
+    return tuple(sorted(found))

@@ -1,0 +1,87 @@
+"""What was found of one op."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias, get_args
+
+from literal import Comparison
+from refutil.tflite.checker.causes import Cause
+
+Verdict: TypeAlias = Literal["exact", "explained", "close", "unchecked", "mismatch"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+"""From best to worst."""
+
+
+@dataclass(frozen=True)
+class OpResult:
+    """The verdict on op `index`, whose opcode is `op`.
+
+    Attributes:
+        tensor: the dumped tensor that the verdict rests on, or else the op's first output.
+        runtimes: each rule that reproduces the dump, with the profiles that follow it here.
+        profiles: those under which the op passes.
+        together: the ops that were checked as one, if some of their outputs were not dumped.
+        reason: why the op is unchecked or a mismatch, or how close it is.
+        comparison: for a mismatch, the dump against the nearest right result.
+        causes: the mistakes that reproduce the dump.
+        hint: a suspicion that the dump was taken wrongly.
+    """
+
+    index: int
+    op: str
+    tensor: int | None
+    verdict: Verdict
+    runtimes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    profiles: tuple[str, ...] = ()
+    together: tuple[int, ...] = ()
+    reason: str = ""
+    comparison: Comparison | None = None
+    causes: tuple[Cause, ...] = ()
+    hint: str = ""
+    skipped: bool = False
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """The name of every rule that reproduces the dump."""
+        return tuple(self.runtimes)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict not in ("unchecked", "mismatch")
+
+    def to_json(self) -> dict[str, Any]:
+        causes = [
+            {"index": each.index, "name": each.mistake.name, "description": str(each.mistake)}
+            for each in self.causes
+        ]
+        return {
+            "index": self.index,
+            "op": self.op,
+            "verdict": self.verdict,
+            "rules": list(self.rules),
+            "runtimes": {rule: list(users) for rule, users in self.runtimes.items()},
+            "profiles": list(self.profiles),
+            "tensor": self.tensor,
+            "together": list(self.together),
+            "skipped": self.skipped,
+            "reason": self.reason,
+            "causes": causes,
+            "hint": self.hint,
+            "comparison": None if self.comparison is None else self.comparison.to_json(),
+        }
+
+
+def combined(first: OpResult, second: OpResult) -> OpResult:
+    """For an op that leads to two dumps: the worse verdict, and the rules that fit both."""
+    worse = max(first, second, key=lambda result: VERDICTS.index(result.verdict))
+    if not worse.passed:
+        return worse
+    runtimes = {rule: users for rule, users in first.runtimes.items() if rule in second.runtimes}
+    profiles = tuple(name for name in first.profiles if name in second.profiles)
+    if first.runtimes and not runtimes:
+        reason = (
+            f"tensors {first.tensor} and {second.tensor} fit different rules for it: "
+            "dump its own output"
+        )
+        return replace(worse, verdict="unchecked", runtimes={}, profiles=(), reason=reason)
+    return replace(worse, runtimes=runtimes, profiles=profiles)
