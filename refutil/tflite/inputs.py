@@ -18,17 +18,19 @@ def checked_inputs(graph: Graph, inputs: Sequence[ArrayLike]) -> list[NDArray[An
         raise TypeError(f"inputs must be a list of arrays, got {type(inputs).__name__}")
     if len(inputs) != len(graph.inputs):
         raise ValueError(f"the model takes {len(graph.inputs)} input(s), got {len(inputs)}")
-    arrays = []
-    for position, (index, values) in enumerate(zip(graph.inputs, inputs, strict=True)):
-        tensor = graph.tensors[index]
-        array = as_array(values, None if has_type(values) else tensor.dtype)
-        if (array.dtype, array.shape) != (tensor.dtype, tensor.shape):
-            error = ValueError if array.dtype == tensor.dtype else TypeError
-            raise error(
-                f"input {position} must be {tensor}, got {describe(array.dtype, array.shape)}"
-            )
-        arrays.append(array)
-    return arrays
+    return [
+        checked_input(f"input {position}", graph.tensors[index], inputs[position])
+        for position, index in enumerate(graph.inputs)
+    ]
+
+
+def checked_input(label: str, tensor: Tensor, values: ArrayLike) -> NDArray[Any]:
+    """An array keeps its type, so a wrong one is an error; Python numbers take the tensor's."""
+    array = as_array(values, None if has_type(values) else tensor.dtype)
+    if (array.dtype, array.shape) != (tensor.dtype, tensor.shape):
+        error = ValueError if array.dtype == tensor.dtype else TypeError
+        raise error(f"{label} must be {tensor}, got {describe(array.dtype, array.shape)}")
+    return array
 
 
 def random_inputs(model: Model, seed: int = 0) -> list[NDArray[Any]]:

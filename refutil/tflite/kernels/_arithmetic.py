@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeAlias
 
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil import ops, quant
 from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
-from refutil.tflite.graph import Tensor
+from refutil.tflite.graph import Shape, Tensor
 from refutil.tflite.kernels._checks import broadcast_shape, per_tensor, require
-from refutil.tflite.kernels._xnnpack import FUSED_SUM, activation_range
+from refutil.tflite.kernels._limits import FUSED_SUM, activation_range
 from refutil.tflite.plan import Context, Plan
 from refutil.tflite.profiles import Rules
 
@@ -39,19 +40,27 @@ def is_plain(context: Context, input1: Tensor, input2: Tensor) -> bool:
     return input1.dtype.itemsize > 2
 
 
-def unquantized(function: np.ufunc, input1: Tensor, input2: Tensor, activation: str) -> Plan:
+def unquantized(
+    function: np.ufunc, context: Context, input1: Tensor, input2: Tensor, activation: str
+) -> Plan:
     """Floats and plain integers. Integers wrap before the activation clamps them."""
-    limits = quant.activation_range(activation, input1.dtype)
+    limits = activation_range(replace(context, quantization=None), activation)
     compute = partial(ops.apply_binary, function)
     return Plan(broadcast_shape(input1, input2), input1.dtype, compute, limits=limits)
 
 
-def quantizations(context: Context, input1: Tensor, input2: Tensor) -> Scales:
-    return (
-        per_tensor("input1", input1, symmetric=input1.dtype == np.int16),
-        per_tensor("input2", input2, symmetric=input2.dtype == np.int16),
-        per_tensor("output", context, symmetric=context.dtype == np.int16),
+def quantizations(context: Context, input1: Tensor, input2: Tensor, *, strict: bool) -> Scales:
+    """If `strict`, a zero point of int16 must be 0."""
+    named: dict[str, Tensor | Context] = {"input1": input1, "input2": input2, "output": context}
+    first, second, output = (
+        per_tensor(name, each, symmetric=strict and each.dtype == np.int16)
+        for name, each in named.items()
     )
+    return first, second, output
+
+
+def xnnpack_broadcasts(shape: Shape) -> bool:
+    return len(shape) <= 6
 
 
 def offsets(scales: Scales) -> dict[str, int]:
@@ -73,7 +82,10 @@ def add_or_sub(
 ) -> Plan:
     """Quantized ADD or SUB."""
     shape = broadcast_shape(input1, input2)
-    scales = quantizations(context, input1, input2)
+    # Only LiteRT insists that int16 is symmetric.
+    lenient = context.profile in ("tflm", "single-rounding") or context.override is not None
+    scales = quantizations(context, input1, input2, strict=not lenient)
+    context.delegated &= xnnpack_broadcasts(shape)
     context.delegated &= all(2**-10 <= ratio < 2**8 for ratio in _float32_ratios(scales))
     rule = context.rule(_case(context, scales, pot_scale_int16))
     if isinstance(rule, Requantization):
@@ -95,7 +107,7 @@ def add_or_sub(
 def _case(context: Context, scales: Scales, pot_scale_int16: bool) -> str:
     if context.dtype != np.int16:
         return "8-bit"
-    if pot_scale_int16 and all(_is_power_of_two(each.scale) for each in scales):
+    if pot_scale_int16 and all(is_power_of_two(each.scale) for each in scales):
         return "int16, power-of-two scales"
     return "int16"
 
@@ -161,6 +173,7 @@ def _fused(function: np.ufunc, scales: Scales) -> Derived:
 
 
 def _power_of_two(function: np.ufunc, scales: Scales) -> Derived:
+    require(not any(offsets(scales).values()), "on the power-of-two path, zero points must be 0")
     first, second, output = (round(math.log2(each.scale)) for each in scales)
     require(
         max(first, second) == output,

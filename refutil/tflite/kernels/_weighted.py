@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from refutil import quant
 from refutil.quant import DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, REQUANTIZATIONS, Quantization
 from refutil.tflite.graph import Shape, Tensor, UnsupportedError
 from refutil.tflite.kernels._checks import per_tensor, quantization_of, require, require_type
-from refutil.tflite.kernels._xnnpack import activation_range
+from refutil.tflite.kernels._limits import activation_range
 from refutil.tflite.plan import Constant, Context, Plan
 
 ONE_SCALE_RULES = (
@@ -83,7 +82,7 @@ def weighted_sum(
         require(bias.size == channels, f"bias must have {channels} values, got {bias}")
     biases = np.zeros(channels, np.int32) if bias is None else bias.data.ravel()
     if input.dtype == np.float32:
-        return _in_floats(products, filter.data, biases, activation)
+        return _in_floats(products, filter.data, biases, activation_range(context, activation))
 
     source = per_tensor("input", input, symmetric=input.dtype == np.int16)
     output = per_tensor("output", context, symmetric=context.dtype == np.int16)
@@ -115,19 +114,19 @@ def weighted_sum(
         rescale_to_output,
         activation_range(context, activation),
         {**products.parameters, **offsets, **rule.parameters(source.scale, scales, output.scale)},
-        implied,
+        implied_options=implied,
     )
 
 
 def _in_floats(
-    products: Products, filter: NDArray[Any], bias: NDArray[Any], activation: str
+    products: Products, filter: NDArray[Any], bias: NDArray[Any], limits: tuple[float, float]
 ) -> Plan:
     weights = dtypes.widen(filter)
     return Plan(
         products.shape,
         filter.dtype,
         lambda values: products.function(dtypes.widen(values), weights) + bias,
-        limits=quant.activation_range(activation, filter.dtype),
+        limits=limits,
         parameters=products.parameters,
     )
 
@@ -169,9 +168,9 @@ def _exact_sum(
     weights, biases = filter.astype(working), _along_rows(bias.astype(accumulator), products.shape)
 
     def compute(values: NDArray[Any]) -> NDArray[Any]:
-        centred = values.astype(working)
+        centred: NDArray[Any] = values.astype(working)
         centred -= zero_point
-        sums = products.function(centred, weights).astype(accumulator)
+        sums: NDArray[Any] = products.function(centred, weights).astype(accumulator)
         sums += biases
         return sums
 

@@ -24,5 +24,5 @@ def add(
 ) -> Plan:
     """input1 + input2, broadcast. int16 may be quantized or plain."""
     if is_plain(context, input1, input2):
-        return unquantized(np.add, input1, input2, activation)
+        return unquantized(np.add, context, input1, input2, activation)
     return add_or_sub(np.add, context, input1, input2, activation, pot_scale_int16)

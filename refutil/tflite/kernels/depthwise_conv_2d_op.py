@@ -56,7 +56,7 @@ def depthwise_conv_2d(
     )
     dilation = dilation_h_factor, dilation_w_factor
     products = convolution(input, filter, "IHWO", (stride_h, stride_w), dilation, padding)
-    context.delegated &= bias is not None and depth_multiplier in (None, multiplier)
+    context.delegated &= depth_multiplier in (None, multiplier)
     plan = weighted_sum(context, input.dtype.name, products, (input, filter, bias), activation)
     implied = {"depth_multiplier": multiplier}
     return replace(plan, parameters={**plan.parameters, **implied}, implied_options=implied)

@@ -9,9 +9,16 @@ from refutil import ops, quant
 from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS
 from refutil.tflite.graph import Shape, Tensor, UnsupportedError
 from refutil.tflite.kernel import kernel
-from refutil.tflite.kernels._arithmetic import Scales, is_plain, offsets, quantizations, unquantized
+from refutil.tflite.kernels._arithmetic import (
+    Scales,
+    is_plain,
+    offsets,
+    quantizations,
+    unquantized,
+    xnnpack_broadcasts,
+)
 from refutil.tflite.kernels._checks import broadcast_shape
-from refutil.tflite.kernels._xnnpack import activation_range
+from refutil.tflite.kernels._limits import activation_range
 from refutil.tflite.plan import Context, Plan
 from refutil.tflite.profiles import Rules
 
@@ -31,13 +38,14 @@ _KNOWN = (*REQUANTIZATIONS, DOUBLE_ROUNDING_AWAY.with_precision("float32"))
 def mul(context: Context, input1: Tensor, input2: Tensor, *, activation: str = "NONE") -> Plan:
     """input1 * input2, broadcast. int16 may be quantized or plain."""
     if is_plain(context, input1, input2):
-        return unquantized(np.multiply, input1, input2, activation)
+        return unquantized(np.multiply, context, input1, input2, activation)
     shape = broadcast_shape(input1, input2)
-    first, second, output = scales = quantizations(context, input1, input2)
+    first, second, output = scales = quantizations(context, input1, input2, strict=True)
     if context.dtype != input1.dtype:
         return _narrowing(context, shape, scales, activation)
     factors = first.scale, second.scale, output.scale
-    context.delegated &= bool(2**-16 <= FLOAT32_EVEN.scale(*factors) < 2**8)
+    in_range = bool(2**-16 <= FLOAT32_EVEN.scale(*factors) < 2**8)
+    context.delegated &= in_range and xnnpack_broadcasts(shape)
     rule = context.requantization("int16" if context.dtype == np.int16 else "8-bit")
     rescale = rule.prepare(*factors)
 

@@ -24,5 +24,5 @@ def sub(
 ) -> Plan:
     """input1 - input2, broadcast."""
     if input1.dtype.name in ("float32", "int32", "int64"):
-        return unquantized(np.subtract, input1, input2, activation)
+        return unquantized(np.subtract, context, input1, input2, activation)
     return add_or_sub(np.subtract, context, input1, input2, activation, pot_scale_int16)

@@ -1,4 +1,4 @@
-"""What XNNPACK does its own way, in more than one op."""
+"""The limits of a fused activation, which XNNPACK works out its own way."""
 
 import numpy as np
 
@@ -14,10 +14,16 @@ FUSED_SUM = Rule(
 
 
 def activation_range(context: Context, activation: str) -> tuple[float, float]:
-    """The output's limits. XNNPACK's rules add the zero point in float32 and round ties to even."""
-    limits = quant.activation_range(activation, context.dtype, context.quantization)
+    """The least and greatest output of the op that `context` has chosen its rule for."""
+    low, high = quant.activation_range(activation, context.dtype, context.quantization)
+    if dtypes.is_float(context.dtype):
+        if context.profile == "xnnpack":
+            return low, high
+        largest = float(np.finfo(np.float32).max)  # the others clamp even an infinity
+        return max(low, -largest), min(high, largest)
     if context.chosen not in (FLOAT32_EVEN, FUSED_SUM) or context.quantization is None:
-        return limits
+        return low, high
+    # XNNPACK adds the zero point in float32, and rounds ties to even.
     scale, zero_point = context.quantization.along(())
     real = np.array(quant.ACTIVATIONS[activation], np.float32)
     with np.errstate(over="ignore"):

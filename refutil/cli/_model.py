@@ -1,0 +1,56 @@
+"""The flags of the commands that run a TFLite model."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from literal import files
+from literal.files import StoredArray
+
+if TYPE_CHECKING:
+    from refutil.tflite import Graph
+
+
+def add_input_flags(parser: argparse.ArgumentParser) -> None:
+    given = parser.add_mutually_exclusive_group()
+    given.add_argument(
+        "--input",
+        metavar="FILE",
+        type=Path,
+        action="extend",
+        nargs="+",
+        help="a file for each of the model's inputs, in order, or one archive that holds them all",
+    )
+    given.add_argument("--seed", type=int, metavar="N", help="of the random inputs (default 0)")
+
+
+def read_inputs(graph: "Graph", paths: Sequence[Path]) -> list[NDArray[Any]]:
+    """The model's inputs. Raw and text files take their type and shape from the model."""
+    from refutil.tflite.inputs import checked_input
+
+    if len(paths) != len(graph.inputs) and not (len(paths) == 1 and files.is_collection(paths[0])):
+        raise ValueError(f"the model takes {len(graph.inputs)} input(s), got {len(paths)} file(s)")
+    opened = {path: files.open_arrays(path) for path in paths}
+    arrays = []
+    for position, index in enumerate(graph.inputs):
+        tensor, path = graph.tensors[index], paths[min(position, len(paths) - 1)]
+        if len(opened[path]) == 1 and len(paths) == len(graph.inputs):
+            (stored,) = opened[path].values()
+        else:
+            stored = _named(path, opened[path], [tensor.name, str(index), f"input{position}"])
+        values = stored.read(tensor.dtype, tensor.shape)
+        arrays.append(checked_input(f"{stored.source}: input {position}", tensor, values))
+    return arrays
+
+
+def _named(path: Path, arrays: dict[str, StoredArray], names: list[str]) -> StoredArray:
+    names = [name for name in dict.fromkeys(names) if name]
+    found = [name for name in names if name in arrays]
+    if len(found) != 1:
+        raise ValueError(
+            f"{path}: expected one array named {' or '.join(map(repr, names))}, found {len(found)}"
+        )
+    return arrays[found[0]]
