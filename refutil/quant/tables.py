@@ -25,7 +25,8 @@ def int16_table(function: Function, low: float, high: float, precision: str) -> 
     rounded = round_half_away(samples)
     midway = round_half_away((rounded[:-1:2] + samples[2::2]) / 2)
     correction = round_half_away((midway - rounded[1::2]) / 2)
-    return np.clip(rounded[::2] - np.append(correction, 0), -(2**15), 2**15 - 1).astype(np.int64)
+    table = rounded[::2] - np.append(correction, 0)
+    return np.asarray(np.clip(table, -(2**15), 2**15 - 1), np.int64)
 
 
 def look_up_int16(table: Integers, values: Integers) -> Integers:

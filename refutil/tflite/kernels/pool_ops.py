@@ -29,9 +29,9 @@ def _average(window: ops.Window, values: NDArray[Any]) -> Any:
 
 
 def _maximum(window: ops.Window, values: NDArray[Any]) -> Any:
-    """Each window's greatest value, not counting padding."""
+    """Each window's greatest value, not counting padding or NaN."""
     least, _ = quant.activation_range("NONE", values.dtype)
-    return window.view(values, least).max(_WINDOW_AXES)
+    return np.fmax.reduce(window.view(values, least), _WINDOW_AXES, initial=least)
 
 
 def _pool(opcode: str, reduce: Callable[[ops.Window, NDArray[Any]], Any]) -> Kernel:

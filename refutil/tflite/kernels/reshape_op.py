@@ -20,7 +20,7 @@ def reshape(
     new_shape: Sequence[int] | None = None,
 ) -> Plan:
     """The same elements in `shape`, or else in `new_shape`. One size may be -1."""
-    if shape is not None and (shape.ndim, shape.dtype) == (1, "int32"):
+    if shape is not None and (shape.ndim, shape.dtype.name) == (1, "int32"):
         result = _resolved("shape", shape.data.tolist(), input)
     else:
         # Old models hold a dummy operand beside the option, and write a scalar's shape as [0].

@@ -42,9 +42,10 @@ _FLOAT32_TABLES = [
     replace(rule, name=f"{rule}/float32-tables") for rule in (DOUBLE_ROUNDING_AWAY, SINGLE_ROUNDING)
 ]
 _SIXTEEN_BIT = Rules(
-    DOUBLE_ROUNDING_AWAY.with_precision("float32-product"),
+    DOUBLE_ROUNDING_AWAY,
     tflm=_FLOAT32_TABLES[0],
     single_rounding=_FLOAT32_TABLES[1],
+    others=[DOUBLE_ROUNDING_AWAY.with_precision("float32-product")],  # earlier releases of LiteRT
 )
 _INPUT_BITS = 5  # integer bits of beta * (x - max)
 _SUM_BITS = 12  # integer bits of the sum of the exponentials

@@ -1,0 +1,57 @@
+"""CONCATENATION."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil import quant
+from refutil.quant import Quantization
+from refutil.tflite.graph import Shape, Tensor
+from refutil.tflite.kernel import kernel
+from refutil.tflite.kernels._checks import EVERY_TYPE, axis_of, per_tensor, require
+from refutil.tflite.kernels._output import inherited
+from refutil.tflite.plan import Context, Plan
+
+
+@kernel("CONCATENATION", types=EVERY_TYPE, options_table="ConcatenationOptions")
+def concatenation(context: Context, *inputs: Tensor, axis: int = 0) -> Plan:
+    """The inputs, joined along `axis`; scalars make a vector. Only uint8 inputs are rescaled."""
+    named = {f"input {position}": each for position, each in enumerate(inputs)}
+    shape = _joined_shape(named, axis)
+
+    def join(*parts: NDArray[Any]) -> NDArray[Any]:
+        return np.concatenate([np.atleast_1d(part) for part in parts], axis)
+
+    if context.dtype != np.uint8 or context.quantization is None:
+        return Plan(shape, context.dtype, join, quantization=inherited(context, **named))
+    output = per_tensor("output", context)
+    sources = [per_tensor(name, each) for name, each in named.items()]
+
+    def compute(*parts: NDArray[Any]) -> NDArray[Any]:
+        return join(*(_rescaled(*each, output) for each in zip(parts, sources, strict=True)))
+
+    return Plan(shape, context.dtype, compute, limits=dtypes.integer_range(context.dtype))
+
+
+def _joined_shape(inputs: dict[str, Tensor], axis: int) -> Shape:
+    first = inputs["input 0"]
+    along = 0 if first.ndim == 0 and axis == 0 else axis_of("input 0", first, axis)
+    before, after = first.shape[:along], first.shape[along + 1 :]
+    for name, each in inputs.items():
+        others = each.shape[:along], each.shape[along + 1 :]
+        require(
+            (each.dtype, each.ndim, others) == (first.dtype, first.ndim, (before, after)),
+            f"{name} may differ from input 0, {first}, only in the size of axis {axis}; got {each}",
+        )
+    return (*before, sum((each.shape or (1,))[along] for each in inputs.values()), *after)
+
+
+def _rescaled(values: NDArray[Any], source: Quantization, output: Quantization) -> NDArray[Any]:
+    """In float32, scaling the values and the zero point apart."""
+    if source == output:
+        return values
+    ratio = np.float32(source.scale) * (1 / np.float32(output.scale))
+    steps = np.clip(values * ratio - source.zero_point * ratio, -256, 256)
+    return np.asarray(quant.round_half_away(steps) + output.zero_point)

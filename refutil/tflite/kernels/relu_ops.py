@@ -1,0 +1,133 @@
+"""RELU, RELU_N1_TO_1, RELU6 and LEAKY_RELU."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil import quant
+from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, Quantization
+from refutil.quant.fixed_point import Integers
+from refutil.quant.rules import Rescale
+from refutil.tflite.graph import Tensor
+from refutil.tflite.kernel import kernel
+from refutil.tflite.kernels._checks import float32_option, per_tensor
+from refutil.tflite.kernels._unary import in_float64
+from refutil.tflite.kernels.quantize_ops import MULTIPLIER_8
+from refutil.tflite.plan import Context, Plan
+from refutil.tflite.profiles import Rules
+
+_AWAY = DOUBLE_ROUNDING_AWAY
+_OTHERS = (*REQUANTIZATIONS, _AWAY.with_precision("float32"))  # the last, in earlier releases
+_SIGNED = replace(
+    _AWAY,
+    name=f"{_AWAY}/signed",
+    description=f"{_AWAY.description}; the multiplier has the sign of alpha",
+)
+_RULES = {"quantized": Rules(_AWAY, others=_OTHERS)}
+_MODERATE = "8-bit, both slopes from 2**-8 to 2**7"
+_TYPES = ["float32", "uint8", "int8", "int16"]
+
+
+@kernel("RELU", types=_TYPES, rules=_RULES)
+def relu(context: Context, input: Tensor) -> Plan:
+    """max(x, 0)."""
+    return _clamp(context, input, "RELU")
+
+
+@kernel("RELU_N1_TO_1", types=["float32", "uint8", "int8"], rules=_RULES)
+def relu_n1_to_1(context: Context, input: Tensor) -> Plan:
+    """x, clamped to [-1, 1]."""
+    return _clamp(context, input, "RELU_N1_TO_1")
+
+
+@kernel("RELU6", types=_TYPES, rules=_RULES)
+def relu6(context: Context, input: Tensor) -> Plan:
+    """x, clamped to [0, 6]."""
+    return _clamp(context, input, "RELU6")
+
+
+@kernel(
+    "LEAKY_RELU",
+    types=_TYPES,
+    options_table="LeakyReluOptions",
+    rules={
+        _MODERATE: Rules(_AWAY, xnnpack=MULTIPLIER_8, others=_OTHERS),
+        "other 8-bit": Rules(_AWAY, others=_OTHERS),
+        "int16": Rules(_AWAY, others=_OTHERS),
+        "int16, negative alpha": Rules(_AWAY, litert=_SIGNED, others=_OTHERS),
+    },
+)
+def leaky_relu(context: Context, input: Tensor, *, alpha: float = 0.2) -> Plan:
+    """x if x >= 0, otherwise alpha * x."""
+    alpha = float32_option("alpha", alpha)
+    if input.dtype == np.float32:
+        return in_float64(lambda x: np.where(x > 0, x, alpha * x), input)
+    source, output = _quantizations(context, input)
+    ratio = float(FLOAT32_EVEN.scale(source.scale, 1.0, output.scale))
+    rule = context.requantization(_leaky_case(input, ratio, alpha))
+    identity, leak = (source.scale, 1.0, output.scale), (source.scale, abs(alpha), output.scale)
+    if rule == MULTIPLIER_8:  # XNNPACK rounds the ratio of the scales first
+        leak = ratio, abs(alpha), 1.0
+    by_identity, by_leak = rule.prepare(*identity), rule.prepare(*leak)
+    sign = -1 if alpha < 0 else 1
+
+    def rescale(x: NDArray[Any]) -> Integers:
+        # Ties go up, so it matters whether the sign of alpha enters before the rounding.
+        leaked = by_leak(sign * x) if rule in (MULTIPLIER_8, _SIGNED) else sign * by_leak(x)
+        return np.where(x >= 0, by_identity(x), leaked)
+
+    parameters = {
+        f"{name}_{slope}": value
+        for slope, factors in {"identity": identity, "alpha": leak}.items()
+        for name, value in rule.parameters(*factors).items()
+    }
+    parameters["output_multiplier_alpha"] *= sign
+    return _requantizing(input, source, output, rescale, parameters, "NONE")
+
+
+def _clamp(context: Context, input: Tensor, activation: str) -> Plan:
+    if input.dtype == np.float32:
+        return Plan(input.shape, input.dtype, np.asarray, limits=quant.ACTIVATIONS[activation])
+    source, output = _quantizations(context, input)
+    rule = context.requantization("quantized")
+    factors = source.scale, 1.0, output.scale
+    rescale, parameters = rule.prepare(*factors), rule.parameters(*factors)
+    return _requantizing(input, source, output, rescale, parameters, activation)
+
+
+def _requantizing(
+    input: Tensor,
+    source: Quantization,
+    output: Quantization,
+    rescale: Rescale,
+    parameters: dict[str, Any],
+    activation: str,
+) -> Plan:
+    return Plan(
+        input.shape,
+        input.dtype,
+        lambda values: values.astype(np.int64) - source.zero_point,
+        lambda centred: rescale(centred) + output.zero_point,
+        quant.activation_range(activation, input.dtype, output),
+        # Unlike most, TFLite's kernels for these ops subtract their input_offset.
+        {"input_offset": source.zero_point, "output_offset": output.zero_point} | parameters,
+    )
+
+
+def _quantizations(context: Context, input: Tensor) -> tuple[Quantization, Quantization]:
+    symmetric = input.dtype == np.int16
+    return (
+        per_tensor("input", input, symmetric=symmetric),
+        per_tensor("output", context, symmetric=symmetric),
+    )
+
+
+def _leaky_case(input: Tensor, ratio: float, alpha: float) -> str:
+    if input.dtype == np.int16:
+        return "int16, negative alpha" if alpha < 0 else "int16"
+    leak = float(dtypes.round_to(ratio * alpha, np.float32))
+    fits = all(2**-8 <= abs(slope) <= 2**7 for slope in (ratio, leak)) and leak >= 2**-8 - 2**7
+    return _MODERATE if fits else "other 8-bit"

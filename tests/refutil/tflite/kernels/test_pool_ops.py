@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from literal import ErrorSpec
+from refutil.quant import Quantization, Quantized
+from refutil.tflite import kernels
+from tests.support.tflite import (
+    assert_matches,
+    generators,
+    pick,
+    random_activation,
+    random_operand,
+    runtimes_and_types,
+)
+
+
+@pytest.mark.parametrize("opcode", ["AVERAGE_POOL_2D", "MAX_POOL_2D"])
+@pytest.mark.parametrize(
+    ("runtime", "dtype"), runtimes_and_types(["float32", "uint8", "int8", "int16"])
+)
+def test_random_pools(runtime, dtype, opcode):
+    for rng in generators(10, runtime, dtype, opcode):
+        height, width = rng.integers(1, 10, 2).tolist()
+        padding = pick(rng, ["SAME", "VALID"])
+        limits = (height, width) if padding == "VALID" else pick(rng, [(4, 4), (25, 25)])
+        shape = rng.integers(1, 3), height, width, pick(rng, [1, 3, 20])
+        assert_matches(
+            runtime,
+            opcode,
+            random_operand(rng, shape, dtype, ties=rng.random() < 0.5),
+            filter_height=int(rng.integers(limits[0])) + 1,
+            filter_width=int(rng.integers(limits[1])) + 1,
+            stride_h=int(rng.integers(1, 5)),
+            stride_w=int(rng.integers(1, 5)),
+            padding=padding,
+            activation=random_activation(rng),
+            spec=ErrorSpec(abs=3e-6) if (dtype, opcode) == ("float32", "AVERAGE_POOL_2D") else None,
+        )
+
+
+def test_max_pool_passes_over_nan():
+    x = np.float32([np.nan, 1, 2, np.nan]).reshape(1, 2, 2, 1)
+    assert assert_matches("litert-ref", "MAX_POOL_2D", x).item() == 2
+
+
+def test_a_huge_filter_costs_no_more_than_a_global_one():
+    x = np.arange(6, dtype=np.float32).reshape(1, 2, 3, 1)
+    huge = {"filter_height": 2**31 - 1, "filter_width": 2**31 - 1, "padding": "SAME"}
+    assert kernels.average_pool_2d(x, **huge).ravel().tolist() == [2.5] * 6
+    assert kernels.max_pool_2d(x, **huge).ravel().tolist() == [5] * 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"filter_height": 4}, r"a filter of 4 x 2 does not fit input int8\[1,3,3,1\]"),
+        ({"stride_w": 0}, "stride_w must be a positive integer"),
+        ({"padding": "FULL"}, "padding must be SAME or VALID"),
+        ({"activation": "TANH"}, "activation must be one of"),
+        ({"output": Quantization(0.25)}, "output must have the quantization of input, scale 0.5"),
+    ],
+)
+def test_refusals(arguments, message):
+    x = Quantized(np.zeros((1, 3, 3, 1), np.int8), Quantization(0.5))
+    with pytest.raises(ValueError, match=message):
+        kernels.average_pool_2d(x, **arguments)
