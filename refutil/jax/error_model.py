@@ -1,0 +1,104 @@
+"""How large one rounding can be, on the backend that the user says they have."""
+
+from dataclasses import dataclass, fields
+from functools import cache
+
+import numpy as np
+
+from literal import dtypes
+from literal.dtypes import DType
+from refutil.jax.ensemble import Runs, in_full, varies
+
+FORMATS = {"float32": 2.0**-24, "tf32": 2.0**-11, "float16": 2.0**-11, "bfloat16": 2.0**-8}
+
+# The clean run is itself in float64, so its own error has to fit, with room to spare.
+_FLOAT64_UNIT = 2.0**-49
+
+
+@dataclass(frozen=True)
+class ErrorModel:
+    """Each field names a format in which the backend may work, where the declared type is finer.
+
+    Attributes:
+        precision: for the operands of matrix products and convolutions.
+        accumulate: for the running sums of products and reductions.
+        intermediates: for the arguments, and the result of every operation.
+    """
+
+    precision: str | None = None
+    accumulate: str | None = None
+    intermediates: str | None = None
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            name = getattr(self, field.name)
+            if name is not None and not (isinstance(name, str) and name in FORMATS):
+                raise ValueError(f"{field.name} must be one of {list(FORMATS)}, not {name!r}")
+
+    def unit(self, dtype: DType) -> float:
+        """The largest relative error of storing a result."""
+        return max(unit_roundoff(dtype), format_unit(self.intermediates))
+
+    def accumulator_unit(self, dtype: DType) -> float:
+        """The same for a running sum, which is at least float32 unless the user says otherwise."""
+        return max(working_unit(dtype), format_unit(self.accumulate))
+
+
+def format_unit(name: str | None) -> float:
+    return 0.0 if name is None else FORMATS[name]
+
+
+@cache
+def unit_roundoff(dtype: DType) -> float:
+    return max(dtypes.unit_roundoff(dtype), _FLOAT64_UNIT)
+
+
+def working_unit(dtype: DType) -> float:
+    """Backends work out narrow types in float32."""
+    return min(unit_roundoff(dtype), FORMATS["float32"])
+
+
+@cache
+def underflow_error(dtype: DType) -> float:
+    """The most that a tiny result can lose: all of a subnormal, or one step between them."""
+    info = dtypes.finfo(dtype)
+    return float(info.smallest_normal if flushes(dtype) else info.smallest_subnormal)
+
+
+@cache
+def flushes(dtype: DType) -> bool:
+    """Whether subnormals may become zero. Those of narrower ranges are normal in float32."""
+    return bool(dtypes.finfo(dtype).minexp <= np.finfo(np.float32).minexp)
+
+
+def with_flushes(runs: Runs, dtype: DType, below: float = 1.0) -> Runs:
+    """Zeroes, in some members and in place if it can, what lies under `below` smallest normals."""
+    if not flushes(dtype):
+        return runs
+    magnitude = np.abs(runs[0])
+    tiny = (magnitude < below * underflow_error(dtype)) & (magnitude > 0)
+    if tiny.any():
+        runs = runs if varies(runs) else in_full(runs).copy()
+        np.copyto(runs[1::4], 0, where=tiny)
+    return runs
+
+
+def all_representable(runs: Runs, dtype: DType) -> bool:
+    """Whether no value needs rounding. Every value is a float64, so there float32 stands in."""
+    if unit_roundoff(dtype) == _FLOAT64_UNIT:
+        dtype = np.dtype(np.complex64 if dtypes.is_complex(dtype) else np.float32)
+    # A few values nearly always settle it.
+    return all(
+        ((dtypes.round_to(part, dtype).astype(part.dtype) == part) | np.isnan(part)).all()
+        for part in (runs[-1:].flat[:16], runs)
+    )
+
+
+def looks_rounded(constant: float) -> bool:
+    """Whether a constant seems to stand for another number, as 0.10009765625 does for 0.1."""
+    return bool(
+        np.isfinite(constant)
+        and not constant.is_integer()
+        and float(f"{constant:.4g}") != constant
+        and abs(np.frexp(constant)[0]) != 0.5
+    )

@@ -1,0 +1,119 @@
+"""Evaluates a jaxpr in NumPy, for the clean run and the noisy members at once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from tqdm import tqdm
+
+from literal import dtypes
+from literal.dtypes import DType
+from refutil.jax.ensemble import Runs, held, with_noise
+from refutil.jax.error_model import ErrorModel, unit_roundoff, with_flushes
+from refutil.jax.near_ties import Flips
+from refutil.jax.program import Program, bodies
+from refutil.jax.rules import RULES
+from refutil.jax.step import CONSTANT_SALT, DRIFT_SALT, Step, dtype_of
+
+# Is shown each equation, with its operands and results.
+Observer: TypeAlias = Callable[[JaxprEqn, Sequence[Runs], Sequence[Runs]], None]
+
+_QUIET_SECONDS = 2
+
+
+def evaluate(
+    program: Program, model: ErrorModel, observer: Observer | None = None
+) -> tuple[list[Runs], Flips]:
+    """The runs of each result, and what the near-ties on the way were like."""
+    total = _length(program.jaxpr.jaxpr)
+    with (
+        np.errstate(all="ignore"),
+        tqdm(
+            desc="ground truth",
+            total=total,
+            unit="op",
+            delay=_QUIET_SECONDS,
+            leave=False,
+            disable=None,
+        ) as progress,
+    ):
+        interpreter = _Interpreter(model, progress.update, observer)
+        arguments = [interpreter.given(each, each.dtype) for each in program.arguments]
+        return interpreter.call(program.jaxpr, arguments), interpreter.flips
+
+
+class _Interpreter:
+    def __init__(
+        self, model: ErrorModel, advance: Callable[[], object], observer: Observer | None
+    ) -> None:
+        self.model, self.advance, self.observer = model, advance, observer
+        self.flips = Flips()
+        self.salts: dict[int, int] = {}
+        self.last_uses: dict[int, list[list[Any]]] = {}
+
+    def given(self, value: Any, dtype: DType) -> Runs:
+        """An argument, or an array that the function closes over."""
+        runs = held(dtypes.round_to(value, dtype), dtype)[None]
+        if not dtypes.is_inexact(dtype):
+            return runs
+        if (unit := self.model.unit(dtype)) > unit_roundoff(dtype):
+            runs = with_noise(runs, unit * np.abs(runs[0]), runs[0], CONSTANT_SALT)
+        return with_flushes(runs, dtype)
+
+    def call(self, callee: ClosedJaxpr | Jaxpr, operands: Sequence[Runs]) -> list[Runs]:
+        jaxpr, constants = (
+            (callee.jaxpr, callee.consts) if isinstance(callee, ClosedJaxpr) else (callee, [])
+        )
+        live: dict[Any, Runs] = dict(zip(jaxpr.invars, operands, strict=True))
+        for variable, constant in zip(jaxpr.constvars, constants, strict=True):
+            live[variable] = self.given(constant, dtype_of(variable))
+
+        def read(source: Any) -> Runs:
+            if isinstance(source, Literal):
+                return held(dtypes.round_to(source.val, dtype_of(source)), dtype_of(source))[None]
+            return live[source]
+
+        if id(jaxpr) not in self.last_uses:
+            self.last_uses[id(jaxpr)] = _last_uses(jaxpr)
+        for equation, dead in zip(jaxpr.eqns, self.last_uses[id(jaxpr)], strict=True):
+            inputs = list(map(read, equation.invars))
+            live.update(zip(equation.outvars, self._apply(equation, inputs), strict=True))
+            for variable in dead:
+                del live[variable]
+        return list(map(read, jaxpr.outvars))
+
+    def _apply(self, equation: JaxprEqn, operands: Sequence[Runs]) -> list[Runs]:
+        salt = self.salts.setdefault(id(equation), DRIFT_SALT + 1 + len(self.salts))
+        step = Step(equation, salt, self.model, self.flips, self.call)
+        returned = RULES[equation.primitive.name](step, *operands)
+        each = [returned] if isinstance(returned, np.ndarray) else returned
+        results = [held(r, dtype_of(v)) for r, v in zip(each, equation.outvars, strict=True)]
+        if self.observer is not None:
+            self.observer(equation, operands, results)
+        self.advance()
+        return results
+
+
+def _last_uses(jaxpr: Jaxpr) -> list[list[Any]]:
+    """For each equation, the variables that nothing needs after it."""
+    last = {
+        variable: position
+        for position, equation in enumerate(jaxpr.eqns)
+        for variable in (*equation.invars, *equation.outvars)
+        if not isinstance(variable, Literal)
+    }
+    returned = {variable for variable in jaxpr.outvars if not isinstance(variable, Literal)}
+    dead: list[list[Any]] = [[] for _ in jaxpr.eqns]
+    for variable, position in last.items():
+        if variable not in returned:
+            dead[position].append(variable)
+    return dead
+
+
+def _length(jaxpr: Jaxpr) -> int:
+    """How many equations will run, counting one trip of a `while` and every branch."""
+    return sum(
+        1 + equation.params.get("length", 1) * sum(map(_length, bodies(equation)))
+        for equation in jaxpr.eqns
+    )

@@ -1,0 +1,126 @@
+"""Elementwise arithmetic."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from refutil.jax import near_ties
+from refutil.jax.ensemble import Array, Runs, aligned, varies, with_noise
+from refutil.jax.step import DRIFT_SALT, Rule, Step
+
+
+def exact(function: Callable[..., Array]) -> Rule:
+    return lambda step, *operands: function(*aligned(*operands))
+
+
+def _correctly_rounded(function: Callable[..., Array]) -> Rule:
+    def rule(step: Step, *operands: Runs) -> Runs:
+        result = function(*aligned(*step.with_rounded_constants(operands)))
+        return step.rounded_unless_exact(result) if step.rounds else result
+
+    return rule
+
+
+def _add(step: Step, *operands: Runs, function: np.ufunc = np.add) -> Runs:
+    lhs, rhs = aligned(*step.with_rounded_constants(operands))
+    result: Runs = function(lhs, rhs)
+    if not step.rounds:
+        return result
+    result = step.rounded_unless_exact(result)
+    return _with_drift(step, result, lhs[0], rhs[0]) if varies(result) else result
+
+
+def _with_drift(step: Step, result: Runs, lhs: Array, rhs: Array) -> Runs:
+    """A running sum rounds one way whenever it takes the same small term, or loses a tiny one.
+
+    So this noise is keyed by the term, and adds up over a loop.
+    """
+    term = np.where(np.abs(lhs) < np.abs(rhs), lhs, rhs)
+    size, total = np.abs(term), np.abs(result[0])
+    small = (size > 0) & (size < total / 16)
+    if not small.any():
+        return result
+    rounding = step.unit * total
+    error = np.where(small, np.copysign(np.minimum(size, rounding), term.real), 0)
+    return with_noise(result, error, np.where(size < rounding, 0, term), DRIFT_SALT)
+
+
+def _divide(step: Step, *operands: Runs) -> Runs:
+    lhs, rhs = aligned(*step.with_rounded_constants(operands))
+    if not step.rounds:
+        quotient = (lhs - np.fmod(lhs, rhs)) // rhs
+        return np.asarray(np.where(rhs == 0, ~np.zeros_like(quotient), quotient))
+    result: Runs = lhs / rhs
+    if not np.iscomplexobj(rhs) and (np.abs(np.frexp(rhs[-1])[0]) == 0.5).all():
+        return step.rounded_unless_exact(result)
+    # Compilers multiply by a rounded reciprocal, whose error all its quotients share.
+    return with_noise(step.rounded(result), step.unit * result[0].real, rhs[0], step.salt)
+
+
+def _remainder(step: Step, *operands: Runs) -> Runs:
+    lhs, rhs = aligned(*operands)
+    result: Runs = np.fmod(lhs, rhs)
+    if not step.rounds:
+        return np.where(rhs == 0, lhs, result)
+    if not varies(result):
+        return result
+    ratio = lhs / rhs
+    wraps = np.nan_to_num(np.trunc(ratio) - near_ties.stepped(np.trunc, ratio))
+    step.flips.note(np.trunc(ratio) - wraps, lhs)
+    return np.where(wraps == 0, result, result + wraps * rhs)
+
+
+def _integer_power(step: Step, base: Runs) -> Runs:
+    exponent = step["y"]
+    result: Runs = base**exponent
+    if not step.rounds or exponent in (0, 1, 2):
+        return step.rounded_unless_exact(result) if step.rounds else result
+    # Each squaring doubles the error so far.
+    return step.rounded(result, step.unit * abs(exponent) / 2 * np.abs(result[0]))
+
+
+def _absolute(step: Step, operand: Runs) -> Runs:
+    result = np.abs(operand)
+    if np.iscomplexobj(operand):
+        return step.rounded(result, 2 * step.unit * result[0])
+    return result
+
+
+def _smaller(lhs: Runs, rhs: Runs) -> Runs:
+    return -near_ties.larger(-lhs, -rhs) if lhs.dtype == np.float64 else np.minimum(lhs, rhs)
+
+
+def _complex(real: Runs, imaginary: Runs) -> Runs:
+    result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), np.complex128)
+    result.real, result.imag = real, imaginary
+    return result
+
+
+def _select(which: Runs, *cases: Runs) -> Runs:
+    result = cases[0]
+    for index, case in enumerate(cases[1:], 1):
+        result = np.where(which >= index, case, result)
+    return result
+
+
+RULES: dict[str, Rule] = {
+    "abs": _absolute,
+    "add": _add,
+    "add_any": _add,
+    "clamp": exact(lambda low, x, high: _smaller(near_ties.larger(x, low), high)),
+    "complex": exact(_complex),
+    "conj": exact(np.conj),
+    "div": _divide,
+    "imag": exact(np.imag),
+    "integer_pow": _integer_power,
+    "is_finite": exact(np.isfinite),
+    "max": exact(near_ties.larger),
+    "min": exact(_smaller),
+    "mul": _correctly_rounded(np.multiply),
+    "neg": exact(np.negative),
+    "real": exact(np.real),
+    "rem": _remainder,
+    "select_n": exact(_select),
+    "square": _correctly_rounded(np.square),
+    "sub": lambda step, lhs, rhs: _add(step, lhs, rhs, function=np.subtract),
+}

@@ -1,0 +1,132 @@
+"""How far rounding can move a sum, whatever the order of its terms.
+
+Each addition rounds a partial sum. So the error grows with the size of the partial sums, and with
+the square root of their number, or with the number itself where the terms all round one way.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from refutil.jax.ensemble import Array
+
+CHECKPOINTS = 8  # partial sums that stand for all those of one order
+
+
+@dataclass(frozen=True)
+class Sum:
+    """`total(*factors)` is `result`: sums of `count` products of the factors' elements.
+
+    `axes` gives each factor's summed axes, where it has such.
+    """
+
+    total: Callable[..., Array]
+    factors: Sequence[Array]
+    result: Array
+    count: int | Array
+    axes: Sequence[Sequence[int]] = ()
+
+    def error(self, unit: float, partials: ArrayLike, run: int | None = None) -> Array | None:
+        """The half-width of noise like that of summing at precision `unit`; None if it is exact.
+
+        `partials` is the mean square of the partial sums in the orders that a backend is likely to
+        take. With `run`, the terms are summed that many at a time, then those sums, and so on.
+        """
+        squares = self.total(*(np.square(np.abs(factor)) for factor in self.factors))
+        if self._is_exact(squares, unit):
+            return None
+        random_order = np.square(np.abs(self.result)) / 3 + squares / 6
+        steps = rounding_steps(self.count, run)
+        longest = min(float(np.max(self.count, initial=1)), run or math.inf)
+        drifting = self._alike(unit * longest) * (steps / np.maximum(self.count, 1))
+        weight = np.maximum(steps, np.square(drifting) / 2)
+        error = unit * np.sqrt(weight * np.maximum(partials, random_order) + squares)
+        # In float64 the squares can underflow.
+        error = np.maximum(error, unit * np.sqrt(weight / 3) * np.abs(self.result))
+        return np.asarray(error if run else error + 2 * self._absorbed(unit))
+
+    def partials_along_axes(self) -> ArrayLike:
+        """The worst mean square of summing along an axis, in order or in interleaved lanes."""
+        worst: ArrayLike = 0.0
+        for axes in zip(*self.axes, strict=True):
+            size = self.factors[0].shape[axes[0]]
+            for cuts in (even_cuts(size), [slice(0, None, 2), slice(1, None, 2)]):
+                if size > 2:
+                    pieces = (self._piece(axes, cut) for cut in cuts[:-1])
+                    worst = np.maximum(worst, self.partials(pieces))
+        return worst
+
+    def partials(self, pieces: Iterable[Array]) -> Array:
+        """The mean square of the running sum, given the sum of each piece but the last."""
+        running, squares, count = np.zeros_like(self.result), np.abs(self.result) ** 2 / 2, 1
+        for piece in pieces:
+            running += piece
+            squares += (running * running.conj()).real
+            count += 1
+        return np.asarray(squares / count)
+
+    def worst_partials(self) -> Array:
+        """The mean square of the running sum when terms of one sign all come first."""
+        return np.asarray(np.square(self.total(*map(np.abs, self.factors))) / 3)
+
+    def _piece(self, axes: Sequence[int], cut: slice) -> Array:
+        pairs = zip(self.factors, axes, strict=True)
+        return self.total(*(factor[(slice(None),) * axis + (cut,)] for factor, axis in pairs))
+
+    def _is_exact(self, squares: Array, unit: float) -> bool:
+        """Small whole numbers add up exactly in any order."""
+        return all(map(_is_whole, self.factors)) and bool(
+            (np.multiply(self.count, squares) <= unit**-2).all()
+        )
+
+    def _alike(self, resolution: float) -> Array:
+        """How many terms are equal to within `resolution`, and so round the same way.
+
+        Each term becomes a unit vector that turns once as the term grows by twice `resolution`.
+        Equal terms line up, and others cancel to about the square root of their number.
+        """
+        return np.abs(self.total(*(_phasors(factor, resolution) for factor in self.factors)))
+
+    def _absorbed(self, unit: float) -> ArrayLike:
+        """The sum of the terms that are too small to move the running sum, and so are all lost."""
+        lost: ArrayLike = 0.0
+        for position, axes in enumerate(map(tuple, self.axes)):
+            factor = self.factors[position]
+            sizes = np.abs(factor)
+            step = unit * sizes.sum(axes, keepdims=True)
+            small = sizes < step
+            if (sizes.sum(axes, keepdims=True, where=small) > step).any():
+                factors = [*self.factors[:position], factor * small, *self.factors[position + 1 :]]
+                lost = np.abs(self.total(*factors)) + lost
+        return lost
+
+
+def rounding_steps(count: ArrayLike, run: int | None) -> Array:
+    """How many roundings lie between a term and its sum."""
+    if run is None:
+        return np.asarray(count, np.float64)
+    levels = np.ceil(np.log(np.maximum(count, 2)) / np.log(run))
+    return np.asarray(np.minimum(count, run * levels))
+
+
+def even_cuts(size: int) -> list[slice]:
+    edges = np.linspace(0, size, min(size, CHECKPOINTS) + 1).astype(int)
+    return [slice(*pair) for pair in pairwise(edges)]
+
+
+def _is_whole(values: Array) -> bool:
+    return all((np.round(part) == part).all() for part in (values.flat[:16], values))
+
+
+def _phasors(values: Array, resolution: float) -> Array:
+    turns = np.log(np.abs(values)) / (2 * resolution)
+    angles = np.nan_to_num((turns - np.floor(turns)).astype(np.float32) * np.float32(2 * np.pi))
+    signs = np.sign(values)
+    phasors = np.empty(values.shape, np.complex64)
+    phasors.real, phasors.imag = np.cos(angles), np.sin(angles)
+    phasors *= signs.astype(np.complex64 if np.iscomplexobj(signs) else np.float32)
+    return phasors

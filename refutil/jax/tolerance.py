@@ -1,0 +1,178 @@
+"""Turns the runs of each result into a Bounded."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from literal import Bounded, dtypes
+from literal.bounded import typical_size
+from literal.dtypes import DType
+from refutil.jax.ensemble import MEMBERS, Array, Runs, root_mean_square, varies
+from refutil.jax.error_model import underflow_error, unit_roundoff
+from refutil.jax.near_ties import Flips
+
+_BLOCK = 2**12
+_CANCELLED = 1e-5  # of its tolerance: a smaller value is zero, but for float64's own rounding
+
+
+class _Estimate(NamedTuple):
+    value: Array
+    tolerance: Array
+    dtype: DType
+    rms_limit: float = 1.0
+    alternatives: Array | None = None
+
+
+def bounded_results(
+    results: Sequence[Runs], types: Sequence[DType], flips: Flips, arguments: Sequence[Array]
+) -> list[Bounded]:
+    with np.errstate(all="ignore"):
+        estimates = [_estimate(*pair, flips) for pair in zip(results, types, strict=True)]
+        scales = _scales(estimates, arguments)
+    return [
+        Bounded(value, tolerance, dtype, rms_limit=limit, scale=scale, alternatives=others)
+        for (value, tolerance, dtype, limit, others), scale in zip(estimates, scales, strict=True)
+    ]
+
+
+def _estimate(runs: Runs, dtype: DType, flips: Flips) -> _Estimate:
+    shape = runs.shape[1:]
+    runs = runs.astype(dtypes.wide_type(dtype), copy=False).reshape(len(runs), -1)
+    value = runs[0].copy()
+    if not varies(runs) or not value.size:
+        return _Estimate(value.reshape(shape), np.zeros(shape), dtype)
+    # More elements give more chances of an outlier, and of a low estimate from so few members.
+    sigmas = max(8.0, 6 + math.log10(value.size))
+    tolerance = np.concatenate([_tolerance(runs[:, cut], sigmas) for cut in _blocks(value.size)])
+    if dtypes.is_inexact(dtype):
+        tolerance[tolerance > 0] += 2 * underflow_error(dtype)
+    alternatives = None
+    if flips.of_noise and flips.of_indices and not dtypes.is_inexact(dtype):
+        tolerance[tolerance > 0] = np.inf
+    elif flips.any and not flips.of_noise:
+        alternatives = _split_off_ties(runs, tolerance, dtype, flips, sigmas)
+    limit = _rms_limit(runs, tolerance, alternatives)
+    others = None if alternatives is None else alternatives.reshape(-1, *shape)
+    return _Estimate(value.reshape(shape), tolerance.reshape(shape), dtype, limit, others)
+
+
+def _blocks(size: int) -> list[slice]:
+    return [slice(start, start + _BLOCK) for start in range(0, size, _BLOCK)]
+
+
+def _distances(members: Array, target: Array) -> Array:
+    if members.dtype.kind in "iu":
+        return dtypes.integer_distance(members, target).astype(np.float64)
+    return np.asarray(np.abs(members - target))
+
+
+def _tolerance(runs: Runs, sigmas: float) -> Array:
+    clean, members = runs[0], runs[1:]
+    distances = _distances(members, clean)
+    deviation = root_mean_square(distances)
+    if not np.isfinite(deviation).all():
+        # A few members that left the function's domain or range are left out. Many leave no bound.
+        same = (members == clean) | (np.isnan(members) & np.isnan(clean))
+        usable = same | np.isfinite(distances)
+        deviation = root_mean_square(np.where(usable & ~same, distances, 0))
+        count = usable.sum(axis=0)
+        enough = np.where(np.isfinite(clean), 2 * count >= MEMBERS, count == MEMBERS)
+        deviation = np.where(enough, deviation * MEMBERS / count, np.inf)
+    if runs.dtype.kind in "fc":
+        # Noise as large as its value has often been squared or exponentiated, and has long tails.
+        deviation *= 1 + 2 * (4 * deviation > np.abs(clean))
+    return np.asarray(sigmas * deviation)
+
+
+def _split_off_ties(
+    runs: Runs, tolerance: Array, dtype: DType, flips: Flips, sigmas: float
+) -> Array | None:
+    """Lists the other sides of the near-ties, and narrows `tolerance` there to that of one side."""
+    (places,) = ((tolerance > 0) & (tolerance < np.inf)).nonzero()
+    some = runs[:, places]
+    if not places.size:
+        return None
+    if not dtypes.is_inexact(dtype) or ((np.round(some) == some) & (np.abs(some) < 2**24)).all():
+        tied, sides, narrow = _whole_sides(some, flips.of_indices)
+    else:
+        tied, sides, narrow = _two_sides(some, tolerance[places], dtype, sigmas)
+    if not tied.any():
+        return None
+    tolerance[places[tied]] = narrow[tied]
+    alternatives = np.tile(runs[0], (len(sides), 1))
+    alternatives[:, places[tied]] = sides[:, tied]
+    return np.asarray(alternatives[(alternatives[:, places] != some[0]).any(axis=1)])
+
+
+def _whole_sides(runs: Runs, are_indices: bool) -> tuple[Array, Array, Array]:
+    """The values that each element takes. A count that ranges widely is no near-tie."""
+    sides, unlisted = [], runs != runs[0]
+    while unlisted.any():
+        sides.append(np.take_along_axis(runs, unlisted.argmax(axis=0)[None], axis=0)[0])
+        unlisted &= runs != sides[-1]
+    listed = np.array(sides)
+    tied = ((listed != runs[0]).sum(axis=0) == 1) | (_distances(listed, runs[0]).max(axis=0) == 1)
+    return tied | are_indices, listed, np.zeros(runs.shape[1])
+
+
+def _two_sides(
+    runs: Runs, tolerance: Array, dtype: DType, sigmas: float
+) -> tuple[Array, Array, Array]:
+    """Finds the elements whose members form two tight groups, far apart."""
+    distances = _distances(runs[1:], runs[0])
+    jump = distances.max(axis=0)
+    side = np.take_along_axis(runs[1:], distances.argmax(axis=0)[None], axis=0)
+    within = sigmas * root_mean_square(np.minimum(distances, _distances(runs[1:], side[0])))
+    tied = jump > 4 * within
+    # One member may be all there is of the far side, so its noise is judged from other elements.
+    usual = 2 * typical_size(tolerance[~tied])
+    narrow = np.maximum(2 * within, np.maximum(usual, math.sqrt(unit_roundoff(dtype)) * jump))
+    return tied & (narrow < tolerance), side, narrow
+
+
+def _rms_limit(runs: Runs, tolerance: Array, alternatives: Array | None) -> float:
+    """The most that RMS(error / tolerance) may be, going by what it is for the members.
+
+    They agree closely when the errors are many and independent. When one rounding moves the whole
+    array they scatter, and the limit rises.
+    """
+    squares, count = np.zeros(MEMBERS), np.count_nonzero(np.isfinite(runs[0]) & (tolerance > 0))
+    for cut in _blocks(tolerance.size):
+        distances = _distances(runs[1:, cut], runs[0, cut])
+        for side in () if alternatives is None else alternatives:
+            distances = np.minimum(distances, _distances(runs[1:, cut], side[cut]))
+        shares = distances / tolerance[cut]
+        shares[~np.isfinite(shares)] = 0
+        squares += np.einsum("ij,ij->i", shares, shares)
+    if not squares.any():
+        return 1.0
+    typical, scatter = math.sqrt(squares.mean() / count), squares.std() / squares.mean()
+    return float(min(1.0, typical * (1.5 + 4.5 * scatter)))
+
+
+def _scales(estimates: Sequence[_Estimate], arguments: Sequence[Array]) -> list[float]:
+    """For each result, the size beside which its errors count as large."""
+    floats = [dtypes.widen(each) for each in arguments if dtypes.is_inexact(each.dtype)]
+    of_arguments = max(map(typical_size, floats), default=0.0)
+    own = [
+        typical_size(value[(tolerance > 0) & (np.abs(value) > _CANCELLED * tolerance)])
+        if dtypes.is_inexact(dtype)
+        else 0.0
+        for value, tolerance, dtype, *_ in estimates
+    ]
+    scales = []
+    for (value, _, dtype, *_), size in zip(estimates, own, strict=True):
+        if not dtypes.is_inexact(dtype):
+            scales.append(typical_size(value))
+            continue
+        if size:
+            # An error that is slight beside both the arguments and the largest result is not large.
+            largest = float(np.abs(value).max(where=np.isfinite(value), initial=0))
+            beside = min(largest, of_arguments)
+        else:  # identically zero, as the gradient of a softmax's bias is
+            size, beside = min(filter(None, own), default=0.0), of_arguments
+        slight = math.sqrt(unit_roundoff(dtype)) * beside
+        scales.append(max(size, slight, 64 * underflow_error(dtype)))
+    return scales
