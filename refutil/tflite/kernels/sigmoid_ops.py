@@ -29,7 +29,7 @@ from refutil.tflite.plan import Context, Plan
 from refutil.tflite.profiles import Rules
 
 TABLE_AWAY = Rule("table-away", "the function of each input in float32, with ties away from zero")
-TABLE_EVEN = Rule("table-even", "the function of each input in float32, with ties to even")
+TABLE_EVEN = Rule("table-even", "the function rounded once to float32, then with ties to even")
 INTERPOLATED = Rule("interpolated", "straight lines between 256 samples of the logistic function")
 
 _USUAL_INT8 = "int8, into the usual output range"
@@ -109,7 +109,8 @@ def _prepare(context: Context, input: Tensor, curve: _Curve) -> Plan:
 
 def _in_float32(curve: _Curve, input_scale: float, output: Quantization, rule: Rule) -> Function:
     def steps(centred: Integers) -> NDArray[Any]:
-        real = curve.in_floats(centred.astype(np.float32) * input_scale)
+        x = centred.astype(np.float32) * input_scale
+        real = curve.in_floats(x) if rule == TABLE_AWAY else like_libm(curve.in_floats, x)
         scaled = np.clip(real * (1 / np.float32(output.scale)), -512, 512)
         if rule == TABLE_AWAY:
             return quant.round_half_away(scaled)

@@ -7,6 +7,7 @@ from refutil.tflite import kernels
 from tests.support.tflite import (
     assert_matches,
     generators,
+    on_runtime,
     pick,
     random_activation,
     random_operand,
@@ -36,6 +37,13 @@ def test_random_pools(runtime, dtype, opcode):
             activation=random_activation(rng),
             spec=ErrorSpec(abs=3e-6) if (dtype, opcode) == ("float32", "AVERAGE_POOL_2D") else None,
         )
+
+
+def test_a_window_over_the_whole_input_gives_its_mean_where_xnnpack_does_not():
+    x = np.arange(9, dtype=np.float32).reshape(1, 9, 1, 1)
+    options = {"filter_height": 11, "filter_width": 1, "stride_h": 4, "padding": "SAME"}
+    assert kernels.average_pool_2d(x, profile="xnnpack", **options).item(1) == 4
+    assert on_runtime("xnnpack", "AVERAGE_POOL_2D", x, **options).item(1) != pytest.approx(4)
 
 
 def test_max_pool_passes_over_nan():

@@ -29,6 +29,14 @@ def test_every_input(runtime, dtype, opcode):
         assert_matches(runtime, opcode, Quantized(every_value(dtype), source))
 
 
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_logistic_on_the_edge_between_two_outputs(runtime):
+    for rng in generators(12, runtime):
+        edge = (rng.integers(130, 255) + 0.5) / 256
+        scale = np.log(edge / (1 - edge)) / rng.integers(5, 127)
+        assert_matches(runtime, "LOGISTIC", Quantized(every_value("int8"), Quantization(scale)))
+
+
 @both
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("scale", [2**-12, 2**-11, 2**-12 * 1.0005, 2**-11 * 0.9995])
