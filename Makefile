@@ -5,8 +5,9 @@ PYTHON ?= python3
 demo: .venv/demo/installed
 	.venv/demo/bin/python examples/demo.py
 
+# The workers fill the cores already, and BLAS threads would only wait for each other.
 test: .venv/test/installed
-	.venv/test/bin/python -m pytest -n auto --maxprocesses 8
+	OPENBLAS_NUM_THREADS=1 .venv/test/bin/python -m pytest -n auto --maxprocesses 8
 
 lint: .venv/test/installed
 	.venv/test/bin/ruff check .

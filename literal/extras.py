@@ -14,6 +14,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"{error.name} is not installed: in a checkout of refutil, run "
-            f'pip install ".[{extra}]"'
+            f'{error.name} is not installed: in a checkout of refutil, run pip install ".[{extra}]"'
         ) from error
