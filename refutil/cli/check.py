@@ -7,6 +7,7 @@ tensors come from dumps, or from running the model on a backend.
 import argparse
 from pathlib import Path
 
+from refutil.cli._model import add_input_flags, read_inputs
 from refutil.cli._output import add_json_flag, print_result
 
 
@@ -21,16 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an archive or a folder of files, each named by a tensor's index or name",
     )
     source.add_argument("--backend", metavar="B", help="litert-ref, litert, xnnpack or tflm")
-    given = parser.add_mutually_exclusive_group()
-    given.add_argument(
-        "--input",
-        metavar="FILE",
-        type=Path,
-        action="extend",
-        nargs="+",
-        help="a file for each of the model's inputs, in order",
-    )
-    given.add_argument("--seed", type=int, metavar="N", help="of a backend's random inputs (0)")
+    add_input_flags(parser)
     add("--profile", metavar="P", help="pass only this profile's rounding, such as tflm")
     add(
         "--skip",
@@ -43,23 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from literal.files import read_array
     from refutil import tflite
 
     if args.dumps and args.seed is not None:
         raise ValueError("--seed is for --backend: dumps bring their own inputs")
     graph = tflite.load(args.model)
-    inputs = None
-    if args.input:
-        tensors = [graph.tensors[index] for index in graph.inputs]
-        if len(args.input) != len(tensors):
-            raise ValueError(f"the model takes {len(tensors)} input(s), got {len(args.input)}")
-        inputs = [read_array(f, t.dtype, t.shape) for f, t in zip(args.input, tensors, strict=True)]
     result = tflite.check(
         graph,
         args.dumps,
         backend=args.backend,
-        inputs=inputs,
+        inputs=read_inputs(graph, args.input) if args.input else None,
         seed=args.seed or 0,
         profile=args.profile,
         skip=args.skip,

@@ -1,7 +1,6 @@
 """Quantized ops that only approximate a real function, and how near the runtimes' kernels come."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +40,7 @@ def reach(call: Call) -> float:
         real = real_steps(each)
         for rule in set(call.plan.rules.by_profile.values()):
             with suppress(ValueError):
-                error = np.abs(replace(each, rule=rule).result - real)
+                error = np.abs(each.with_rule(rule).result - real)
                 worst = max(worst, float(error.max(initial=0)))
     return worst
 

@@ -51,8 +51,8 @@ class Call:
     @cached_property
     def unsaturated(self) -> NDArray[Any]:
         """The result in a wide type, before any clamp."""
-        step, values = self._prepared
-        return step.plan.unsaturated(*step.operands(values))
+        rescale = self.plan.rescale
+        return self._computed if rescale is None else np.asarray(rescale(self._computed))
 
     @cached_property
     def result(self) -> NDArray[Any]:
@@ -73,13 +73,19 @@ class Call:
         """With some fields of one operand, or of "output", changed."""
         if name == "output":
             return replace(self, output=replace(self.output, **changes))
-        return self._with_operand(name, replace(self.named[name], **changes))
+        operands = list(self.operands)
+        slot = registry.find(self.op.name).operands.index(name)
+        operands[slot] = replace(self.named[name], **changes)
+        return replace(self, operands=tuple(operands))
 
     def with_values(self, name: str, data: NDArray[Any]) -> "Call":
         return self.changed(name, data=data, shape=data.shape, dtype=data.dtype)
 
-    def without(self, name: str) -> "Call":
-        return self._with_operand(name, None)
+    def with_rule(self, rule: Rule | None) -> "Call":
+        call = replace(self, rule=rule)
+        if self.plan.rescale is not None:  # the accumulators are the same under every rule
+            vars(call)["_computed"] = self._computed
+        return call
 
     def with_options(self, **options: Any) -> "Call":
         return replace(self, op=replace(self.op, options={**self.op.options, **options}))
@@ -92,10 +98,10 @@ class Call:
         call = call.changed("input", quantization=None)
         return call.changed("output", dtype=np.dtype(np.float32), quantization=None)
 
-    def _with_operand(self, name: str, operand: Tensor | None) -> "Call":
-        operands = list(self.operands)
-        operands[registry.find(self.op.name).operands.index(name)] = operand
-        return replace(self, operands=tuple(operands))
+    @cached_property
+    def _computed(self) -> NDArray[Any]:
+        step, values = self._prepared
+        return replace(step.plan, rescale=None).unsaturated(*step.operands(values))
 
     @cached_property
     def _prepared(self) -> tuple[Step, Values]:

@@ -10,8 +10,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from literal import Comparison, compare
+from refutil.tflite.checker.call import Call
 from refutil.tflite.checker.stretches import Choice, Stretch
-from refutil.tflite.profiles import PROFILES, Rules
+from refutil.tflite.profiles import PROFILES
 
 ENOUGH_VALUES = 64
 """With fewer values in its dump, one of many guesses at a stretch might fit by chance."""
@@ -32,7 +33,10 @@ class Choices:
     def __init__(self, stretch: Stretch) -> None:
         self._stretch = stretch
         self._tried: dict[Choice, Attempt | None] = {}
-        self.rules = self._find_rules()
+        calls = self._first_run()
+        self._last = calls[-1]
+        self._record(tuple(call.plan.rule for call in calls), self._last.result)
+        self.rules = [call.plan.rules for call in calls]
         self.by_profile: dict[str, Choice] = {
             profile: tuple(rules.by_profile[profile] if rules else None for rules in self.rules)
             for profile in PROFILES
@@ -44,7 +48,7 @@ class Choices:
             if choice not in self._tried:
                 self._tried[choice] = None
                 with suppress(ValueError):
-                    self._record(choice, self._stretch.run(choice)[-1].result)
+                    self._record(choice, self._result(choice))
         return [found for choice in dict.fromkeys(choices) if (found := self._tried[choice])]
 
     def of_profiles(self) -> list[Attempt]:
@@ -58,17 +62,20 @@ class Choices:
         made = {attempt.choice for attempt in attempts}
         return tuple(name for name, choice in self.by_profile.items() if choice in made)
 
-    def _find_rules(self) -> list[Rules | None]:
+    def _first_run(self) -> list[Call]:
         errors = []
         for profile in PROFILES:
             try:
-                calls = self._stretch.run(profile)
+                return self._stretch.run(profile)
             except ValueError as error:
                 errors.append(error)
-            else:
-                self._record(tuple(call.plan.rule for call in calls), calls[-1].result)
-                return [call.plan.rules for call in calls]
         raise errors[0]
+
+    def _result(self, choice: Choice) -> NDArray[Any]:
+        last = (
+            self._last.with_rule(choice[0]) if len(choice) == 1 else self._stretch.run(choice)[-1]
+        )
+        return last.result
 
     def _record(self, choice: Choice, expected: NDArray[Any]) -> None:
         self._tried[choice] = Attempt(choice, expected, compare(expected, self._stretch.actual))

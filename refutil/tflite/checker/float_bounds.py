@@ -15,15 +15,18 @@ _UNIT = 2.0**-24  # one rounding errs by at most this share of its result
 _TINY = 2.0**-126  # anything smaller may be flushed to zero
 _DEVIATIONS = 4  # of _UNIT each: seven standard deviations of a uniform error
 _LIBRARY = 8  # roundings that exp, log, tanh or pow is worth
+_SELECTIONS = ("MAXIMUM", "MINIMUM", "MAX_POOL_2D", "RELU", "RELU6", "RELU_N1_TO_1")
 
 
 def rounding_error(call: Call) -> Floats:
-    """The bound on each value before its activation. An op that does no arithmetic has none."""
+    """The bound on each value before its activation. It is 0 for an op that only copies."""
+    if call.output.dtype == np.float32 and call.op.name in _SELECTIONS:
+        return np.where((call.result != 0) & (np.abs(call.result) < _TINY), _TINY, 0)
     if call.output.dtype != np.float32 or call.op.name not in _ROUNDINGS:
         return np.zeros(call.output.shape)
     with np.errstate(all="ignore"):
         size = np.abs(dtypes.widen(call.unsaturated))
-        error = _UNIT * _ROUNDINGS[call.op.name](call, size) + _TINY
+        error = _UNIT * _ROUNDINGS[call.op.name](call, size) + 3 * _TINY  # two operands too
     return np.where(np.isfinite(error) & np.isfinite(size), error, 0)
 
 

@@ -53,14 +53,21 @@ class _Judge:
         fits = [attempt for attempt in tried if attempt.comparison]
         if fits and (not self.profile or self.usual[0] in fits):
             return self._passed(fits)
-        return self._within_slack() or self._mismatch(tried, fits)
+        nearest = min(self.usual if self.profile else tried, key=self._remoteness)
+        return self._within_slack(nearest) or self._mismatch(nearest, tried, fits)
 
-    def _within_slack(self) -> list[OpResult] | None:
+    def _remoteness(self, attempt: Attempt) -> float:
+        if not dtypes.is_float(attempt.expected.dtype):
+            return attempt.comparison.mismatch_count
+        with np.errstate(invalid="ignore"):
+            return float(np.nansum(np.abs(dtypes.widen(attempt.expected) - self.stretch.actual)))
+
+    def _within_slack(self, nearest: Attempt) -> list[OpResult] | None:
         """Floats come first, so that an approximation that follows a rule is held to it."""
         actual = self.stretch.actual
         for approximate in (False,) if self.profile else (False, True):
             near: dict[Attempt, tuple[Slack, Comparison]] = {}
-            for attempt in self.usual[:1] if self.alone else self.usual:
+            for attempt in [nearest] if self.alone else dict.fromkeys([*self.usual, nearest]):
                 slack = find_slack(self.stretch, attempt.choice, approximate=approximate)
                 if slack and (comparison := slack.judge(actual)).verdict != "mismatch":
                     near[attempt] = slack, comparison
@@ -88,9 +95,9 @@ class _Judge:
             for result in self._passed(fits)
         ]
 
-    def _mismatch(self, tried: Sequence[Attempt], fits: Sequence[Attempt]) -> list[OpResult]:
-        admitted = self.usual if self.profile else tried
-        nearest = min(admitted, key=lambda attempt: attempt.comparison.mismatch_count)
+    def _mismatch(
+        self, nearest: Attempt, tried: Sequence[Attempt], fits: Sequence[Attempt]
+    ) -> list[OpResult]:
         comparison, spec = nearest.comparison, None
         reason = self._expectation(nearest)
         slack = find_slack(self.stretch, nearest.choice, approximate=False)

@@ -5,7 +5,7 @@ wrong = {mistake.name: mistake(call) for mistake in MISTAKES}
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -83,11 +83,12 @@ def _zero_point_not_added(call: Call) -> Wrong:
     return call.plan.saturate(dtypes.widen(call.unsaturated) - zero_point) if zero_point else None
 
 
-def _padded_with_zero(call: Call) -> Wrong:
+def _padded_with_zero(opcodes: tuple[str, ...], call: Call) -> Wrong:
+    # In floats a convolution pads with 0 anyway, and only the order of its sum could change.
+    if call.op.name not in opcodes or ("filter" in call.named and not call.output.quantization):
+        return None
     if call.op.name == "PAD":
         return np.pad(call.values("input"), call.values("paddings"))
-    if call.op.name == "TRANSPOSE_CONV" or "padding_top" not in call.plan.parameters:
-        return None
     top, bottom, left, right = (
         call.plan.parameters[f"padding_{side}"] for side in ("top", "bottom", "left", "right")
     )
@@ -108,7 +109,7 @@ def _truncated(
             return whole and call.plan.saturate(whole(call.values("input") / scale) + zero_point)
     precision = call.plan.rule.precision if isinstance(call.plan.rule, Requantization) else None
     rule = Requantization("truncation", "no rounding", for_scale, precision or "float64")
-    return replace(call, rule=rule).result
+    return call.with_rule(rule).result
 
 
 def _toward_zero(scale: NDArray[np.float64]) -> Rescale:
@@ -178,9 +179,13 @@ _FAMILIES: dict[str, dict[str, tuple[str, Callable[[Call], Wrong]]]] = {
     },
     "padding": {
         "padded-with-0": (
-            "the input is padded with 0, where padding is the zero point (or, in a pool, left out)",
-            _padded_with_zero,
-        )
+            "the input is padded with 0, not with its zero point",
+            partial(_padded_with_zero, ("CONV_2D", "DEPTHWISE_CONV_2D", "PAD")),
+        ),
+        "padding-pooled": (
+            "padding is pooled as values of 0, not left out",
+            partial(_padded_with_zero, ("AVERAGE_POOL_2D", "MAX_POOL_2D")),
+        ),
     },
     "per-tensor": {
         "first-scale": (

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from refutil.tflite.checker.choices import ENOUGH_VALUES
 from refutil.tflite.checker.verdicts import VERDICTS, OpResult
 from refutil.tflite.checker.wording import listed
 from refutil.tflite.graph import Graph
@@ -52,9 +53,7 @@ class CheckResult:
             f"{counts[each]} {each}" for each in (*VERDICTS, "skipped") if counts[each]
         )
         if self.ok:
-            rounds = any(op.rules for op in self.ops)
-            like = f" Rounds as {' or '.join(self.profiles)}." if rounds and self.profiles else ""
-            return f"PASS: {tally}.{like}"
+            return " ".join([f"PASS: {tally}.", *self._qualifications()])
         if self.mismatches:
             return f"FAIL: {self._blame()} ({tally})."
         unchecked = [op.index for op in self.ops if not (op.passed or op.skipped)]
@@ -81,6 +80,21 @@ class CheckResult:
             "profiles": list(self.profiles),
             "ops": [op.to_json() for op in self.ops],
         }
+
+    def _qualifications(self) -> Iterator[str]:
+        if 0 < len(self.profiles) < len(PROFILES) and any(op.rules for op in self.ops):
+            yield f"Rounds as {' or '.join(self.profiles)}."
+        sizes = {
+            op.index: self.graph.tensors[op.tensor].size
+            for op in self.ops
+            if op.passed and op.together and op.tensor is not None
+        }
+        if thin := {index: size for index, size in sizes.items() if size < ENOUGH_VALUES}:
+            fewest = min(thin.values())
+            yield (
+                f"For {listed('op', thin)} that rests on as few as {fewest} dumped "
+                f"value{'s' * (fewest != 1)}, which can hide a fault."
+            )
 
     def _blame(self) -> str:
         first, *others = self.mismatches

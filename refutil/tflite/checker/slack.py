@@ -15,6 +15,7 @@ from refutil.tflite.checker.stretches import Choice, Stretch
 
 _DRAWS = 6  # of noise, each tried with both signs
 _MARGIN = 2
+_WIDEST = 0.005  # of the peak: a stretch that magnifies its rounding errors further proves nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,7 @@ class Slack:
         with np.errstate(invalid="ignore"):
             moved = [np.clip(self.centre + sign * self.tolerance, *self.limits) for sign in (1, -1)]
             tolerance = _finite(np.maximum(moved[0] - value, value - moved[1]))
-        peak = float(_finite(np.abs(self.centre)).max(initial=np.finfo(np.float32).eps))
-        return compare(Bounded(value, tolerance, actual.dtype, scale=peak), actual)
+        return compare(Bounded(value, tolerance, actual.dtype, scale=_peak(self.centre)), actual)
 
 
 def find_slack(stretch: Stretch, choice: Choice, *, approximate: bool) -> Slack | None:
@@ -61,8 +61,9 @@ def find_slack(stretch: Stretch, choice: Choice, *, approximate: bool) -> Slack 
             moved = _centre(stretch.run(choice, disturb)[-1], loose[-1])
             with np.errstate(invalid="ignore"):
                 spread = np.maximum(spread, _finite(np.abs(moved - centre)))
-    proves = len(calls) == 1 or not (any(loose) or _rounds_an_error(calls, errors))
-    tolerance = errors[-1] + _MARGIN * (spread if proves else spread.max(initial=0))
+    stepped = len(calls) > 1 and (any(loose) or _rounds_an_error(calls, errors))
+    tolerance = errors[-1] + _MARGIN * (spread.max(initial=0) if stepped else spread)
+    proves = not stepped and spread.max(initial=0) <= _WIDEST * _peak(centre)
     limits = last.plan.limits or (-np.inf, np.inf)
     return Slack(centre, np.asarray(tolerance), limits, proves)
 
@@ -98,6 +99,10 @@ def _rounds_an_error(calls: list[Call], errors: list[NDArray[Any]]) -> bool:
         if reached or error.any():
             inexact.update(call.op.outputs)
     return False
+
+
+def _peak(values: NDArray[Any]) -> float:
+    return float(_finite(np.abs(values)).max(initial=np.finfo(np.float32).eps))
 
 
 def _finite(values: NDArray[Any]) -> NDArray[Any]:
