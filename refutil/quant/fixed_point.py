@@ -48,9 +48,9 @@ def rounding_divide_by_pot(values: ArrayLike, exponent: ArrayLike) -> Integers:
 
 def rounding_shift_right(values: ArrayLike, exponent: ArrayLike) -> Integers:
     """values / 2**exponent, ties up."""
-    shift = np.minimum(exponent, 63, dtype=np.int64)
-    half = np.right_shift(np.left_shift(np.int64(1), np.minimum(shift, 62)), shift < 63)
-    return np.asarray(np.add(values, half, dtype=np.int64) >> shift)
+    # Capped so that the half fits int64; a value under 2**61 then gives 0 all the same.
+    shift = min(exponent, 62) if isinstance(exponent, int) else np.minimum(exponent, 62, dtype="i8")
+    return np.asarray(np.add(values, 1 << shift >> 1, dtype=np.int64) >> shift)
 
 
 def multiply_by_quantized_multiplier(

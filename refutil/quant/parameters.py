@@ -27,7 +27,8 @@ class Quantization:
         zero_point = as_array(zero_points, np.int64)
         if scale.ndim > 1 or scale.size == 0:
             raise ValueError(f"expected a scale or a list of scales, got shape {scale.shape}")
-        usable = np.isfinite(scale) & (scale > 0)
+        # Converters have given the scale 0 to a filter's channel that is all zeros.
+        usable = np.isfinite(scale) & (scale >= 0) & scale.any()
         if not usable.all():
             raise ValueError(f"a scale must be positive and finite, got {scale[~usable][0]}")
         if zero_point.ndim > 1 or zero_point.size not in (1, scale.size):
@@ -81,7 +82,7 @@ def quantize(values: ArrayLike, quantization: Quantization, dtype: DTypeLike) ->
     """Divides by the scale in float32, rounds ties away from zero and saturates."""
     real = as_array(values, np.float32)
     scale, zero_point = quantization.along(real.shape)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return saturate(round_half_away(in_steps(real / scale)) + zero_point, dtype)
 
 

@@ -94,8 +94,8 @@ def _multiply_and_shift(
 
     def rescale(values: NDArray[Any]) -> Integers:
         if values.itemsize > 4 and _may_overflow(values, multiplier):
-            exact = apply(values.astype(object))
-            return np.asarray(np.clip(exact, -_SATURATED, _SATURATED, dtype=object), np.int64)
+            exact = apply(values.astype(object)[None])  # a scalar would turn into a Python int
+            return np.asarray(np.clip(exact, -_SATURATED, _SATURATED).astype(np.int64)[0])
         return apply(values)
 
     def apply(values: NDArray[Any]) -> Integers:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from literal.dtypes import DType
@@ -47,9 +48,9 @@ class Tensor:
             raise ValueError(
                 f"the data is {describe(self.data.dtype, self.data.shape)}, not {self}"
             )
-        if not isinstance(self.data.base, bytes):
+        if not _is_immutable(self.data):
             # Prepared kernels are cached, so nobody may change a constant afterwards.
-            frozen = type(self.data)(self.shape, self.dtype, self.data.tobytes())
+            frozen = np.ndarray(self.shape, self.dtype, self.data.tobytes())
             object.__setattr__(self, "data", frozen)
 
     @property
@@ -136,6 +137,13 @@ class Graph:
                 raise ValueError(
                     f"{user}: tensor {index} is out of range; there are {len(self.tensors)}"
                 )
+
+
+def _is_immutable(array: NDArray[Any]) -> bool:
+    owner: Any = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    return isinstance(owner, bytes) and not array.flags.writeable
 
 
 def describe(dtype: DType, shape: Shape) -> str:

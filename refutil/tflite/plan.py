@@ -91,6 +91,9 @@ class Plan:
 
     def saturate(self, values: NDArray[Any]) -> NDArray[Any]:
         """A new array. Floats round once; integers with no `limits` wrap."""
-        if self.limits is not None:
-            values = values.clip(*self.limits)
-        return dtypes.round_to(values, self.dtype)
+        if self.limits is None:
+            return dtypes.round_to(values, self.dtype)
+        low, high = self.limits
+        if values.dtype == np.int64:  # the usual case, and twice as fast this way
+            return np.asarray(np.minimum(np.maximum(values, low), high)).astype(self.dtype)
+        return dtypes.round_to(values.clip(low, high), self.dtype)

@@ -34,8 +34,11 @@ def run_all(
     values = constants(graph) | dict(zip(graph.inputs, checked_inputs(graph, inputs), strict=True))
     for position, ready in enumerate(steps):
         step = ready or prepare_step(graph, position, values, profile=profile)
-        with blaming(graph, position):
+        try:
             values[step.output] = step(values)
+        except ValueError:
+            with blaming(graph, position):
+                raise
     return values
 
 

@@ -92,11 +92,12 @@ def weighted_sum(
     rule = context.requantization(case)
     scales = np.full(channels, weights.scales)
     rescale = rule.prepare(source.scale, _along_rows(scales, products.shape), output.scale)
+    output_offset = output.zero_point
     centred = filter.data.astype(np.int64) - weights.zero_points[0]
 
     def rescale_to_output(accumulators: NDArray[Any]) -> NDArray[Any]:
         result = rescale(accumulators)
-        result += output.zero_point
+        result += output_offset
         return result
 
     offsets = {

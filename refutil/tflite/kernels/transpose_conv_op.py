@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from refutil import ops
 from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, SINGLE_ROUNDING_16
-from refutil.tflite.graph import Tensor
+from refutil.tflite.graph import Tensor, check_shape
 from refutil.tflite.kernel import kernel
 from refutil.tflite.kernels._checks import require, require_type
 from refutil.tflite.kernels._convolution import padding_parameters, require_images, window
@@ -72,6 +72,7 @@ def transpose_conv(
         f"output_shape {list(shape)} needs an input of {forward.counts[0]} rows and "
         f"{forward.counts[1]} columns, got {input}",
     )
+    check_shape((*shape[:3], input.shape[3]))  # the input, once it is spread out
     pads = []
     for axis, (before, _, _) in enumerate(forward.pad_config):
         spread = ops.dilated_size(forward.counts[axis], strides[axis])

@@ -1,0 +1,76 @@
+import json
+
+import numpy as np
+import pytest
+
+from literal import assert_equal, files
+from refutil import tflite
+from tests.support.tflite_models import small_network
+
+GRAPH = small_network()
+(IMAGE,) = tflite.random_inputs(GRAPH, seed=5)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "net.tflite").write_bytes(tflite.to_bytes(GRAPH))
+    np.save("image.npy", IMAGE)
+    return tmp_path
+
+
+@pytest.mark.parametrize("out", ["tensors", "tensors.npz", "tensors.safetensors"])
+def test_out_holds_every_tensor_and_serves_as_input(cli, out):
+    first = cli("run", "net.tflite", "--seed", 5, "--profile", "xnnpack", "--out", out)
+    assert first.status == 0
+    assert "'scores': float32[1,3]" in first.out
+    expected = tflite.run_all(GRAPH, [IMAGE], "xnnpack")
+    assert_equal({str(index): each for index, each in expected.items()}, files.read_arrays(out))
+    assert cli("run", "net.tflite", "--input", out, "--profile", "xnnpack") == first
+
+
+@pytest.mark.parametrize("name", ["image.npy", "image.bin", "image.txt"])
+def test_inputs_from_files(cli, name):
+    IMAGE.tofile("image.bin")
+    np.savetxt("image.txt", IMAGE.ravel())
+    (output,) = json.loads(cli("run", "net.tflite", "--input", name, "--json").out)["outputs"]
+    assert (output["name"], output["shape"]) == ("scores", [1, 3])
+    assert output["values"] == tflite.run(GRAPH, [IMAGE])[0].ravel().tolist()
+
+
+def test_two_inputs_keep_their_order(cli, folder):
+    (folder / "sub.tflite").write_bytes(tflite.to_bytes(tflite.one_op_model("SUB", [0], [0])[0]))
+    (folder / "a.txt").write_text("9")
+    (folder / "b.txt").write_text("2")
+    np.savez("both.npz", input1=np.int32([2]), input0=np.int32([9]))
+    assert cli("run", "sub.tflite", "--input", "a.txt", "b.txt").out.endswith("[7]\n")
+    assert cli("run", "sub.tflite", "--input", "both.npz").out.endswith("[7]\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.tflite"], "absent.tflite: No such file"),
+        (["image.npy"], "image.npy: not a TFLite model"),
+        (["cut.tflite"], "cut.tflite: the model is truncated"),
+        (["lstm.tflite"], "op 2 (LSTM): no kernel"),
+        (["net.tflite", "--profile", "arm"], "unknown profile 'arm'"),
+        (["net.tflite", "--seed", "-1"], "must not be negative"),
+        (["net.tflite", "--input", "image.npy", "image.npy"], "takes 1 input(s), got 2"),
+        (["net.tflite", "--input", "wide.npy"], "wide.npy: input 0 must be float32[1,6,6,2]"),
+        (["net.tflite", "--input", "short.bin"], "short.bin: it holds 10 values"),
+        (["net.tflite", "--input", "other.npz"], "other.npz: expected one array named 'image'"),
+        (["net.tflite", "--input", "one.npz", "--out", "one.npz"], "would overwrite"),
+    ],
+)
+def test_bad_input(cli, folder, arguments, message):
+    (folder / "cut.tflite").write_bytes(tflite.to_bytes(GRAPH)[:500])
+    (folder / "lstm.tflite").write_bytes(tflite.to_bytes(GRAPH.with_op(2, name="LSTM", options={})))
+    np.save("wide.npy", np.float64(IMAGE))
+    IMAGE.ravel()[:10].tofile("short.bin")
+    np.savez("other.npz", a=IMAGE, b=IMAGE)
+    np.savez("one.npz", IMAGE)
+    finished = cli("run", *arguments)
+    assert (finished.status, finished.out) == (2, "")
+    assert message in finished.err
+    assert finished.err.count("\n") == 1
