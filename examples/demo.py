@@ -5,10 +5,13 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from literal import Array2D, Array4D, ErrorSpec, LiteralTestUtil
-from refutil import ReferenceUtil
+from refutil import ReferenceUtil, tflite
+from refutil.quant import Quantization, Quantized
+from refutil.tflite.backends import run_backend
 
 SPEC = ErrorSpec(abs=1e-4)
 
@@ -79,7 +82,27 @@ def show_planted_bug():
         raise SystemExit("the planted bug went unnoticed")
 
 
-SECTIONS = [check_matrices, check_images, show_planted_bug]
+def check_quantized_network():
+    """A quantized network on XNNPACK, then with one channel's bias off by half a step"""
+    rng, builder = np.random.default_rng(0), tflite.Builder()
+    x = builder.input((1, 16, 16, 4), "int8", Quantization(2**-4, -3))
+    for channels in 4, 8:
+        weights = rng.integers(-3, 4, (8, 3, 3, channels), np.int8)
+        filter = builder.constant(Quantized(weights, Quantization(2**-4)))
+        bias = builder.constant(np.zeros(8, np.int32))
+        x = builder.op("CONV_2D", x, filter, bias, output=Quantization(2**-4, -3))
+    model = builder.build(builder.op("MAX_POOL_2D", x, stride_h=2, stride_w=2))
+    result = tflite.check(model, backend="xnnpack")
+    print(result, end="\n\n")
+
+    faulty = model.with_tensor(bias, data=np.int32([0, 0, 0, 0, 0, 8, 0, 0]))
+    found = tflite.check(model, run_backend("xnnpack", faulty, tflite.random_inputs(model)))
+    print(found)
+    if not result.ok or [op.index for op in found.mismatches] != [1]:
+        raise SystemExit("the check blamed the wrong ops")
+
+
+SECTIONS = [check_matrices, check_images, show_planted_bug, check_quantized_network]
 
 
 def main():
