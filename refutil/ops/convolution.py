@@ -1,6 +1,6 @@
 """XLA's convolution, at any rank."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
@@ -66,17 +66,35 @@ def convolve(
     Padding and dilation holes add nothing, even under an infinite or NaN weight, as in XLA's
     evaluator. "SAME" is worked out from the dilated sizes.
     """
-    if lhs.ndim != rhs.ndim or lhs.ndim < 2:
-        raise ValueError(f"lhs {lhs.shape} and rhs {rhs.shape} must have one rank, of at least 2")
-    rank = lhs.ndim - 2
+    options = strides, padding, lhs_dilation, rhs_dilation, dimension_numbers
+    return convolver(lhs.shape, rhs.shape, *options, feature_group_count, batch_group_count)(
+        lhs, rhs
+    )
+
+
+def convolver(
+    lhs_shape: Ints,
+    rhs_shape: Ints,
+    strides: Sequence[int] | None = None,
+    padding: Padding = "VALID",
+    lhs_dilation: Sequence[int] | None = None,
+    rhs_dilation: Sequence[int] | None = None,
+    dimension_numbers: DimensionNumbers = None,
+    feature_group_count: int = 1,
+    batch_group_count: int = 1,
+) -> Callable[[Array, Array], Array]:
+    """`convolve` for operands of just these shapes, with the arguments checked once."""
+    if len(lhs_shape) != len(rhs_shape) or len(lhs_shape) < 2:
+        raise ValueError(f"lhs {lhs_shape} and rhs {rhs_shape} must have one rank, of at least 2")
+    rank = len(lhs_shape) - 2
     if dimension_numbers is not None and not isinstance(dimension_numbers, str):
         dimension_numbers = tuple(
             spec if isinstance(spec, str) else integers("dimension numbers", spec)
             for spec in dimension_numbers
         )
     plan = _plan(
-        lhs.shape,
-        rhs.shape,
+        lhs_shape,
+        rhs_shape,
         steps("strides", strides, rank),
         padding if isinstance(padding, str) else per_axis("padding", padding, rank, "low", "high"),
         steps("lhs_dilation", lhs_dilation, rank),
@@ -84,7 +102,7 @@ def convolve(
         dimension_numbers,
         *integers("group counts", (feature_group_count, batch_group_count), least=1),
     )
-    return sum_products(partial(_evaluate, plan), lhs, rhs, plan.terms)
+    return partial(sum_products, partial(_evaluate, plan), terms=plan.terms)
 
 
 class _Plan(NamedTuple):

@@ -88,7 +88,10 @@ class Requantization(Rule):
 
 
 def _multiply_and_shift(
-    multiplier: Integers, nudge: Integers, shift: Integers, negative_nudge: Integers | None = None
+    multiplier: Integers,
+    nudge: Integers,
+    shift: Integers,
+    negative_nudge: NDArray[Any] | None = None,
 ) -> Rescale:
     """(x * multiplier + nudge) >> shift, exactly, adding `negative_nudge` where x < 0."""
 
@@ -101,7 +104,7 @@ def _multiply_and_shift(
     def apply(values: NDArray[Any]) -> Integers:
         result: Integers = values * multiplier
         if negative_nudge is not None:
-            result += (values < 0) * negative_nudge
+            result += (values >> 63) & negative_nudge
         result += nudge
         result >>= shift
         return result
@@ -119,7 +122,7 @@ def _double_rounding(scale: NDArray[np.float64], *, away: bool) -> Rescale:
     multiplier, shift = quantize_multiplier(scale)
     rounds_twice = shift < 0
     nudge = (1 << (30 - shift)) + rounds_twice * 2**30
-    negative_nudge = rounds_twice * -(2**31) if away else None
+    negative_nudge = rounds_twice * np.int32(-(2**31)) if away else None
     return _multiply_and_shift(multiplier, nudge, 31 - shift, negative_nudge)
 
 

@@ -8,6 +8,14 @@ from refutil.tflite.inputs import random_inputs
 from refutil.tflite.profiles import PROFILES
 from refutil.tflite.reader import load
 from refutil.tflite.runner import run, run_all
+from refutil.tflite.vectors import (
+    Vector,
+    VectorsResult,
+    check_vectors,
+    make_vectors,
+    read_vectors,
+    write_vectors,
+)
 from refutil.tflite.writer import to_bytes
 
 __all__ = [
@@ -19,13 +27,19 @@ __all__ = [
     "OpResult",
     "Tensor",
     "UnsupportedError",
+    "Vector",
+    "VectorsResult",
     "assert_correct",
     "check",
+    "check_vectors",
     "kernels",
     "load",
+    "make_vectors",
     "one_op_model",
     "random_inputs",
+    "read_vectors",
     "run",
     "run_all",
     "to_bytes",
+    "write_vectors",
 ]

@@ -94,6 +94,6 @@ class Plan:
         if self.limits is None:
             return dtypes.round_to(values, self.dtype)
         low, high = self.limits
-        if values.dtype == np.int64:  # the usual case, and twice as fast this way
+        if values.dtype == np.int64:  # the usual case: `clip` and `round_to` are slow to start
             return np.asarray(np.minimum(np.maximum(values, low), high)).astype(self.dtype)
         return dtypes.round_to(values.clip(low, high), self.dtype)

@@ -1,11 +1,16 @@
 """The geometry that the convolutions share."""
 
 from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from refutil import ops
+from refutil.ops.convolution import convolver
 from refutil.tflite.graph import Shape, Tensor, check_shape
 from refutil.tflite.kernels._checks import require, require_positive, require_rank
-from refutil.tflite.kernels._weighted import Products
+from refutil.tflite.kernels._weighted import Products, SumOfProducts
 
 
 def window(
@@ -20,8 +25,7 @@ def window(
         dilation_w_factor=dilation[1],
     )
     found = ops.Window.over(sizes[1:3], filter.shape[1:3], strides, padding, None, dilation)
-    padded = [size + sum(pads) for size, pads in zip(sizes[1:3], found.pad_config, strict=True)]
-    check_shape((sizes[0], *padded, sizes[3]))
+    check_shape(_padded_shape(sizes, found))
     return found
 
 
@@ -47,13 +51,37 @@ def convolution(
     """An NHWC input under a filter laid out as `layout`, in as many groups as its depth implies."""
     found = window(input.shape, filter, strides, dilation, padding)
     channels, depth = (filter.shape[layout.index(letter)] for letter in "OI")
-    function = partial(
-        ops.convolve,
+    convolve = partial(
+        convolver,
+        rhs_shape=filter.shape,
         strides=strides,
-        padding=padding,
         rhs_dilation=dilation,
         dimension_numbers=("NHWC", layout, "NHWC"),
         feature_group_count=input.shape[3] // depth,
     )
+    if found.pads and input.dtype != np.float32:
+        # Zeros can stand in for padding where every weight is finite, and this is quicker.
+        padded = _padded_shape(input.shape, found)
+        function: SumOfProducts = partial(_after_padding, convolve(padded), padded, found)
+    else:
+        function = convolve(input.shape, padding=padding)
     shape = (input.shape[0], *found.counts, channels)
     return Products(function, shape, layout.index("O"), padding_parameters(found))
+
+
+def _padded_shape(shape: Shape, found: ops.Window) -> Shape:
+    rows, columns = map(sum, found.pad_config)
+    return shape[0], shape[1] + rows, shape[2] + columns, shape[3]
+
+
+def _after_padding(
+    convolve: SumOfProducts,
+    shape: Shape,
+    found: ops.Window,
+    image: NDArray[Any],
+    filter: NDArray[Any],
+) -> NDArray[Any]:
+    (top, _, _), (left, _, _) = found.pad_config
+    padded = np.zeros(shape, image.dtype)
+    padded[:, top : top + image.shape[1], left : left + image.shape[2]] = image
+    return convolve(padded, filter)

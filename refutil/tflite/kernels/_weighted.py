@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from refutil.tflite.graph import Shape, Tensor, UnsupportedError
 from refutil.tflite.kernels._checks import per_tensor, quantization_of, require, require_type
 from refutil.tflite.kernels._limits import activation_range
 from refutil.tflite.plan import Constant, Context, Plan
+
+SumOfProducts: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
 
 ONE_SCALE_RULES = (
     *REQUANTIZATIONS,
@@ -34,7 +36,7 @@ class Products:
     filter that has one scale may have a zero point.
     """
 
-    function: Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
+    function: SumOfProducts
     shape: Shape
     channel_axis: int = 0
     parameters: Mapping[str, Any] = field(default_factory=dict)
@@ -166,11 +168,15 @@ def _exact_sum(
     bound += max(int(bias.max()), -int(bias.min()))
     require(bound < 2**63, "bias is so large that the accumulator could overflow 64 bits")
     accumulator = np.int32 if bound < 2**31 else np.int64
-    weights, biases = filter.astype(working), _along_rows(bias.astype(accumulator), products.shape)
+    biases = _along_rows(bias.astype(accumulator), products.shape)
+    # BLAS is quicker on small matrices with the output channels last in memory.
+    channels_last = np.moveaxis(filter, products.channel_axis, -1).astype(working, order="C")
+    weights = np.moveaxis(channels_last, -1, products.channel_axis)
+    offset = working(zero_point)
 
     def compute(values: NDArray[Any]) -> NDArray[Any]:
         centred: NDArray[Any] = values.astype(working)
-        centred -= zero_point
+        centred -= offset
         sums: NDArray[Any] = products.function(centred, weights).astype(accumulator)
         sums += biases
         return sums
