@@ -79,11 +79,10 @@ def test_int16_is_ordered_by_real_value_where_litert_ignores_the_scales():
     assert on_runtime("litert-ref", "LESS", half, two).tolist() == [False]
 
 
-@pytest.mark.needs("tflm")
-def test_int16_greater_is_right_where_tflm_is_always_false():
-    one, zero = (Quantized(np.int16([n]), Quantization(0.5)) for n in (2, 0))
-    assert kernels.greater(one, zero, profile="tflm").tolist() == [True]
-    assert on_runtime("tflm", "GREATER", one, zero).tolist() == [False]
+def test_int16_greater_is_right_under_the_tflm_profile():
+    # TFLM never sets this kernel's multipliers, so its own answer changes from run to run.
+    first, second = (Quantized(np.int16(each), Quantization(0.5)) for each in ([2, 0], [0, 2]))
+    assert kernels.greater(first, second, profile="tflm").tolist() == [True, False]
 
 
 @pytest.mark.parametrize("profile", PROFILES)
