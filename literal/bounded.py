@@ -23,6 +23,7 @@ class Bounded:
 
     Attributes:
         rms_limit: the most that the RMS of error / tolerance may be. At 1 it adds no condition.
+        bias_limit: the same for the size of its mean, counting errors away from zero as positive.
         scale: the size of a typical element, beside which a tolerance counts as wide. By default
             it is the median magnitude of the elements that are neither exact nor zero.
         alternatives: None, or further arrays of right values, stacked. They differ from `value`
@@ -33,6 +34,7 @@ class Bounded:
     tolerance: NDArray[np.float64]
     dtype: DType
     rms_limit: float
+    bias_limit: float
     scale: float
     alternatives: NDArray[Any] | None
 
@@ -43,6 +45,7 @@ class Bounded:
         dtype: DTypeLike,
         *,
         rms_limit: float = 1.0,
+        bias_limit: float = 1.0,
         scale: float | None = None,
         alternatives: ArrayLike | None = None,
     ) -> None:
@@ -56,8 +59,9 @@ class Bounded:
                 f"the tolerance has shape {bound.shape}, which does not broadcast to {wide.shape}"
             ) from None
         scale = typical_size(wide[bound > 0]) if scale is None else float(scale)
-        if not 0 < rms_limit <= 1:
-            raise ValueError(f"rms_limit must be above 0 and at most 1, not {rms_limit}")
+        for name, limit in ("rms_limit", rms_limit), ("bias_limit", bias_limit):
+            if not 0 < limit <= 1:
+                raise ValueError(f"{name} must be above 0 and at most 1, not {limit}")
         if not 0 <= scale < math.inf:
             raise ValueError(f"scale must be finite and 0 or more, not {scale}")
         others = None if alternatives is None else as_array(alternatives, wide.dtype)
@@ -65,7 +69,7 @@ class Bounded:
             raise ValueError(
                 f"alternatives must be a stack of arrays of shape {wide.shape}, not {others.shape}"
             )
-        fields = (wide, bound, declared, float(rms_limit), scale, others)
+        fields = (wide, bound, declared, float(rms_limit), float(bias_limit), scale, others)
         for name, field in zip(self.__dataclass_fields__, fields, strict=True):
             object.__setattr__(self, name, field)
 
@@ -136,17 +140,34 @@ def why_inconclusive(expected: Bounded, nearest: NDArray[Any], actual: NDArray[A
 
 def aggregate_fault(expected: Bounded, nearest: NDArray[Any], actual: NDArray[Any]) -> str | None:
     """Says why `actual` is wrong as a whole, though each element is within its tolerance."""
-    judged = np.isfinite(nearest) & (expected.tolerance > 0)
-    if expected.rms_limit == 1 or not judged.any():
+    count = np.count_nonzero(np.isfinite(nearest) & (expected.tolerance > 0))
+    if expected.rms_limit == expected.bias_limit == 1 or not count:
         return None
-    shares = _distance(nearest, dtypes.widen(actual))[judged] / expected.tolerance[judged]
-    rms = float(np.linalg.norm(shares)) / math.sqrt(shares.size)
-    if rms <= expected.rms_limit:
+    operands = (each.reshape(-1) for each in (nearest, dtypes.widen(actual), expected.tolerance))
+    squares, outward = error_sums(*operands)
+    rms, bias = math.sqrt(squares / count), outward / count
+    if rms > expected.rms_limit:
+        fault, limit = f"the RMS error is {rms:.3g} of it", expected.rms_limit
+    elif abs(bias) > expected.bias_limit:
+        way = "large" if bias > 0 else "small"
+        fault, limit = (
+            f"on average they are too {way} by {abs(bias):.3g} of it",
+            expected.bias_limit,
+        )
+    else:
         return None
-    return (
-        f"every element is within its tolerance, but the RMS error is {rms:.3g} of it, "
-        f"and rounding explains at most {expected.rms_limit:.3g}"
-    )
+    return f"every element is within its tolerance, but {fault}; rounding explains {limit:.3g}"
+
+
+def error_sums(
+    right: NDArray[Any], given: NDArray[Any], tolerance: NDArray[np.float64]
+) -> tuple[Any, Any]:
+    """Along the last axis, the sums of (error / tolerance)^2 and of its part away from zero."""
+    with np.errstate(all="ignore"):
+        shares = np.subtract(given, right, dtype=np.result_type(given, right, float)) / tolerance
+        shares *= np.sign(right).conj() + (right == 0)
+    shares[~np.isfinite(shares)] = 0
+    return np.vecdot(shares, shares).real, shares.real.sum(axis=-1)
 
 
 def _magnitude(values: NDArray[Any]) -> NDArray[np.float64]:

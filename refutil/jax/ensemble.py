@@ -21,7 +21,7 @@ MEMBERS = 16
 RUNS = 1 + MEMBERS
 
 _BLOCK = 2**11  # elements whose noise, for every member, stays in cache
-_ODD = np.random.default_rng(0).integers(2**31, size=(MEMBERS, 1), dtype=np.uint32) * 2 + 1
+_ODD = np.random.default_rng(0).integers(2**31, size=MEMBERS, dtype=np.uint32) * 2 + 1
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)  # SplitMix64's
 
 
@@ -81,28 +81,35 @@ def root_mean_square(sizes: Array) -> Array:
     return np.asarray(largest * np.sqrt(np.einsum("i...,i...->...", shares, shares) / len(sizes)))
 
 
-def with_noise(runs: Runs, size: ArrayLike, key: ArrayLike, salt: int) -> Runs:
+def with_noise(
+    runs: Runs, size: ArrayLike, key: ArrayLike, salt: int, coarse_key: ArrayLike | None = None
+) -> Runs:
     """Adds uniform noise within `size` to each member, in place if it can.
 
     The noise is a hash of `key` and `salt`. Equal values round alike, so their errors add up where
-    independent ones would average out; keyed by value, the noise does the same.
+    independent ones would average out; keyed by value, the noise does the same. Half of the members
+    use `coarse_key` instead, if there is one.
     """
     noisy = np.ascontiguousarray(runs) if varies(runs) else in_full(runs).copy()
-    clean, members = noisy[0].reshape(-1), noisy[1:].reshape(MEMBERS, -1)
     sizes = np.where(np.isfinite(noisy[0]), np.multiply(size, 2.0**-31), 0).reshape(-1)
-    keys = np.broadcast_to(key, noisy.shape[1:]).reshape(-1)
-    parts = (members.real, members.imag) if np.iscomplexobj(clean) else (members,)
+    keys = [key] if coarse_key is None else [key, coarse_key]
+    members = noisy[1:].reshape(len(keys), MEMBERS // len(keys), -1)
+    factors = _ODD.reshape(*members.shape[:2], 1)
+    parts = (members.real, members.imag) if np.iscomplexobj(members) else (members,)
     for index, part in enumerate(parts):
-        hashes = _hashed(keys, 2 * salt + index)
-        for start in range(0, clean.size, _BLOCK):
+        hashes = _hashed(keys, noisy.shape[1:], 2 * salt + index).reshape(len(keys), 1, -1)
+        for start in range(0, sizes.size, _BLOCK):
             block = slice(start, start + _BLOCK)
-            part[:, block] += (_ODD * hashes[block]).view(np.int32) * sizes[block]
+            part[..., block] += (factors * hashes[..., block]).view(np.int32) * sizes[block]
     return noisy
 
 
-def _hashed(keys: Array, salt: int) -> Array:
-    real = keys.real + np.pi * keys.imag if np.iscomplexobj(keys) else keys.astype(np.float64)
-    bits = real.view(np.uint64) + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+def _hashed(keys: list[ArrayLike], shape: tuple[int, ...], salt: int) -> Array:
+    numbers = np.empty((len(keys), *shape))
+    for position, key in enumerate(map(np.asarray, keys)):
+        numbers[position] = key.real + np.pi * key.imag if np.iscomplexobj(key) else key
+    bits = numbers.view(np.uint64)
+    bits += np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for mixer in _MIXERS:
         bits ^= bits >> 30
         bits *= mixer

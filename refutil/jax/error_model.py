@@ -7,7 +7,7 @@ import numpy as np
 
 from literal import dtypes
 from literal.dtypes import DType
-from refutil.jax.ensemble import Runs, in_full, varies
+from refutil.jax.ensemble import Array, Runs, in_full, varies
 
 FORMATS = {"float32": 2.0**-24, "tf32": 2.0**-11, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 
@@ -81,6 +81,11 @@ def with_flushes(runs: Runs, dtype: DType, below: float = 1.0) -> Runs:
         runs = runs if varies(runs) else in_full(runs).copy()
         np.copyto(runs[1::4], 0, where=tiny)
     return runs
+
+
+def truncated(values: Array, unit: float) -> Array:
+    """Cuts float64 values down to the precision of a format with roundoff `unit`."""
+    return np.asarray(np.asarray(values).view(np.int64) & -int(unit * 2**53)).view(np.float64)
 
 
 def all_representable(runs: Runs, dtype: DType) -> bool:

@@ -16,6 +16,7 @@ from refutil.jax.error_model import (
     all_representable,
     flushes,
     looks_rounded,
+    truncated,
     underflow_error,
     unit_roundoff,
     with_flushes,
@@ -65,7 +66,9 @@ class Step:
         size = self.unit * magnitude
         if not flushes(self.dtype):
             size = np.maximum(size, np.minimum(magnitude, underflow_error(self.dtype) / 2))
-        noisy = with_noise(result, np.hypot(size, error), result[0], self.salt)
+        # Values within one step of each other round much alike, and -x rounds to minus what x does.
+        signed = np.copysign(np.hypot(size, error), result[0].real)
+        noisy = with_noise(result, signed, result[0], self.salt, truncated(magnitude, self.unit))
         # A result just above the smallest normal may still have been worked out below it.
         return with_flushes(noisy, self.dtype, below=4)
 

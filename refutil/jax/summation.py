@@ -109,8 +109,8 @@ def rounding_steps(count: ArrayLike, run: int | None) -> Array:
     """How many roundings lie between a term and its sum."""
     if run is None:
         return np.asarray(count, np.float64)
-    levels = np.ceil(np.log(np.maximum(count, 2)) / np.log(run))
-    return np.asarray(np.minimum(count, run * levels))
+    full_levels = np.floor(np.log(np.maximum(count, 1)) / np.log(run))
+    return np.asarray(run * full_levels + np.divide(count, run**full_levels))
 
 
 def even_cuts(size: int) -> list[slice]:

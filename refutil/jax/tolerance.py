@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.bounded import typical_size
+from literal.bounded import error_sums, typical_size
 from literal.dtypes import DType
 from refutil.jax.ensemble import MEMBERS, Array, Runs, root_mean_square, varies
 from refutil.jax.error_model import underflow_error, unit_roundoff
 from refutil.jax.near_ties import Flips
 
+_SIGMAS = 8.0
 _BLOCK = 2**12
 _CANCELLED = 1e-5  # of its tolerance: a smaller value is zero, but for float64's own rounding
 
@@ -21,7 +22,7 @@ class _Estimate(NamedTuple):
     value: Array
     tolerance: Array
     dtype: DType
-    rms_limit: float = 1.0
+    limits: tuple[float, float] = (1.0, 1.0)
     alternatives: Array | None = None
 
 
@@ -32,8 +33,8 @@ def bounded_results(
         estimates = [_estimate(*pair, flips) for pair in zip(results, types, strict=True)]
         scales = _scales(estimates, arguments)
     return [
-        Bounded(value, tolerance, dtype, rms_limit=limit, scale=scale, alternatives=others)
-        for (value, tolerance, dtype, limit, others), scale in zip(estimates, scales, strict=True)
+        Bounded(*fields, rms_limit=rms, bias_limit=bias, scale=scale, alternatives=others)
+        for (*fields, (rms, bias), others), scale in zip(estimates, scales, strict=True)
     ]
 
 
@@ -44,18 +45,19 @@ def _estimate(runs: Runs, dtype: DType, flips: Flips) -> _Estimate:
     if not varies(runs) or not value.size:
         return _Estimate(value.reshape(shape), np.zeros(shape), dtype)
     # More elements give more chances of an outlier, and of a low estimate from so few members.
-    sigmas = max(8.0, 6 + math.log10(value.size))
+    sigmas = max(_SIGMAS, 6 + math.log10(value.size))
     tolerance = np.concatenate([_tolerance(runs[:, cut], sigmas) for cut in _blocks(value.size)])
     if dtypes.is_inexact(dtype):
-        tolerance[tolerance > 0] += 2 * underflow_error(dtype)
+        floor = 2 * underflow_error(dtype)
+        tolerance[(tolerance > 0) | ((value != 0) & (np.abs(value) < floor))] += floor
     alternatives = None
     if flips.of_noise and flips.of_indices and not dtypes.is_inexact(dtype):
         tolerance[tolerance > 0] = np.inf
     elif flips.any and not flips.of_noise:
         alternatives = _split_off_ties(runs, tolerance, dtype, flips, sigmas)
-    limit = _rms_limit(runs, tolerance, alternatives)
+    limits = _aggregate_limits(runs, tolerance, alternatives)
     others = None if alternatives is None else alternatives.reshape(-1, *shape)
-    return _Estimate(value.reshape(shape), tolerance.reshape(shape), dtype, limit, others)
+    return _Estimate(value.reshape(shape), tolerance.reshape(shape), dtype, limits, others)
 
 
 def _blocks(size: int) -> list[slice]:
@@ -125,37 +127,42 @@ def _two_sides(
     jump = distances.max(axis=0)
     side = np.take_along_axis(runs[1:], distances.argmax(axis=0)[None], axis=0)
     within = sigmas * root_mean_square(np.minimum(distances, _distances(runs[1:], side[0])))
-    tied = jump > 4 * within
+    tied = jump > within
     # One member may be all there is of the far side, so its noise is judged from other elements.
     usual = 2 * typical_size(tolerance[~tied])
     narrow = np.maximum(2 * within, np.maximum(usual, math.sqrt(unit_roundoff(dtype)) * jump))
     return tied & (narrow < tolerance), side, narrow
 
 
-def _rms_limit(runs: Runs, tolerance: Array, alternatives: Array | None) -> float:
-    """The most that RMS(error / tolerance) may be, going by what it is for the members.
+def _aggregate_limits(
+    runs: Runs, tolerance: Array, alternatives: Array | None
+) -> tuple[float, float]:
+    """Bounded's `rms_limit` and `bias_limit`, going by the RMS error and the bias of each member.
 
-    They agree closely when the errors are many and independent. When one rounding moves the whole
-    array they scatter, and the limit rises.
+    The members agree closely when the errors are many and independent. When one rounding moves the
+    whole array they scatter, and the limits rise.
     """
-    squares, count = np.zeros(MEMBERS), np.count_nonzero(np.isfinite(runs[0]) & (tolerance > 0))
+    sums = np.zeros((2, MEMBERS))
     for cut in _blocks(tolerance.size):
-        distances = _distances(runs[1:, cut], runs[0, cut])
-        for side in () if alternatives is None else alternatives:
-            distances = np.minimum(distances, _distances(runs[1:, cut], side[cut]))
-        shares = distances / tolerance[cut]
-        shares[~np.isfinite(shares)] = 0
-        squares += np.einsum("ij,ij->i", shares, shares)
-    if not squares.any():
-        return 1.0
-    typical, scatter = math.sqrt(squares.mean() / count), squares.std() / squares.mean()
-    return float(min(1.0, typical * (1.5 + 4.5 * scatter)))
+        nearest, members = runs[0, cut], runs[1:, cut]
+        for side in () if alternatives is None else alternatives[:, cut]:
+            nearer = _distances(members, side) < _distances(members, nearest)
+            nearest = np.where(nearer, side, nearest)
+        sums += error_sums(nearest, members, tolerance[cut])
+    if not sums.any():
+        return 1.0, 1.0
+    squares, biases = sums / np.count_nonzero(np.isfinite(runs[0]) & (tolerance > 0))
+    typical, scatter = math.sqrt(squares.mean()), squares.std() / squares.mean()
+    rms_limit = typical * (1.5 + 4.5 * scatter)
+    # The first term is for a bias that the noise does not imitate, such as that of a tanh.
+    bias_limit = math.hypot(0.6 * typical, _SIGMAS * root_mean_square(np.abs(biases)))
+    return min(1.0, rms_limit), min(1.0, bias_limit)
 
 
 def _scales(estimates: Sequence[_Estimate], arguments: Sequence[Array]) -> list[float]:
     """For each result, the size beside which its errors count as large."""
     floats = [dtypes.widen(each) for each in arguments if dtypes.is_inexact(each.dtype)]
-    of_arguments = max(map(typical_size, floats), default=0.0)
+    of_arguments = min(filter(None, map(typical_size, floats)), default=0.0)
     own = [
         typical_size(value[(tolerance > 0) & (np.abs(value) > _CANCELLED * tolerance)])
         if dtypes.is_inexact(dtype)
@@ -173,6 +180,6 @@ def _scales(estimates: Sequence[_Estimate], arguments: Sequence[Array]) -> list[
             beside = min(largest, of_arguments)
         else:  # identically zero, as the gradient of a softmax's bias is
             size, beside = min(filter(None, own), default=0.0), of_arguments
-        slight = math.sqrt(unit_roundoff(dtype)) * beside
+        slight = unit_roundoff(dtype) ** 0.75 * beside
         scales.append(max(size, slight, 64 * underflow_error(dtype)))
     return scales

@@ -99,9 +99,9 @@ def _cumulative(function: np.ufunc, error: Callable[..., Array | None] | None = 
             if size is None:
                 result = step.rounded_unless_exact(result)
             else:
-                # The results along a line share most of their additions, and so their error.
-                shared = result[0, ..., -1:]
-                result = with_noise(step.rounded(result, size), size, shared, -step.salt)
+                # The results along a line share many additions, and so half of their variance.
+                half, line = size * np.sqrt(0.5), result[0, ..., -1:]
+                result = with_noise(step.rounded(result, half), half, line, -step.salt)
         return np.moveaxis(result[..., ::way], -1, axis)
 
     return rule

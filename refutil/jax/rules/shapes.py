@@ -63,7 +63,7 @@ def _unchanged(step: Step, *operands: Runs) -> Sequence[Runs]:
 
 
 _UNCHANGED = """copy dce_sink debug_callback debug_print device_put name optimization_barrier
-    reshard sharding_constraint stop_gradient"""
+    reshard sharding_constraint stage stop_gradient"""
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_UNCHANGED.split(), _unchanged),
