@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from literal import ErrorSpec, compare
-from refutil.tflite.checker.choices import ENOUGH_VALUES, Attempt
+from refutil.tflite.checker.choices import ENOUGH_VALUES
 from refutil.tflite.checker.mistakes import MISTAKES, Mistake, Wrong
 from refutil.tflite.checker.stretches import Choice, Stretch
 
@@ -21,21 +21,21 @@ class Cause:
 
 
 def find_causes(
-    stretch: Stretch, attempts: Sequence[Attempt], spec: ErrorSpec | None
+    stretch: Stretch, choices: Sequence[Choice], spec: ErrorSpec | None
 ) -> tuple[Cause, ...]:
     """The first variant that fits, of each mistake. Floats must fit within `spec`."""
     count = len(stretch.positions)
     if count > _LONGEST_STRETCH or (count > 1 and stretch.actual.size < ENOUGH_VALUES):
         return ()
-    if any(compare(attempt.expected, stretch.actual, spec) for attempt in attempts):
-        return ()  # the fault is too small for `spec` to tell one mistake from another
     found: dict[tuple[int, str], Cause] = {}
-    for attempt in attempts:
-        calls = stretch.run(attempt.choice)
+    for choice in choices:
+        calls = stretch.run(choice)
+        if compare(calls[-1].result, stretch.actual, spec):
+            return ()  # the fault is too small for `spec` to tell one mistake from another
         for place, mistake in product(range(count), MISTAKES):
             if (place, mistake.family) in found:
                 continue
-            wrong = _carried(stretch, attempt.choice, place, mistake(calls[place]))
+            wrong = _carried(stretch, choice, place, mistake(calls[place]))
             if wrong is not None and compare(wrong, stretch.actual, spec):
                 found[place, mistake.family] = Cause(stretch.positions[place], mistake)
     return tuple(found.values())

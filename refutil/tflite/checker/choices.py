@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from literal import Comparison, compare
+from literal import compare, dtypes
 from refutil.tflite.checker.call import Call
 from refutil.tflite.checker.stretches import Choice, Stretch
 from refutil.tflite.profiles import PROFILES
@@ -20,11 +21,13 @@ ENOUGH_VALUES = 64
 _MOST_COMBINATIONS = 256
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Attempt:
+    """`remoteness` ranks the choices that do not fit. No array is kept, as there may be many."""
+
     choice: Choice
-    expected: NDArray[Any]
-    comparison: Comparison
+    fits: bool
+    remoteness: float
 
 
 class Choices:
@@ -48,7 +51,7 @@ class Choices:
             if choice not in self._tried:
                 self._tried[choice] = None
                 with suppress(ValueError):
-                    self._record(choice, self._result(choice))
+                    self._record(choice, self.result(choice))
         return [found for choice in dict.fromkeys(choices) if (found := self._tried[choice])]
 
     def of_profiles(self) -> list[Attempt]:
@@ -71,14 +74,20 @@ class Choices:
                 errors.append(error)
         raise errors[0]
 
-    def _result(self, choice: Choice) -> NDArray[Any]:
+    def result(self, choice: Choice) -> NDArray[Any]:
         last = (
             self._last.with_rule(choice[0]) if len(choice) == 1 else self._stretch.run(choice)[-1]
         )
         return last.result
 
     def _record(self, choice: Choice, expected: NDArray[Any]) -> None:
-        self._tried[choice] = Attempt(choice, expected, compare(expected, self._stretch.actual))
+        actual = self._stretch.actual
+        comparison = compare(expected, actual)
+        remoteness: float = comparison.mismatch_count
+        if dtypes.is_float(actual.dtype):
+            with np.errstate(invalid="ignore"):
+                remoteness = float(np.nansum(np.abs(dtypes.widen(expected) - actual)))
+        self._tried[choice] = Attempt(choice, comparison.ok, remoteness)
 
     def _others(self) -> Iterator[Choice]:
         if len(self.rules) > 1 and self._stretch.actual.size < ENOUGH_VALUES:

@@ -56,7 +56,7 @@ def _overwriters(
             copies.update(op.outputs)
         for index in set(op.outputs).intersection(dumps) - copies:
             shorter, longer = sorted((content, dumps[index].tobytes()), key=len)
-            if len(set(shorter)) >= _TELLING_SIZE and shorter in longer:
+            if shorter in longer and len(set(shorter)) >= _TELLING_SIZE:
                 yield index
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from literal import Comparison, ErrorSpec, dtypes
+from literal import Comparison, ErrorSpec, compare, dtypes
 from refutil.tflite.checker.causes import find_causes
 from refutil.tflite.checker.choices import Attempt, Choices
 from refutil.tflite.checker.slack import Slack, find_slack
@@ -20,7 +20,7 @@ def judge(stretch: Stretch, profile: str | None) -> list[OpResult]:
     try:
         return _Judge(stretch, profile).results()
     except ValueError as error:
-        return _alike(stretch, "unchecked", reason=f"no right result: {error}")
+        return _alike(stretch, "unchecked", reason=f"cannot compute {error}")
 
 
 def _alike(stretch: Stretch, verdict: Verdict, **fields: Any) -> list[OpResult]:
@@ -48,19 +48,13 @@ class _Judge:
 
     def results(self) -> list[OpResult]:
         tried = self.choices.of_all_kinds() if self.alone else self.choices.of_profiles()
-        if not self.profile and not any(attempt.comparison for attempt in tried):
+        if not self.profile and not any(attempt.fits for attempt in tried):
             tried = self.choices.of_all_kinds()
-        fits = [attempt for attempt in tried if attempt.comparison]
+        fits = [attempt for attempt in tried if attempt.fits]
         if fits and (not self.profile or self.usual[0] in fits):
             return self._passed(fits)
-        nearest = min(self.usual if self.profile else tried, key=self._remoteness)
+        nearest = min(self.usual if self.profile else tried, key=lambda each: each.remoteness)
         return self._within_slack(nearest) or self._mismatch(nearest, tried, fits)
-
-    def _remoteness(self, attempt: Attempt) -> float:
-        if not dtypes.is_float(attempt.expected.dtype):
-            return attempt.comparison.mismatch_count
-        with np.errstate(invalid="ignore"):
-            return float(np.nansum(np.abs(dtypes.widen(attempt.expected) - self.stretch.actual)))
 
     def _within_slack(self, nearest: Attempt) -> list[OpResult] | None:
         """Floats come first, so that an approximation that follows a rule is held to it."""
@@ -98,7 +92,7 @@ class _Judge:
     def _mismatch(
         self, nearest: Attempt, tried: Sequence[Attempt], fits: Sequence[Attempt]
     ) -> list[OpResult]:
-        comparison, spec = nearest.comparison, None
+        comparison, spec = compare(self.choices.result(nearest.choice), self.stretch.actual), None
         reason = self._expectation(nearest)
         slack = find_slack(self.stretch, nearest.choice, approximate=False)
         if slack and slack.proves:
@@ -107,9 +101,8 @@ class _Judge:
         elif self.alone and not self.profile:
             loose = find_slack(self.stretch, nearest.choice, approximate=True)
             reason += f"; the dump is {self._distance(loose)}" if loose else ""
-        causes = (
-            () if fits else find_causes(self.stretch, tried if self.alone else self.usual, spec)
-        )
+        choices = [attempt.choice for attempt in (tried if self.alone else self.usual)]
+        causes = () if fits else find_causes(self.stretch, choices, spec)
         results = _alike(
             self.stretch, "mismatch", reason=reason, comparison=comparison, causes=causes
         )

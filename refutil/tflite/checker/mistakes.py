@@ -139,7 +139,8 @@ def _wrapped(call: Call, *, activated: bool) -> Wrong:
         values = np.clip(
             values, call.plan.limits[0], call.plan.limits[1] if high < np.inf else None
         )
-    return dtypes.round_to(values, call.output.dtype)
+    wrapped = dtypes.round_to(values, call.output.dtype)
+    return wrapped if (wrapped != values).any() else None
 
 
 def _nchw(call: Call, *, reads: bool, writes: bool) -> Wrong:

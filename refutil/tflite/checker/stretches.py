@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from refutil.quant import Rule
 from refutil.tflite.checker.call import Call
 from refutil.tflite.graph import Graph
-from refutil.tflite.steps import Values, needed_to_prepare
+from refutil.tflite.steps import Values, blaming, needed_to_prepare
 
 Choice: TypeAlias = tuple[Rule | None, ...]
 """A rule for each op of a stretch; None for an op that has no rounding to choose."""
@@ -52,7 +52,8 @@ class Stretch:
                 call = Call.at(self.graph, position, values, profile=choice)
             else:
                 call = Call.at(self.graph, position, values, rule=choice[place])
-            values[call.op.outputs[0]] = outcome(place, call) if outcome else call.result
+            with blaming(self.graph, position):
+                values[call.op.outputs[0]] = outcome(place, call) if outcome else call.result
             calls.append(call)
         return calls
 

@@ -1,0 +1,107 @@
+"""The bounds on floats and on quantized approximations."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from refutil import tflite
+from refutil.quant import Quantization, Quantized
+from refutil.tflite.backends import run_backend
+from tests.support.checker import blamed, network, simulate
+from tests.support.tflite import LITERT, every_value
+
+FLOATS = network("float32")
+DATA = {
+    "normal": lambda rng, shape: 3 * rng.normal(size=shape),
+    "constant": lambda rng, shape: np.full(shape, 0.1),
+    "offset": lambda rng, shape: 100 + rng.normal(size=shape),
+    "heavy-tailed": lambda rng, shape: rng.normal(size=shape) * np.exp(3 * rng.normal(size=shape)),
+    "subnormal": lambda rng, shape: 1e-38 * rng.normal(size=shape),
+}
+
+
+def float_cases(kind):
+    rng = np.random.default_rng(0)
+
+    def draw(*shape):
+        return np.float32(DATA[kind](rng, shape))
+
+    rows = "SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "TANH", "LOGISTIC", "LEAKY_RELU", "RELU"
+    return [
+        ("FULLY_CONNECTED", draw(2, 2000), draw(4, 2000), draw(4)),
+        ("DEPTHWISE_CONV_2D", draw(1, 6, 6, 4), draw(1, 5, 5, 4), draw(4)),
+        ("MEAN", draw(1, 60, 60, 2), np.int32([1, 2])),
+        ("AVERAGE_POOL_2D", draw(1, 6, 6, 4)),
+        *((opcode, draw(2, 3000)) for opcode in rows),
+        *((opcode, draw(200), draw(200)) for opcode in ("ADD", "MUL", "MAXIMUM")),
+    ]
+
+
+@pytest.mark.parametrize("kind", DATA)
+def test_the_bounds_hold_on_hard_data(kind):
+    for case in float_cases(kind):
+        graph, inputs = tflite.one_op_model(*case)
+        for runtime in LITERT:
+            tflite.assert_correct(graph, backend=runtime, inputs=inputs)
+
+
+def test_no_float_op_may_be_off_by_a_ten_thousandth_of_its_peak():
+    for case in float_cases("normal"):
+        graph, inputs = tflite.one_op_model(*case)
+        dumps = simulate(graph, inputs=inputs)
+        output = dumps[graph.outputs[0]].ravel()
+        output[np.abs(output).argmax()] *= np.float32(1.001 if case[0] == "MEAN" else 1.0002)
+        assert tflite.check(graph, dumps).ops[0].verdict == "mismatch", case[0]
+
+
+@pytest.mark.parametrize("narrow", [np.float16, ml_dtypes.bfloat16])
+def test_narrow_weights_are_a_mismatch(narrow):
+    faulty = FLOATS.with_tensor(4, data=FLOATS.tensors[4].data.astype(narrow).astype(np.float32))
+    dumps = run_backend("xnnpack", faulty, tflite.random_inputs(FLOATS))
+    assert blamed(tflite.check(FLOATS, dumps)) == [1]
+
+
+@pytest.mark.parametrize("value", [1e-12, np.nan, np.inf])
+def test_what_the_activation_clamps_has_no_tolerance(value):
+    def leak(call):
+        result = call.result.copy()
+        result.flat[call.unsaturated.argmin()] = value
+        return result
+
+    assert tflite.check(FLOATS, simulate(FLOATS, {0: leak})).ops[0].verdict == "mismatch"
+
+
+def test_an_op_that_copies_has_no_tolerance():
+    dumps = simulate(FLOATS, {3: lambda call: np.nextafter(call.result, np.float32(0))})
+    assert blamed(tflite.check(FLOATS, dumps)) == [3]
+
+
+@pytest.mark.parametrize(
+    ("opcode", "function"), [("TANH", np.tanh), ("LOGISTIC", lambda x: 1 / (1 + np.exp(-x)))]
+)
+def test_a_better_approximation_is_close_and_a_worse_one_is_not(opcode, function):
+    values = every_value("int16")
+    graph, inputs = tflite.one_op_model(opcode, Quantized(values, Quantization(2**-12)))
+    real = np.clip(function(values / 2**12) * 2**15, -(2**15), 2**15 - 1)
+    worst = max(np.abs(run_backend(each, graph, inputs)[1] - real).max() for each in LITERT)
+    result = np.int16(np.rint(real))
+    assert tflite.check(graph, {0: values, 1: result}).ops[0].verdict == "close"
+    assert not tflite.check(graph, {0: values, 1: result}, profile="tflm")
+    for beyond, verdict in (0, "close"), (1, "mismatch"):
+        result[33000] = np.floor(real[33000] + worst) + beyond
+        assert tflite.check(graph, {0: values, 1: result}).ops[0].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "opcode", ["SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "LOGISTIC", "TANH"]
+)
+def test_an_8_bit_approximation_may_not_truncate(opcode):
+    values = np.random.default_rng(0).integers(-128, 128, (40, 10), np.int8)
+    graph, inputs = tflite.one_op_model(opcode, Quantized(values, Quantization(0.02)))
+    real = getattr(tflite.kernels, opcode.lower())(np.float32(values * 0.02))
+    output = graph.tensors[1].quantization
+    steps = np.clip(real / output.scale + output.zero_point, -128, 127)
+    assert tflite.check(graph, {0: inputs[0], 1: np.int8(np.rint(steps))})
+    result = tflite.check(graph, {0: inputs[0], 1: np.int8(np.floor(steps))})
+    assert result.ops[0].verdict == "mismatch"
+    assert "steps from the real function" in str(result)
