@@ -1,0 +1,74 @@
+"""The tables of the docs that come from the kernels: `python -m tests.support.tflite_tables`."""
+
+import re
+from collections import defaultdict
+
+from refutil.tflite import PROFILES, registry
+from tests.support.needs import ROOT
+
+PAGES = [ROOT / "docs" / "tflite.md", ROOT / "docs" / "rounding.md"]
+
+
+def table(*rows):
+    head, *body = (f"| {' | '.join(row)} |\n" for row in rows)
+    return "".join([head, "|---" * len(rows[0]) + "|\n", *body])
+
+
+def types(kernel):
+    """Such as "int8, int16" or "uint8, int8 → float32"."""
+    results = defaultdict(list)
+    for source, result in kernel.types:
+        results[source.name].append(result.name)
+    sources = defaultdict(list)
+    for source, names in results.items():
+        unchanged = names == [source] and not all(each == names for each in results.values())
+        unchanged |= all(source == result for source, result in kernel.types)
+        sources["" if unchanged else f" → {', '.join(names)}"].append(source)
+    return "; ".join(", ".join(names) + arrow for arrow, names in sources.items())
+
+
+def ops():
+    rows = [
+        (f"`{name}`", ", ".join(kernel.operands), ", ".join(kernel.options), types(kernel))
+        for name, kernel in registry.by_name().items()
+    ]
+    return table(("Kernel", "Operands", "Options", "Types"), *rows)
+
+
+def profiles():
+    runtimes = [name for name in PROFILES if name != "single-rounding"]
+    opcodes = defaultdict(list)
+    for opcode, kernel in registry.by_opcode().items():
+        for case, rules in kernel.rules.items():
+            first, *others = (rules.by_profile[name].name for name in runtimes)
+            if set(others) != {first}:
+                cells = ("=" if name == first else f"`{name}`" for name in others)
+                opcodes[case.replace("**", "^"), f"`{first}`", *cells].append(opcode)
+    rows = [(", ".join(names), *row) for row, names in opcodes.items()]
+    return table(("Op", "Case", *(f"`{name}`" for name in runtimes)), *sorted(rows))
+
+
+def rules():
+    found = {
+        rule.name: rule.description
+        for kernel in registry.by_name().values()
+        for case in kernel.rules.values()
+        for profile, rule in case.by_profile.items()
+        if profile != "single-rounding" or "/" not in rule.name
+    }
+    return table(("Rule", "Arithmetic"), *((f"`{name}`", found[name]) for name in sorted(found)))
+
+
+def refreshed(text):
+    tables = {"ops": ops, "profiles": profiles, "rules": rules}
+    return re.sub(
+        r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)",
+        lambda found: f"{found[1]}\n{tables[found[2]]()}\n{found[3]}",
+        text,
+        flags=re.S,
+    )
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
