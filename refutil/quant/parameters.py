@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from literal import dtypes
-from literal.conversion import as_array
+from literal.conversion import as_array, has_type
 from refutil.quant.fixed_point import round_half_away
 
 
@@ -76,6 +76,13 @@ class Quantized:
 
     values: ArrayLike
     quantization: Quantization
+
+    def __post_init__(self) -> None:
+        # A list would become int32, for which most ops ignore the scale.
+        if not has_type(self.values):
+            raise TypeError("quantized values need a type: pass an array, such as np.int8([1, 2])")
+        if not isinstance(self.quantization, Quantization):
+            raise TypeError(f"expected Quantization(scale, zero_point), got {self.quantization!r}")
 
 
 def quantize(values: ArrayLike, quantization: Quantization, dtype: DTypeLike) -> NDArray[Any]:

@@ -97,8 +97,9 @@ def _multiply_and_shift(
 
     def rescale(values: NDArray[Any]) -> Integers:
         if values.itemsize > 4 and _may_overflow(values, multiplier):
-            exact = apply(values.astype(object)[None])  # a scalar would turn into a Python int
-            return np.asarray(np.clip(exact, -_SATURATED, _SATURATED).astype(np.int64)[0])
+            shape = np.broadcast_shapes(values.shape, multiplier.shape)
+            exact = apply(np.atleast_1d(values).astype(object))
+            return np.reshape(np.clip(exact, -_SATURATED, _SATURATED).astype(np.int64), shape)
         return apply(values)
 
     def apply(values: NDArray[Any]) -> Integers:

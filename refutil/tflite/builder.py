@@ -52,12 +52,11 @@ class Builder:
     ) -> int:
         """Takes what the op's kernel takes, with tensor indices for operands."""
         kernel = registry.find(opcode)
+        operands = kernel.in_order(operands, options)
         tensors = [None if index is None else self._tensor(index) for index in operands]
         plan = kernel.prepare(tensors, options, output=output, dtype=dtype, profile=self._profile)
         options = {**kernel.options, **plan.implied_options, **options}
         self._give_bias_a_scale(kernel, operands)
-        while operands[-1] is None:  # some of LiteRT's kernels refuse a bias of index -1
-            operands = operands[:-1]
         name = name or f"{kernel.name}_{len(self._tensors)}"
         output = output or plan.quantization
         result = self._add(Tensor(tuple(map(int, plan.shape)), plan.dtype, output), name)
@@ -99,7 +98,9 @@ def one_op_model(
     Filters, biases, axes and the like become constants; the other operands become inputs.
     """
     builder = Builder(profile)
-    tensors, inputs = registry.find(opcode).split(operands)
+    kernel = registry.find(opcode)
+    operands = kernel.in_order(operands, arguments)
+    tensors, inputs = kernel.split(operands)
     indices: list[int | None] = []
     for tensor, operand in zip(tensors, operands, strict=True):
         if tensor is None or operand is None:

@@ -60,11 +60,19 @@ class Kernel:
         **options: Any,
     ) -> NDArray[Any]:
         """Computes the op. `output` and `dtype` are the result's quantization and type."""
-        tensors, arrays = self.split(operands)
+        tensors, arrays = self.split(self.in_order(operands, options))
         plan = self.prepare(
             tensors, options, output=output, dtype=dtype, profile=profile, rule=rule
         )
         return plan(*arrays)
+
+    def in_order(self, operands: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        """`operands`, followed by those given by name, which are taken out of `keywords`."""
+        named = [keywords.pop(name, None) for name in self.operands[len(operands) :]]
+        ordered = [*operands, *named]
+        while ordered and ordered[-1] is None:  # some of LiteRT's kernels refuse a bias of index -1
+            ordered.pop()
+        return tuple(ordered)
 
     def split(self, operands: Sequence[Operand]) -> tuple[list[Tensor | None], list[NDArray[Any]]]:
         """What Prepare takes, and what Eval takes."""

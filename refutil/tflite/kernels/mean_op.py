@@ -57,6 +57,7 @@ def mean(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = F
 
     source = per_tensor("input", input, symmetric=input.dtype == np.int16)
     output = per_tensor("output", context, symmetric=input.dtype == np.int16)
+    require(source.scale / output.scale < 2**29, "the scale of input is too far above the output's")
     image = keep_dims and input.ndim == 4 and axes == (1, 2)
     context.delegated &= bool(axes) and input.ndim <= 6
     rule = context.rule("int16" if input.dtype == np.int16 else _IMAGE if image else "8-bit")

@@ -26,6 +26,13 @@ def test_per_channel_round_trip():
         _ = quantization.scale
 
 
+def test_quantized_values_need_a_type_and_a_quantization():
+    with pytest.raises(TypeError, match="need a type"):
+        quant.Quantized([1, 2], Quantization(0.5))
+    with pytest.raises(TypeError, match="expected Quantization"):
+        quant.Quantized(np.int8([1, 2]), 0.5)
+
+
 def test_scales_are_stored_as_a_model_stores_them():
     assert Quantization(0.1).scale == float(np.float32(0.1))
     assert Quantization([0.1], [3], axis=2) == Quantization(np.float32(0.1), 3)

@@ -72,6 +72,10 @@ def test_the_folded_rule_is_the_primitives_composed():
     assert np.array_equal(quant.DOUBLE_ROUNDING_AWAY(values, scales), composed)
 
 
+def test_huge_accumulators_broadcast_against_the_scales():
+    assert quant.DOUBLE_ROUNDING_AWAY(2**40, [0.5, 0.25]).tolist() == [2**39, 2**38]
+
+
 def test_precision_changes_the_multiplier_and_the_name():
     rule = quant.DOUBLE_ROUNDING_AWAY
     variants = [rule.with_precision(each) for each in ("float64", "float32-product", "float32")]

@@ -86,6 +86,11 @@ def test_kernels_are_found_by_name():
     assert not hasattr(kernels, "lstm")
 
 
+def test_operands_may_be_named():
+    assert kernels.sub(input2=[1], input1=[5]) == 4
+    assert tflite.run(*tflite.one_op_model("FULLY_CONNECTED", [2.0], [[3.0]], bias=[1.0])) == [7]
+
+
 def test_kernels_need_no_runtime():
     script = """
 import sys
