@@ -39,7 +39,8 @@ FLOAT32_EXP = Rule("float32-exp", "exponentials from a float32 table, summed and
 
 _EIGHT_BIT = Rules(FIXED_POINT, litert=FLOAT32_EXP)
 _FLOAT32_TABLES = [
-    replace(rule, name=f"{rule}/float32-tables") for rule in (DOUBLE_ROUNDING_AWAY, SINGLE_ROUNDING)
+    replace(rule, name=f"{rule}/float32-tables", description=f"{rule}, and tables built in float32")
+    for rule in (DOUBLE_ROUNDING_AWAY, SINGLE_ROUNDING)
 ]
 _SIXTEEN_BIT = Rules(
     DOUBLE_ROUNDING_AWAY,
