@@ -82,6 +82,7 @@ def encode(
             bounded[name] = {
                 "dtype": value.dtype.name,
                 "rms_limit": value.rms_limit,
+                "bias_limit": value.bias_limit,
                 "scale": value.scale,
             }
         else:

@@ -53,10 +53,11 @@ def test_the_spec_comes_back(spec, path):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "complex64", "bool"])
 def test_a_bounded_comes_back_whole(dtype, path):
-    saved = Bounded([1, 0], [0.25, 0], dtype, rms_limit=0.5, scale=7, alternatives=[[1, 1]])
+    options = {"rms_limit": 0.5, "bias_limit": 0.25, "scale": 7, "alternatives": [[1, 1]]}
+    saved = Bounded([1, 0], [0.25, 0], dtype, **options)
     golden.save(path, {"y": saved})
     loaded = golden.load(path)["y"]
-    assert vars(loaded).keys() == vars(saved).keys()
+    assert vars(saved).keys() == {"value", "tolerance", "dtype", *options}, "the format lacks one"
     for name, value in vars(saved).items():
         assert np.array_equal(getattr(loaded, name), value), name
 
