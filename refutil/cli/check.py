@@ -2,6 +2,9 @@
 
 Recomputes each op from the device's own inputs to it, under every known rounding rule. The
 tensors come from dumps, or from running the model on a backend.
+
+Given a folder from `refutil vectors`, it runs every case on the backend and names the rule that
+the backend follows for each op. It exits 0 only if every case gives its stored output.
 """
 
 import argparse
@@ -13,7 +16,7 @@ from refutil.cli._output import add_json_flag, print_result
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", type=Path, help="a .tflite file")
+    add("model", metavar="MODEL", type=Path, help="a .tflite file, or a folder of vectors")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
         "--dumps",
@@ -37,6 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from refutil import tflite
 
+    if args.model.is_dir():
+        if args.dumps or args.input or args.skip or args.seed is not None:
+            raise ValueError("a folder of vectors takes only --backend, --profile and --json")
+        return print_result(tflite.check_vectors(args.model, args.backend, args.profile), args)
     if args.dumps and args.seed is not None:
         raise ValueError("--seed is for --backend: dumps bring their own inputs")
     graph = tflite.load(args.model)

@@ -1,0 +1,91 @@
+"""Runs a folder of vectors on a backend, and finds the rules that the backend follows."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from literal import compare
+from refutil.quant import Rule
+from refutil.tflite import registry
+from refutil.tflite.backends import Backend, BackendError, run_backend
+from refutil.tflite.profiles import PROFILES, Rules, check_profile
+from refutil.tflite.vectors.contest import rivals
+from refutil.tflite.vectors.folder import by_set, read_vectors
+from refutil.tflite.vectors.result import Failure, Finding, SetResult, VectorsResult
+from refutil.tflite.vectors.vector import Vector
+
+Run: TypeAlias = tuple[Vector, NDArray[Any]]
+
+
+def check_vectors(
+    folder: str | os.PathLike[str], backend: str | Backend, profile: str | None = None
+) -> VectorsResult:
+    """Passes only if the backend gives every case's stored output.
+
+    `profile` runs only the vectors that were made for it.
+    """
+    vectors = read_vectors(folder)
+    if profile is not None:
+        check_profile(profile)
+        made_for = ", ".join(sorted({each.profile for each in vectors}))
+        vectors = [each for each in vectors if each.profile == profile]
+        if not vectors:
+            raise ValueError(f"{folder}: it holds no vectors for {profile}, only for {made_for}")
+    return VectorsResult(tuple(_check_set(each, backend) for each in by_set(vectors).values()))
+
+
+def _check_set(vectors: Sequence[Vector], backend: str | Backend) -> SetResult:
+    runs, failures = [], []
+    for vector in vectors:
+        try:
+            actual = run_backend(backend, vector.model, vector.inputs)[vector.model.outputs[0]]
+        except BackendError as error:
+            failures.append(Failure(vector.name, error))
+            continue
+        runs.append((vector, actual))
+        if not (comparison := compare(vector.expected, actual, vector.spec)):
+            failures.append(Failure(vector.name, comparison))
+    # A case that did not run could have ruled out any rule.
+    complete = len(runs) == len(vectors)
+    first = vectors[0]
+    return SetResult(
+        first.op,
+        first.types,
+        first.profile,
+        len(vectors),
+        tuple(failures),
+        _findings(runs) if complete else (),
+        tuple(name for name in PROFILES if complete and _fits(runs, profile=name)),
+    )
+
+
+def _findings(runs: Sequence[Run]) -> tuple[Finding, ...]:
+    """One for each of the kernel's variants, between which a runtime may change its rule."""
+    variants: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        if variant := _variant(run[0]):
+            variants[variant].append(run)
+    tables = registry.find(runs[0][0].op).rules
+    return tuple(Finding(name, _fitting(each, tables[name])) for name, each in variants.items())
+
+
+def _variant(vector: Vector) -> str | None:
+    rules = vector.plan().rules
+    tables = registry.find(vector.op).rules.items()
+    return rules and next(name for name, each in tables if each.known is rules.known)
+
+
+def _fitting(runs: Sequence[Run], rules: Rules) -> tuple[Rule, ...]:
+    """The known rules that give every output or, failing those, their rivals."""
+    known = tuple(rule for rule in rules.known if _fits(runs, rule=rule))
+    return known or tuple(rule for rule in rivals(rules) if _fits(runs, rule=rule))
+
+
+def _fits(runs: Sequence[Run], rule: Rule | None = None, profile: str | None = None) -> bool:
+    return all(
+        compare(vector.plan(rule, profile)(*vector.inputs), actual, vector.spec)
+        for vector, actual in runs
+    )

@@ -1,0 +1,112 @@
+"""What running a folder of vectors found, as text and as JSON."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from literal.comparison import Comparison
+from refutil.quant import Rule
+from refutil.tflite.backends import BackendError
+
+_MOST_FAILURES = 5
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A case whose output is wrong, or that the backend refused or aborted on."""
+
+    name: str
+    cause: Comparison | BackendError
+
+    def __str__(self) -> str:
+        return f"{self.name}: {str(self.cause).splitlines()[0]}"
+
+    def to_json(self) -> dict[str, Any]:
+        if isinstance(self.cause, Comparison):
+            return {"name": self.name, "comparison": self.cause.to_json()}
+        return {"name": self.name, "error": str(self.cause), "aborted": self.cause.aborted}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The rules that give the backend's output on every case of one variant of an op."""
+
+    variant: str
+    rules: tuple[Rule, ...]
+
+    def __str__(self) -> str:
+        return " or ".join(map(str, self.rules)) or "no known rule fits every case"
+
+
+@dataclass(frozen=True)
+class SetResult:
+    """The cases of one op and type that were made for one profile.
+
+    `matching_profiles` are those whose reference gives the backend's output on every case.
+    """
+
+    op: str
+    types: str
+    profile: str
+    case_count: int
+    failures: tuple[Failure, ...]
+    findings: tuple[Finding, ...]
+    matching_profiles: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    def __str__(self) -> str:
+        passed = f"{self.case_count - len(self.failures)} of {self.case_count} cases pass"
+        lines = [f"{self.op} {self.types}, made for {self.profile}: {passed}"]
+        for finding in self.findings:
+            variant = f" for {finding.variant}" if len(self.findings) > 1 else ""
+            lines.append(f"  rule{variant}: {finding}")
+        lines.append(f"  behaves as: {', '.join(self.matching_profiles) or 'no profile'}")
+        lines += [f"  failed {each}" for each in self.failures[:_MOST_FAILURES]]
+        if len(self.failures) > _MOST_FAILURES:
+            lines.append(
+                f"  ... and {len(self.failures) - _MOST_FAILURES} more, which --json lists"
+            )
+        return "\n".join(lines)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "op": self.op,
+            "types": self.types,
+            "profile": self.profile,
+            "cases": self.case_count,
+            "rules": {each.variant: list(map(str, each.rules)) for each in self.findings},
+            "matching_profiles": list(self.matching_profiles),
+            "failures": [each.to_json() for each in self.failures],
+        }
+
+
+@dataclass(frozen=True)
+class VectorsResult:
+    """It is true only if every case gave its stored output."""
+
+    sets: tuple[SetResult, ...]
+
+    @property
+    def ok(self) -> bool:
+        return all(each.ok for each in self.sets)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        total = sum(each.case_count for each in self.sets)
+        failed = sum(len(each.failures) for each in self.sets)
+        verdict = (
+            f"FAIL: {failed} of {total} cases do not give their stored output"
+            if failed
+            else f"PASS: all {total} cases give their stored output"
+        )
+        if failed and len({each.profile for each in self.sets}) > 1:
+            verdict += ". The folder mixes profiles, which may disagree: --profile picks one"
+        return "\n".join([*map(str, self.sets), verdict])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": self.ok, "sets": [each.to_json() for each in self.sets]}

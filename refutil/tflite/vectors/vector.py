@@ -1,0 +1,134 @@
+"""Makes an op's test vectors."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from literal import ErrorSpec, dtypes
+from literal.dtypes import DType
+from refutil.quant import Rule
+from refutil.tflite import registry
+from refutil.tflite.builder import one_op_model
+from refutil.tflite.graph import Graph, UnsupportedError
+from refutil.tflite.kernel import Kernel
+from refutil.tflite.plan import Plan
+from refutil.tflite.profiles import DEFAULT_PROFILE, check_profile
+from refutil.tflite.steps import prepare_step
+from refutil.tflite.vectors.drafts import Draft, Draw, is_quantized
+from refutil.tflite.vectors.recipes import recipe_for
+
+_FLOAT_TOLERANCE = 2.0**-17  # of the largest result; runtimes stay within a fifth of that
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """A model of one op, its inputs, and the output that `profile` gives, to within `spec`."""
+
+    case: str
+    model: Graph
+    inputs: list[NDArray[Any]]
+    expected: NDArray[Any]
+    spec: ErrorSpec | None
+    profile: str
+    seed: int
+
+    @property
+    def op(self) -> str:
+        return self.model.ops[0].name
+
+    @property
+    def types(self) -> str:
+        """Such as "int8", or "float32 to int8"."""
+        typed = self.model.ops[0].inputs[registry.find(self.op).typed_by]
+        assert typed is not None
+        source, result = self.model.tensors[typed].dtype, self.expected.dtype
+        return source.name if source == result else f"{source} to {result}"
+
+    @property
+    def name(self) -> str:
+        """The stem of the files, and the prefix in C. No two sets share one."""
+        name = f"{self.op.lower()} {self.types} {self.profile} seed{self.seed} {self.case}"
+        return name.replace(" ", "_").replace("-", "_")
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """input0, input1, ... and output0."""
+        inputs = {f"input{position}": each for position, each in enumerate(self.inputs)}
+        return inputs | {"output0": self.expected}
+
+    def plan(self, rule: Rule | None = None, profile: str | None = None) -> Plan:
+        """The prepared op, by default as the vector's own profile computes it."""
+        return prepare_step(self.model, 0, profile=profile or self.profile, rule=rule).plan
+
+    def __repr__(self) -> str:
+        return f"<Vector {self.name}>"
+
+
+def make_vectors(
+    op: str,
+    dtype: DTypeLike = "int8",
+    profile: str = DEFAULT_PROFILE,
+    seed: int = 0,
+    *,
+    output_dtype: DTypeLike | None = None,
+) -> list[Vector]:
+    """The op's cases. A seed gives every profile the same models and inputs.
+
+    `output_dtype` is by default `dtype` or, if the op cannot give that, the first type that it can.
+    """
+    check_profile(profile)
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
+        raise TypeError(f"the seed must be an integer, got {seed!r}")
+    if not 0 <= seed < 2**64:
+        raise ValueError(f"the seed must be from 0 to 2**64 - 1, got {seed}")
+    kernel = _kernel(op)
+    drafts = _drafts(kernel, *_types(kernel, dtype, output_dtype), int(seed))
+    return [_vector(draft, profile, int(seed)) for draft in drafts]
+
+
+def _kernel(op: str) -> Kernel:
+    if not isinstance(op, str):
+        raise TypeError(f'op must be a name, such as "SUB", got {op!r}')
+    kernels = registry.by_opcode()
+    if op.upper() not in kernels:
+        raise UnsupportedError(f"unknown op {op!r}; the ops are {', '.join(sorted(kernels))}")
+    return kernels[op.upper()]
+
+
+def _types(kernel: Kernel, dtype: DTypeLike, output: DTypeLike | None) -> tuple[DType, DType]:
+    source = dtypes.element_type(dtype)
+    results = [result for each, result in kernel.types if each == source]
+    if not results:
+        known = ", ".join(dict.fromkeys(each.name for each, _ in kernel.types))
+        raise UnsupportedError(f"{kernel.opcode} takes {known}; not {source}")
+    if output is None:
+        return source, source if source in results else results[0]
+    if (result := dtypes.element_type(output)) not in results:
+        known = ", ".join(map(str, results))
+        raise UnsupportedError(f"{kernel.opcode} of {source} gives {known}; not {result}")
+    return source, result
+
+
+def _drafts(kernel: Kernel, dtype: DType, output_dtype: DType, seed: int) -> Iterator[Draft]:
+    key = zlib.crc32(f"{kernel.opcode} {dtype} {output_dtype}".encode())
+    rng = np.random.default_rng([key, seed])
+    return recipe_for(kernel)(Draw(kernel, dtype, output_dtype, rng, is_quantized(dtype)))
+
+
+def _vector(draft: Draft, profile: str, seed: int) -> Vector:
+    assert draft.kernel.opcode
+    arguments = {"output": draft.output, "dtype": draft.dtype, **draft.options}
+    model, inputs = one_op_model(draft.kernel.opcode, *draft.operands, **arguments)
+    plan = prepare_step(model, 0, profile=profile).plan
+    wide = plan.unsaturated(*inputs)
+    spec = None
+    if dtypes.is_float(plan.dtype):
+        # Right kernels differ where float32 rounds more than once: where ours work in float64,
+        # and where a value and its zero point may be scaled apart.
+        inexact = wide.dtype == np.float64 or any(each.quantization for each in model.tensors)
+        spec = ErrorSpec(float(np.float32(np.abs(wide).max()) * _FLOAT_TOLERANCE) if inexact else 0)
+    return Vector(draft.name, model, inputs, plan.saturate(wide), spec, profile, seed)
