@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil import ops, quant
 from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
+from refutil.quant.rules import Rescale
 from refutil.tflite.graph import Shape, Tensor
 from refutil.tflite.kernels._checks import broadcast_shape, per_tensor, require
 from refutil.tflite.kernels._limits import FUSED_SUM, activation_range
+from refutil.tflite.kernels._vector_add import VECTOR_ADD, vector_loop
 from refutil.tflite.plan import Context, Plan
 from refutil.tflite.profiles import Rules
 
@@ -26,11 +28,14 @@ POWER_OF_TWO = Rule(
     "power-of-two", "the finer input is shifted right, with ties away from zero, before combining"
 )
 
-SUM_RULES = {
-    "8-bit": Rules(DOUBLE_ROUNDING_AWAY, xnnpack=FUSED_SUM),
-    "int16": Rules(DOUBLE_ROUNDING_AWAY),
-    "int16, power-of-two scales": Rules(POWER_OF_TWO, tflm=DOUBLE_ROUNDING_AWAY),
-}
+
+def sum_rules(litert: Rule) -> dict[str, Rules]:
+    """The rules of ADD or SUB, given that of LiteRT's optimized kernel on the general path."""
+    return {
+        "8-bit": Rules(DOUBLE_ROUNDING_AWAY, litert=litert, xnnpack=FUSED_SUM),
+        "int16": Rules(DOUBLE_ROUNDING_AWAY, litert=litert),
+        "int16, power-of-two scales": Rules(POWER_OF_TWO, tflm=DOUBLE_ROUNDING_AWAY),
+    }
 
 
 def is_plain(context: Context, input1: Tensor, input2: Tensor) -> bool:
@@ -88,17 +93,20 @@ def add_or_sub(
     context.delegated &= xnnpack_broadcasts(shape)
     context.delegated &= all(2**-10 <= ratio < 2**8 for ratio in _float32_ratios(scales))
     rule = context.rule(_case(context, scales, pot_scale_int16))
-    if isinstance(rule, Requantization):
-        left_shift = 15 if context.dtype == np.int16 else 20
-        compute, parameters = _general(function, scales, left_shift, rule)
-    elif rule == FUSED_SUM:
+    if rule == FUSED_SUM:
         compute, parameters = _fused(function, scales)
-    else:
+    elif rule == POWER_OF_TWO:
         compute, parameters = _power_of_two(function, scales)
+    else:
+        rounding = rule if isinstance(rule, Requantization) else DOUBLE_ROUNDING_AWAY
+        compute, parameters = _general(function, scales, context.dtype, rounding)
+    compute = _tabulated(compute, context.dtype, math.prod(shape))
+    if rule == VECTOR_ADD:
+        compute = _with_vector_loop(compute, scales, input1, input2)
     return Plan(
         shape,
         context.dtype,
-        _tabulated(compute, context.dtype, math.prod(shape)),
+        compute,
         limits=activation_range(context, activation),
         parameters=offsets(scales) | parameters,
     )
@@ -134,16 +142,34 @@ def _tabulated(compute: Binary, dtype: dtypes.DType, size: int) -> Binary:
     return look_up
 
 
-def _general(function: np.ufunc, scales: Scales, left_shift: int, rule: Requantization) -> Derived:
-    """Shifts both inputs left, brings them to twice the larger scale, combines and rescales."""
+def _with_vector_loop(tail: Binary, scales: Scales, input1: Tensor, input2: Tensor) -> Binary:
+    whole, for_input = vector_loop(input1.shape, input2.shape, input1.dtype)
+    vector, _ = _general(np.add, scales, input1.dtype, DOUBLE_ROUNDING_AWAY, for_input)
+    vector = _tabulated(vector, input1.dtype, whole.size)
+    return lambda first, second: np.where(whole, vector(first, second), tail(first, second))
+
+
+def _general(
+    function: np.ufunc,
+    scales: Scales,
+    dtype: dtypes.DType,
+    rule: Requantization,
+    for_input: Callable[[float], Rescale] | None = None,
+) -> Derived:
+    """Shifts both inputs left, brings them to twice the larger scale, combines and rescales.
+
+    `for_input` rescales the inputs, if `rule` does not.
+    """
     first, second, output = scales
+    left_shift = 15 if dtype == np.int16 else 20
     common = 2 * max(first.scale, second.scale)
     ratios = {
         "input1": first.scale / common,
         "input2": second.scale / common,
         "output": common / (2**left_shift * output.scale),
     }
-    rescale1, rescale2, rescale_output = map(rule.prepare, ratios.values())
+    rescale1, rescale2 = map(for_input or rule.prepare, (ratios["input1"], ratios["input2"]))
+    rescale_output = rule.prepare(ratios["output"])
 
     def compute(input1: NDArray[Any], input2: NDArray[Any]) -> NDArray[Any]:
         term1 = rescale1((input1.astype(np.int32) - first.zero_point) << left_shift)

@@ -4,7 +4,8 @@ import numpy as np
 
 from refutil.tflite.graph import Tensor
 from refutil.tflite.kernel import kernel
-from refutil.tflite.kernels._arithmetic import SUM_RULES, add_or_sub, is_plain, unquantized
+from refutil.tflite.kernels._arithmetic import add_or_sub, is_plain, sum_rules, unquantized
+from refutil.tflite.kernels._vector_add import VECTOR_ADD
 from refutil.tflite.plan import Context, Plan
 
 
@@ -12,7 +13,7 @@ from refutil.tflite.plan import Context, Plan
     "ADD",
     types=["float32", "uint8", "int8", "int16", "int32", "int64"],
     options_table="AddOptions",
-    rules=SUM_RULES,
+    rules=sum_rules(litert=VECTOR_ADD),
 )
 def add(
     context: Context,

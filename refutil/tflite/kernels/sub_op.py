@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from refutil.quant import DOUBLE_ROUNDING_AWAY
 from refutil.tflite.graph import Tensor
 from refutil.tflite.kernel import kernel
-from refutil.tflite.kernels._arithmetic import SUM_RULES, add_or_sub, unquantized
+from refutil.tflite.kernels._arithmetic import add_or_sub, sum_rules, unquantized
 from refutil.tflite.plan import Context, Plan
 
 
@@ -12,7 +13,7 @@ from refutil.tflite.plan import Context, Plan
     "SUB",
     types=["float32", "uint8", "int8", "int16", "int32", "int64"],
     options_table="SubOptions",
-    rules=SUM_RULES,
+    rules=sum_rules(litert=DOUBLE_ROUNDING_AWAY),
 )
 def sub(
     context: Context,

@@ -50,6 +50,29 @@ def test_every_pair_of_bytes(opcode, runtime, dtype):
         assert_matches(runtime, opcode, *pairs, **arguments)
 
 
+@pytest.mark.parametrize("opcode", ["ADD", "SUB"])
+@pytest.mark.parametrize(("runtime", "dtype"), runtimes_and_types(["uint8", "int8", "int16"]))
+def test_inputs_that_all_but_cancel(opcode, runtime, dtype):
+    """What is left is the inputs' own rounding, which shows where each vector loop ends."""
+    zero, sign = 128 * (dtype == "uint8"), -1 if opcode == "ADD" else 1
+    departures = 0
+    for rng in generators(60, opcode, dtype, "cancel"):
+        size = rng.choice([1, 2, 3, 19], rng.integers(1, 6), p=[0.2, 0.3, 0.3, 0.2])[::-1]
+        size[-1] = rng.choice([1, 9, 35])
+        shapes = np.where(rng.random((2, len(size))) < rng.choice([0, 0.4]), 1, size)
+        value, finer = rng.integers(-15, 16), 8 * (1 + rng.uniform(0, 2**-18))
+        operands = [
+            Quantized(np.full(shape, zero + x, dtype), Quantization(scale, zero))
+            for shape, x, scale in zip(
+                shapes, (value, 8 * sign * value), (1, 1 / finer), strict=True
+            )
+        ]
+        output = Quantization(2**-13.9 if dtype == "int16" else 2**-18.9, zero)
+        result = assert_matches(runtime, opcode, *operands[:: rng.choice([1, -1])], output=output)
+        departures += len(np.unique(result)) > 1
+    assert (departures > 0) == (opcode == "ADD" and runtime in ("litert", "xnnpack"))
+
+
 @pytest.mark.parametrize("opcode", OPS)
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_limits_that_fall_on_a_half(opcode, runtime):
