@@ -6,15 +6,17 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from literal.extras import import_extra
 from refutil.sweep.job import SweepError
 from refutil.sweep.running import worker_count
+
+Event: TypeAlias = tuple[float, dict[str, Any]]  # of a Dask scheduler's log
 
 
 @contextmanager
@@ -90,20 +92,29 @@ def dask_executor(address: str) -> Iterator[Executor]:
     """An executor on the Dask scheduler at `address`.
 
     Dask quietly runs a dead worker's tasks again, which would hide a function that crashes now
-    and then. So the block ends in a SweepError if a worker died at work meanwhile.
+    and then, and it waits for ever if no worker is left. So when a worker dies at work, the rest
+    is cancelled and the block ends in a SweepError.
     """
     with import_extra("distributed", "dask").Client(address, set_as_default=False) as client:
-        earlier = _deaths(client)
-        yield client.get_executor(pure=False)
-        if dead := _deaths(client) - earlier:
-            raise SweepError(f"the Dask worker at {min(dead)[1]} died during the sweep")
+        earlier, executor = _deaths(client.get_events("all")), client.get_executor(pure=False)
+
+        def cancel_on_death(event: Event) -> None:
+            if _deaths([event]):  # `shutdown` blocks, and this runs in the client's event loop
+                threading.Thread(target=executor.shutdown, args=[False]).start()
+
+        client.subscribe_topic("all", cancel_on_death)
+        try:
+            yield executor
+        finally:
+            if dead := _deaths(client.get_events("all")) - earlier:
+                raise SweepError(f"the Dask worker at {min(dead)[1]} died during the sweep")
 
 
-def _deaths(client: Any) -> set[tuple[float, str]]:
+def _deaths(events: Iterable[Event]) -> set[tuple[float, str]]:
     """When and where a worker left unbidden with tasks in hand."""
     return {
         (time, event["worker"])
-        for time, event in client.get_events("all")
+        for time, event in events
         if event.get("action") == "remove-worker"
         and event["processing-tasks"]
         and not event.get("expected")

@@ -31,7 +31,7 @@ def headline(result: SweepResult) -> str:
 def describe(result: SweepResult) -> str:
     sections = [
         [headline(result), *_summary(result)],
-        ["Worst inputs:", *_worst(result)],
+        _worst(result),
         ["Errors in ULPs:", *_histogram(result)] if result.counts[Kind.MEASURED] else [],
         [result.note] if result.note else [],
     ]
@@ -55,11 +55,12 @@ def _worst(result: SweepResult) -> list[str]:
     shown = []
     for case in result.worst:
         seen[case.kind] += 1
-        if seen[case.kind] <= (_SHOWN_APART if case.kind else _SHOWN_MEASURED):
+        exact = case.ok and not case.ulp
+        if not exact and seen[case.kind] <= (_SHOWN_APART if case.kind else _SHOWN_MEASURED):
             shown.append(case)
     header = ["input", "bits", "expected", "actual", "ULPs", "mpmath", ""]
     rows = [header, *(_case_row(case, result.rule.max_ulp) for case in shown)]
-    return table(rows)
+    return ["Worst inputs:", *table(rows)] if shown else []
 
 
 def _case_row(case: Case, bound: float) -> list[str]:

@@ -175,15 +175,12 @@ def test_dask_gives_the_same_result(cluster, cli):
     assert done.status == 1 and "Failures: 32,767." in done.out
 
 
-def test_a_dask_workers_death_is_an_error_though_dask_recovers(cluster, tmp_path):
-    once = tmp_path / "died"
-
+@pytest.mark.parametrize("dying", [[0], [0, 1]], ids=["Dask could recover", "none is left"])
+def test_a_dask_workers_death_is_an_error(cluster, dying):
     def negative(x):
-        if not once.exists():
-            from distributed import get_worker
+        from distributed import get_worker
 
-            once.touch()
-            worker = get_worker()
+        if (worker := get_worker()).name in dying:
             worker.loop.add_callback(worker.batched_stream.abort)
             while worker.status.name == "running":
                 time.sleep(0.01)
