@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+import refutil.jax
 from literal import Array2D, Array4D, ErrorSpec, LiteralTestUtil
 from refutil import ReferenceUtil, tflite
 from refutil.quant import Quantization, Quantized
@@ -102,7 +103,31 @@ def check_quantized_network():
         raise SystemExit("the check blamed the wrong ops")
 
 
-SECTIONS = [check_matrices, check_images, show_planted_bug, check_quantized_network]
+def check_jax_kernel():
+    """A JAX kernel, with a derived tolerance; then with its operands rounded to TF32"""
+
+    def split_k(a, b):
+        return a[:, :128] @ b[:128] + a[:, 128:] @ b[128:]
+
+    def on_tensor_cores(a, b):
+        return split_k(*(lax.reduce_precision(each, 8, 10) for each in (a, b)))
+
+    a, b = random(Array2D, 32, 256), random(Array2D, 256, 32, seed=1)
+    with jax.default_matmul_precision("highest"):
+        right = refutil.jax.check(split_k, a, b, reference=jnp.matmul)
+        wrong = refutil.jax.check(on_tensor_cores, a, b, reference=jnp.matmul)
+    print(right, wrong, sep="\n\n")
+    if not right.ok or wrong.ok:
+        raise SystemExit("the check misjudged a kernel")
+
+
+SECTIONS = [
+    check_matrices,
+    check_images,
+    show_planted_bug,
+    check_quantized_network,
+    check_jax_kernel,
+]
 
 
 def main():

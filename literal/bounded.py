@@ -16,6 +16,8 @@ from literal.error_spec import ErrorSpec
 _WIDE = 0.25  # a tolerance that lets every element be off by this much proves nothing
 _GROSS = 0.5  # no tolerance makes a match of an error this large
 
+_SAMPLE = 2**14
+
 
 @dataclass(frozen=True, init=False, eq=False)
 class Bounded:
@@ -80,6 +82,9 @@ class Bounded:
 
 def typical_size(values: NDArray[Any]) -> float:
     """The median magnitude of the finite values other than zero, which no outlier moves."""
+    if values.size > _SAMPLE:  # a sample will do, unless nearly all of it is zero
+        sample = values.flat[np.random.default_rng(0).integers(values.size, size=_SAMPLE)]
+        values = sample if np.count_nonzero(sample) > _SAMPLE / 16 else values
     sizes = _magnitude(values).ravel()
     sizes = sizes[(sizes > 0) & (sizes < np.inf)]
     middle = (sizes.size - 1) // 2
@@ -129,7 +134,7 @@ def why_inconclusive(expected: Bounded, nearest: NDArray[Any], actual: NDArray[A
             f"the tolerance is too wide to prove anything: typically {typical_size(tolerance):.2g}"
             f", beside values of {typical_size(value):.2g}"
         )
-    if near_ties(expected).any():
+    if expected.alternatives is not None and near_ties(expected).any():
         zeros = np.zeros_like(value)
         if (_magnitude(nearest_right_values(expected, zeros)) <= tolerance).all():
             return "near-ties decide so much that all zeros would pass"

@@ -20,7 +20,7 @@ Runs: TypeAlias = NDArray[Any]
 MEMBERS = 16
 RUNS = 1 + MEMBERS
 
-_BLOCK = 2**11  # elements whose noise, for every member, stays in cache
+_BLOCK = 2**12  # elements that stay in cache, in every run
 _ODD = np.random.default_rng(0).integers(2**31, size=MEMBERS, dtype=np.uint32) * 2 + 1
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)  # SplitMix64's
 
@@ -31,6 +31,10 @@ def held(values: ArrayLike, dtype: DType) -> Array:
     if not dtypes.is_inexact(dtype):
         array = dtypes.round_to(array, dtype) if array.dtype != dtype else array
     return array if dtypes.is_bool(dtype) else array.astype(dtypes.wide_type(dtype), copy=False)
+
+
+def blocks(size: int) -> list[slice]:
+    return [slice(start, start + _BLOCK) for start in range(0, size, _BLOCK)]
 
 
 def varies(*operands: Runs) -> bool:
@@ -69,16 +73,17 @@ def per_run(function: Callable[..., ArrayLike], *operands: Runs) -> Runs:
 
 def spread(runs: Runs) -> Array:
     """The members' RMS deviation from the clean run."""
-    return (
-        root_mean_square(np.abs(runs[1:] - runs[0])) if varies(runs) else np.zeros(runs.shape[1:])
-    )
+    return root_mean_square(runs[1:] - runs[0]) if varies(runs) else np.zeros(runs.shape[1:])
 
 
-def root_mean_square(sizes: Array) -> Array:
-    """Along the first axis, with no square that could overflow or vanish."""
-    largest = sizes.max(axis=0)
-    shares = sizes / np.where(largest > 0, largest, 1)
-    return np.asarray(largest * np.sqrt(np.einsum("i...,i...->...", shares, shares) / len(sizes)))
+def root_mean_square(values: Array) -> Array:
+    """Along the first axis."""
+    rows = values.reshape(len(values), -1)
+    rows = np.abs(rows) if np.iscomplexobj(rows) else rows
+    result = np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))
+    if (extreme := (result < 1e-150) | (result == np.inf)).any():  # the squares were out of range
+        result[extreme] = np.hypot.reduce(rows[:, extreme], initial=0) / np.sqrt(len(rows))
+    return np.asarray(result.reshape(values.shape[1:]))
 
 
 def with_noise(
@@ -90,27 +95,33 @@ def with_noise(
     independent ones would average out; keyed by value, the noise does the same. Half of the members
     use `coarse_key` instead, if there is one.
     """
-    noisy = np.ascontiguousarray(runs) if varies(runs) else in_full(runs).copy()
-    sizes = np.where(np.isfinite(noisy[0]), np.multiply(size, 2.0**-31), 0).reshape(-1)
+    shape = runs.shape[1:]
+    source = np.ascontiguousarray(runs).reshape(len(runs), -1)
+    noisy = source if varies(runs) else np.empty((RUNS, source.size), source.dtype)
+    noisy[0] = source[0]
     keys = [key] if coarse_key is None else [key, coarse_key]
-    members = noisy[1:].reshape(len(keys), MEMBERS // len(keys), -1)
-    factors = _ODD.reshape(*members.shape[:2], 1)
-    parts = (members.real, members.imag) if np.iscomplexobj(members) else (members,)
-    for index, part in enumerate(parts):
-        hashes = _hashed(keys, noisy.shape[1:], 2 * salt + index).reshape(len(keys), 1, -1)
-        for start in range(0, sizes.size, _BLOCK):
-            block = slice(start, start + _BLOCK)
-            part[..., block] += (factors * hashes[..., block]).view(np.int32) * sizes[block]
-    return noisy
+    sizes, *flat_keys = (np.broadcast_to(each, shape).reshape(-1) for each in (size, *keys))
+    for cut in blocks(sizes.size):
+        noise = _uniform([each[cut] for each in flat_keys], 2 * salt)
+        if np.iscomplexobj(noisy):
+            noise = noise + 1j * _uniform([each[cut] for each in flat_keys], 2 * salt + 1)
+        noise *= np.where(np.isfinite(source[0, cut]), sizes[cut], 0)
+        np.add(source[-MEMBERS:, cut], noise, out=noisy[1:, cut])
+    return noisy.reshape(RUNS, *shape)
 
 
-def _hashed(keys: list[ArrayLike], shape: tuple[int, ...], salt: int) -> Array:
-    numbers = np.empty((len(keys), *shape))
-    for position, key in enumerate(map(np.asarray, keys)):
-        numbers[position] = key.real + np.pi * key.imag if np.iscomplexobj(key) else key
+def _uniform(keys: list[Array], salt: int) -> Array:
+    """A number within 1 for each member and element. The members share out the keys."""
+    numbers = np.array(keys, np.result_type(*keys, float))
+    if np.iscomplexobj(numbers):
+        numbers = numbers.real + np.pi * numbers.imag
     bits = numbers.view(np.uint64)
     bits += np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for mixer in _MIXERS:
         bits ^= bits >> 30
         bits *= mixer
-    return (bits >> 32).astype(np.uint32) | 1
+    hashes = (bits >> 32).astype(np.uint32) | 1
+    scrambled = _ODD.reshape(len(keys), -1, 1) * hashes[:, None]
+    noise: Array = scrambled.view(np.int32).reshape(MEMBERS, -1).astype(np.float64)
+    noise *= 2.0**-31
+    return noise

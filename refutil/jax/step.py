@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from literal import dtypes
 from literal.dtypes import DType
-from refutil.jax.ensemble import Runs, with_noise
+from refutil.jax.ensemble import Array, Runs, with_noise
 from refutil.jax.error_model import (
     ErrorModel,
     all_representable,
@@ -67,7 +67,7 @@ class Step:
         if not flushes(self.dtype):
             size = np.maximum(size, np.minimum(magnitude, underflow_error(self.dtype) / 2))
         # Values within one step of each other round much alike, and -x rounds to minus what x does.
-        signed = np.copysign(np.hypot(size, error), result[0].real)
+        signed = np.copysign(_combined(size, error), result[0].real)
         noisy = with_noise(result, signed, result[0], self.salt, truncated(magnitude, self.unit))
         # A result just above the smallest normal may still have been worked out below it.
         return with_flushes(noisy, self.dtype, below=4)
@@ -89,6 +89,11 @@ class Step:
             else runs
             for source, runs in zip(self.equation.invars, operands, strict=True)
         ]
+
+
+def _combined(first: Array, second: ArrayLike) -> Array:
+    """The size of two independent errors."""
+    return np.hypot(first, second) if np.any(second) else first
 
 
 def dtype_of(variable: Any) -> DType:

@@ -36,18 +36,19 @@ class Sum:
         `partials` is the mean square of the partial sums in the orders that a backend is likely to
         take. With `run`, the terms are summed that many at a time, then those sums, and so on.
         """
-        squares = self.total(*(np.square(np.abs(factor)) for factor in self.factors))
+        squares = self.total(*map(squared, self.factors))
         if self._is_exact(squares, unit):
             return None
-        random_order = np.square(np.abs(self.result)) / 3 + squares / 6
-        steps = rounding_steps(self.count, run)
-        longest = min(float(np.max(self.count, initial=1)), run or math.inf)
-        drifting = self._alike(unit * longest) * (steps / np.maximum(self.count, 1))
-        weight = np.maximum(steps, np.square(drifting) / 2)
-        error = unit * np.sqrt(weight * np.maximum(partials, random_order) + squares)
-        # In float64 the squares can underflow.
-        error = np.maximum(error, unit * np.sqrt(weight / 3) * np.abs(self.result))
-        return np.asarray(error if run else error + 2 * self._absorbed(unit))
+        weight = rounding_steps(self.count, run)
+        resolution = unit * min(float(np.max(self.count, initial=1)), run or math.inf)
+        if self._may_repeat(resolution):
+            drifting = self._alike(resolution) * (weight / np.maximum(self.count, 1))
+            weight = np.maximum(weight, np.square(drifting) / 2)
+        random_order = (2 * squared(self.result) + squares) / 6
+        error = np.sqrt(weight * np.maximum(partials, random_order) + squares)
+        if (error < 1e-150).any():  # the squares may have underflowed
+            error = np.maximum(error, np.sqrt(weight / 3) * np.abs(self.result))
+        return np.asarray(unit * error if run else unit * error + 2 * self._absorbed(unit))
 
     def partials_along_axes(self) -> ArrayLike:
         """The worst mean square of summing along an axis, in order or in interleaved lanes."""
@@ -62,10 +63,10 @@ class Sum:
 
     def partials(self, pieces: Iterable[Array]) -> Array:
         """The mean square of the running sum, given the sum of each piece but the last."""
-        running, squares, count = np.zeros_like(self.result), np.abs(self.result) ** 2 / 2, 1
+        running, squares, count = np.zeros_like(self.result), squared(self.result) / 2, 1
         for piece in pieces:
             running += piece
-            squares += (running * running.conj()).real
+            squares += squared(running)
             count += 1
         return np.asarray(squares / count)
 
@@ -83,23 +84,38 @@ class Sum:
             (np.multiply(self.count, squares) <= unit**-2).all()
         )
 
+    def _may_repeat(self, resolution: float) -> bool:
+        """A quick no for a dot: products are seldom equal unless a factor has a common value."""
+        if len(self.axes) < 2:
+            return True
+        common = max(math.isqrt(int(self.count)), 2)
+        for factor, axes in zip(self.factors, self.axes, strict=True):
+            lines = np.moveaxis(np.abs(factor).astype(np.float32), axes, range(-len(axes), 0))
+            lines = np.sort(lines.reshape(-1, max(int(self.count), 1)))
+            if (lines[:, common:] < lines[:, :-common] * (1 + 2 * resolution + 2.0**-22)).any():
+                return True
+        return False
+
     def _alike(self, resolution: float) -> Array:
         """How many terms are equal to within `resolution`, and so round the same way.
 
         Each term becomes a unit vector that turns once as the term grows by twice `resolution`.
-        Equal terms line up, and others cancel to about the square root of their number.
+        Equal terms line up, and others cancel to about the square root of their number. Two
+        groups of equal terms may happen to point opposite ways, but then not at twice the rate.
         """
-        return np.abs(self.total(*(_phasors(factor, resolution) for factor in self.factors)))
+        once, twice = zip(*(_phasors(each, resolution) for each in self.factors), strict=True)
+        return np.asarray(np.maximum(np.abs(self.total(*once)), np.abs(self.total(*twice))))
 
-    def _absorbed(self, unit: float) -> ArrayLike:
+    def _absorbed(self, unit: float) -> Array | float:
         """The sum of the terms that are too small to move the running sum, and so are all lost."""
-        lost: ArrayLike = 0.0
+        lost: Array | float = 0.0
         for position, axes in enumerate(map(tuple, self.axes)):
             factor = self.factors[position]
             sizes = np.abs(factor)
             step = unit * sizes.sum(axes, keepdims=True)
             small = sizes < step
-            if (sizes.sum(axes, keepdims=True, where=small) > step).any():
+            noise = step * math.sqrt(np.max(self.count)) / 8
+            if ((sizes * small).sum(axes, keepdims=True) > noise).any():
                 factors = [*self.factors[:position], factor * small, *self.factors[position + 1 :]]
                 lost = np.abs(self.total(*factors)) + lost
         return lost
@@ -113,6 +129,10 @@ def rounding_steps(count: ArrayLike, run: int | None) -> Array:
     return np.asarray(run * full_levels + np.divide(count, run**full_levels))
 
 
+def squared(values: Array) -> Array:
+    return np.asarray(np.square(np.abs(values) if np.iscomplexobj(values) else values))
+
+
 def even_cuts(size: int) -> list[slice]:
     edges = np.linspace(0, size, min(size, CHECKPOINTS) + 1).astype(int)
     return [slice(*pair) for pair in pairwise(edges)]
@@ -122,11 +142,10 @@ def _is_whole(values: Array) -> bool:
     return all((np.round(part) == part).all() for part in (values.flat[:16], values))
 
 
-def _phasors(values: Array, resolution: float) -> Array:
+def _phasors(values: Array, resolution: float) -> tuple[Array, Array]:
     turns = np.log(np.abs(values)) / (2 * resolution)
     angles = np.nan_to_num((turns - np.floor(turns)).astype(np.float32) * np.float32(2 * np.pi))
-    signs = np.sign(values)
-    phasors = np.empty(values.shape, np.complex64)
-    phasors.real, phasors.imag = np.cos(angles), np.sin(angles)
-    phasors *= signs.astype(np.complex64 if np.iscomplexobj(signs) else np.float32)
-    return phasors
+    unsigned = np.empty(values.shape, np.complex64)
+    unsigned.real, unsigned.imag = np.cos(angles), np.sin(angles)
+    signed = unsigned * np.sign(values).astype(np.complex64)
+    return signed, signed * unsigned

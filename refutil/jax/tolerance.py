@@ -9,12 +9,12 @@ import numpy as np
 from literal import Bounded, dtypes
 from literal.bounded import error_sums, typical_size
 from literal.dtypes import DType
-from refutil.jax.ensemble import MEMBERS, Array, Runs, root_mean_square, varies
+from refutil.jax.ensemble import MEMBERS, Array, Runs, blocks, root_mean_square, varies
 from refutil.jax.error_model import underflow_error, unit_roundoff
 from refutil.jax.near_ties import Flips
 
 _SIGMAS = 8.0
-_BLOCK = 2**12
+_SAMPLE = 2**15  # elements that stand for a larger array in its aggregate limits
 _CANCELLED = 1e-5  # of its tolerance: a smaller value is zero, but for float64's own rounding
 
 
@@ -33,8 +33,8 @@ def bounded_results(
         estimates = [_estimate(*pair, flips) for pair in zip(results, types, strict=True)]
         scales = _scales(estimates, arguments)
     return [
-        Bounded(*fields, rms_limit=rms, bias_limit=bias, scale=scale, alternatives=others)
-        for (*fields, (rms, bias), others), scale in zip(estimates, scales, strict=True)
+        Bounded(value, bound, dtype, rms_limit=rms, bias_limit=bias, scale=scale, alternatives=ties)
+        for (value, bound, dtype, (rms, bias), ties), scale in zip(estimates, scales, strict=True)
     ]
 
 
@@ -46,7 +46,7 @@ def _estimate(runs: Runs, dtype: DType, flips: Flips) -> _Estimate:
         return _Estimate(value.reshape(shape), np.zeros(shape), dtype)
     # More elements give more chances of an outlier, and of a low estimate from so few members.
     sigmas = max(_SIGMAS, 6 + math.log10(value.size))
-    tolerance = np.concatenate([_tolerance(runs[:, cut], sigmas) for cut in _blocks(value.size)])
+    tolerance = np.concatenate([_tolerance(runs[:, cut], sigmas) for cut in blocks(value.size)])
     if dtypes.is_inexact(dtype):
         floor = 2 * underflow_error(dtype)
         tolerance[(tolerance > 0) | ((value != 0) & (np.abs(value) < floor))] += floor
@@ -60,10 +60,6 @@ def _estimate(runs: Runs, dtype: DType, flips: Flips) -> _Estimate:
     return _Estimate(value.reshape(shape), tolerance.reshape(shape), dtype, limits, others)
 
 
-def _blocks(size: int) -> list[slice]:
-    return [slice(start, start + _BLOCK) for start in range(0, size, _BLOCK)]
-
-
 def _distances(members: Array, target: Array) -> Array:
     if members.dtype.kind in "iu":
         return dtypes.integer_distance(members, target).astype(np.float64)
@@ -72,7 +68,7 @@ def _distances(members: Array, target: Array) -> Array:
 
 def _tolerance(runs: Runs, sigmas: float) -> Array:
     clean, members = runs[0], runs[1:]
-    distances = _distances(members, clean)
+    distances = members - clean if runs.dtype.kind in "fc" else _distances(members, clean)
     deviation = root_mean_square(distances)
     if not np.isfinite(deviation).all():
         # A few members that left the function's domain or range are left out. Many leave no bound.
@@ -142,8 +138,11 @@ def _aggregate_limits(
     The members agree closely when the errors are many and independent. When one rounding moves the
     whole array they scatter, and the limits rise.
     """
+    (judged,) = (np.isfinite(runs[0]) & (tolerance > 0)).nonzero()
+    if judged.size > _SAMPLE:
+        judged = np.sort(np.random.default_rng(0).choice(judged, _SAMPLE))
     sums = np.zeros((2, MEMBERS))
-    for cut in _blocks(tolerance.size):
+    for cut in (judged[block] for block in blocks(judged.size)):
         nearest, members = runs[0, cut], runs[1:, cut]
         for side in () if alternatives is None else alternatives[:, cut]:
             nearer = _distances(members, side) < _distances(members, nearest)
@@ -151,11 +150,11 @@ def _aggregate_limits(
         sums += error_sums(nearest, members, tolerance[cut])
     if not sums.any():
         return 1.0, 1.0
-    squares, biases = sums / np.count_nonzero(np.isfinite(runs[0]) & (tolerance > 0))
+    squares, biases = sums / judged.size
     typical, scatter = math.sqrt(squares.mean()), squares.std() / squares.mean()
     rms_limit = typical * (1.5 + 4.5 * scatter)
     # The first term is for a bias that the noise does not imitate, such as that of a tanh.
-    bias_limit = math.hypot(0.6 * typical, _SIGMAS * root_mean_square(np.abs(biases)))
+    bias_limit = math.hypot(0.6 * typical, _SIGMAS * root_mean_square(biases))
     return min(1.0, rms_limit), min(1.0, bias_limit)
 
 

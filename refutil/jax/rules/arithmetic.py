@@ -65,9 +65,9 @@ def _remainder(step: Step, *operands: Runs) -> Runs:
     if not varies(result):
         return result
     ratio = lhs / rhs
-    wraps = np.nan_to_num(np.trunc(ratio) - near_ties.stepped(np.trunc, ratio))
-    step.flips.note(np.trunc(ratio) - wraps, lhs)
-    return np.where(wraps == 0, result, result + wraps * rhs)
+    fraction, whole = np.modf(near_ties.stretched(ratio))
+    step.flips.note(whole, lhs)
+    return np.where(np.abs(whole - np.trunc(ratio)) > 0, fraction * rhs, result)
 
 
 def _integer_power(step: Step, base: Runs) -> Runs:

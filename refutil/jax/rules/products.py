@@ -13,7 +13,7 @@ from refutil import ops
 from refutil.jax.ensemble import Array, Runs, per_run, with_noise
 from refutil.jax.error_model import FORMATS, format_unit, unit_roundoff
 from refutil.jax.step import Rule, Step, dtype_of
-from refutil.jax.summation import Sum, even_cuts
+from refutil.jax.summation import Sum, even_cuts, squared
 
 _ALGORITHM_FORMATS = {"BF16": "bfloat16", "F16": "float16", "TF32": "tf32", "F32": "float32"}
 
@@ -92,7 +92,7 @@ def _fft(step: Step, operand: Runs) -> Runs:
     axes = tuple(range(-len(lengths), 0))
     transform = getattr(np.fft, f"{lax.FftType(step['fft_type']).name.lower()}n")
     result = transform(operand, lengths, axes)
-    rms = np.sqrt(np.mean(np.square(np.abs(result[0])), axes, keepdims=True))
+    rms = np.sqrt(np.mean(squared(result[0]), axes, keepdims=True))
     stages = 1 + log2(max(prod(lengths), 1))
     return step.rounded(result, 2 * step.unit * np.sqrt(stages) * (rms + np.abs(result[0])))
 

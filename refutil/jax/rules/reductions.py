@@ -14,7 +14,7 @@ from refutil.jax.ensemble import Array, Runs, held, per_run, with_noise
 from refutil.jax.error_model import unit_roundoff
 from refutil.jax.rules.shapes import past_runs
 from refutil.jax.step import Rule, Step
-from refutil.jax.summation import Sum, rounding_steps
+from refutil.jax.summation import Sum, rounding_steps, squared
 
 # XLA reduces a narrow type in that type, this many terms at a time.
 REDUCE_RUN, _CUMULATIVE_RUN = 32, 16
@@ -109,7 +109,7 @@ def _cumulative(function: np.ufunc, error: Callable[..., Array | None] | None = 
 
 def _cumsum_error(step: Step, terms: Array, results: Array, counts: Array) -> Array | None:
     total = partial(np.cumsum, axis=-1)
-    partials = total(np.square(np.abs(results))) / counts
+    partials = total(squared(results)) / counts
     unit, run = _accumulator(step, _CUMULATIVE_RUN)
     return Sum(total, [terms], results, counts, [[-1]]).error(unit, partials, run)
 

@@ -39,6 +39,10 @@ def _reshape(step: Step, x: Runs) -> Runs:
     return x.reshape(len(x), *_result_shape(step))
 
 
+def _empty(step: Step) -> Runs:
+    return np.zeros((1, *_result_shape(step)))
+
+
 def _iota(step: Step) -> Runs:
     shape, axis = step["shape"], step["dimension"]
     line = held(np.arange(shape[axis]), step.dtype)[None]
@@ -58,15 +62,22 @@ def _bitcast(step: Step, x: Runs) -> Runs:
     return stored.reshape(-1).view(target).reshape(len(x), *_result_shape(step))
 
 
+def _split(step: Step, x: Runs) -> Sequence[Runs]:
+    return np.split(x, np.cumsum(step["sizes"])[:-1], step["axis"] + 1)
+
+
+def _unstack(step: Step, x: Runs) -> Sequence[Runs]:
+    return np.unstack(x, axis=step["axis"] + 1)
+
+
 def _unchanged(step: Step, *operands: Runs) -> Sequence[Runs]:
     return operands[: len(step.equation.outvars)]
 
 
 _UNCHANGED = """copy dce_sink debug_callback debug_print device_put name optimization_barrier
-    reshard sharding_constraint stage stop_gradient"""
+    reshard sharding_constraint stop_gradient"""
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(_UNCHANGED.split(), _unchanged),
     "bitcast_convert_type": _bitcast,
     "broadcast_in_dim": _broadcast,
     "concatenate": moving(lambda step, *xs: ops.concatenate(xs, step["dimension"])),
@@ -74,8 +85,8 @@ RULES: dict[str, Rule] = {
         lambda step, x, *starts: ops.clamped_slice(x, list(map(int, starts)), step["slice_sizes"])
     ),
     "dynamic_update_slice": moving(_update_slice),
-    "empty": lambda step: np.zeros((1, *_result_shape(step))),
-    "empty2": lambda step: np.zeros((1, *_result_shape(step))),
+    "empty": _empty,
+    "empty2": _empty,
     "iota": _iota,
     "pad": moving(lambda step, x, value: ops.pad(x, value, step["padding_config"])),
     "reshape": _reshape,
@@ -85,10 +96,11 @@ RULES: dict[str, Rule] = {
             x, step["start_indices"], step["limit_indices"], step["strides"]
         )
     ),
-    "split": lambda step, x: np.split(x, np.cumsum(step["sizes"])[:-1], step["axis"] + 1),
+    "split": _split,
     "squeeze": lambda step, x: x.squeeze(past_runs(step["dimensions"])),
     "stack": moving(lambda step, *xs: np.stack(xs, step["axis"])),
     "tile": lambda step, x: np.tile(x, (1, *step["reps"])),
     "transpose": lambda step, x: x.transpose(0, *past_runs(step["permutation"])),
-    "unstack": lambda step, x: np.unstack(x, axis=step["axis"] + 1),
+    "unstack": _unstack,
 }
+RULES.update(dict.fromkeys(_UNCHANGED.split(), _unchanged))

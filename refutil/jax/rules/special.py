@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from refutil.jax.ensemble import Array, Runs, aligned
+from refutil.jax.ensemble import Array, Runs, aligned, with_noise
 from refutil.jax.error_model import working_unit
 from refutil.jax.step import Rule, Step
 
@@ -29,16 +29,21 @@ def _approximated(
         if np.iscomplexobj(result):  # made of several real functions
             further = further + units * size
         error = working_unit(step.dtype) * (units * size + further)
-        return step.rounded(result, error + step.unit * size)
+        return _with_bias(step, step.rounded(result, error + step.unit * size), error)
 
     return rule
+
+
+def _with_bias(step: Step, result: Runs, error: Array) -> Runs:
+    """An approximation errs one way over whole ranges, so all elements share part of its error."""
+    return with_noise(result, np.copysign(error / 2, result[0].real), 0.0, -step.salt)
 
 
 def _exp2(step: Step, operand: Runs) -> Runs:
     """JAX computes exp(x ln 2), and rounds both ln 2 and the product to the declared type."""
     result = np.exp2(operand)
-    units = 3 + np.nan_to_num(np.abs(operand[0]))
-    return step.rounded(result, step.unit * units * np.abs(result[0]))
+    error = step.unit * (3 + np.nan_to_num(np.abs(operand[0]))) * np.abs(result[0])
+    return _with_bias(step, step.rounded(result, error), error)
 
 
 def _cube_root(x: Array) -> Array:
@@ -97,7 +102,7 @@ def _through_exponent(size: Array, x: Array) -> Array:
 
 def _near_poles(size: Array, x: Array) -> Array:
     """The gamma functions subtract terms of about this size, and reflect with sin(pi x)."""
-    return np.asarray(8 + np.where(x < 0, (1 + np.abs(x)) * (size + np.abs(np.log(-x))), 0))
+    return np.asarray(24 + np.where(x < 0, (1 + np.abs(x)) * (size + np.abs(np.log(-x))), 0))
 
 
 def _through_log_gamma(size: Array, *operands: Array) -> Array:
@@ -107,9 +112,18 @@ def _through_log_gamma(size: Array, *operands: Array) -> Array:
     return np.asarray(size * (1 + total) * (2 + logs))
 
 
-def _gamma_tail(size: Array, a: Array, x: Array) -> Array:
-    """Near the mean, one tail is worked out as 1 minus the other."""
-    return _through_log_gamma(np.where(x < a + 1, np.maximum(size, size > 1e-3), size), a, x)
+def _upper_gamma(size: Array, a: Array, x: Array) -> Array:
+    """Up to the mean, this tail is worked out as 1 minus the other."""
+    return _through_log_gamma(np.where(x < np.maximum(a, 1), 1, size), a, x)
+
+
+def _beta(size: Array, a: Array, b: Array, x: Array) -> Array:
+    """Past the mean, likewise."""
+    return _through_log_gamma(np.where(x * (a + b + 2) < a + 1, size, 1), a, b, x)
+
+
+def _polygamma(size: Array, order: Array, x: Array) -> Array:
+    return np.where(order == 0, _near_poles(size * size, x), size * order * np.log1p(order) * 4)
 
 
 RULES: dict[str, Rule] = {
@@ -128,27 +142,29 @@ RULES: dict[str, Rule] = {
     "digamma": _approximated(_digamma, extra=lambda y, x: _near_poles(y * y, x)),
     "erf": _approximated(special.erf),
     "erf_inv": _approximated(special.erfinv, extra=lambda y, x: np.exp(y * y) * x * x),
-    "erfc": _approximated(special.erfc, extra=lambda y, x: y * np.maximum(x, 0) ** 2),
+    "erfc": _approximated(special.erfc, 6, lambda y, x: y * np.maximum(x, 0) ** 2),
     "exp": _approximated(np.exp),
     "exp2": _exp2,
     "expm1": _approximated(np.expm1),
     "igamma": _approximated(special.gammainc, extra=_through_log_gamma),
     "igamma_grad_a": _approximated(_igamma_grad_a, 16, _through_log_gamma),
-    "igammac": _approximated(special.gammaincc, extra=_gamma_tail),
+    "igammac": _approximated(special.gammaincc, extra=_upper_gamma),
     "lgamma": _approximated(_log_gamma, extra=_near_poles),
     "log": _approximated(np.log),
     "log1p": _approximated(special.log1p),
     "logistic": _approximated(_logistic),
-    "polygamma": _approximated(special.polygamma, 16),
+    "polygamma": _approximated(special.polygamma, 16, _polygamma),
     "pow": _approximated(
         np.power, extra=lambda z, x, y: np.iscomplexobj(x) * z * np.abs(y * np.log(x))
     ),
-    "regularized_incomplete_beta": _approximated(special.betainc, 16, _through_log_gamma),
+    "regularized_incomplete_beta": _approximated(
+        special.betainc, 16, lambda *args: 4 * _beta(*args)
+    ),
     "rsqrt": _approximated(lambda x: 1 / np.sqrt(x), 2),
     "sin": _approximated(np.sin),
     "sinh": _approximated(np.sinh, extra=_through_exponent),
     "sqrt": _approximated(np.sqrt, 1),
     "tan": _approximated(np.tan),
     "tanh": _approximated(np.tanh),
-    "zeta": _approximated(special.zeta, 8),
+    "zeta": _approximated(special.zeta, 8, lambda y, s, q: 2 * y * s),
 }

@@ -3,18 +3,18 @@
 import atexit
 import contextlib
 import os
-import pickle
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from literal.extras import import_extra
+from refutil.tflite.backends import worker
 
 TIMEOUT_SECONDS = 600.0
 
@@ -52,7 +52,7 @@ class _Worker:
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - `close` closes it
         self._owner = os.getpid()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
+            [sys.executable, "-P", worker.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -70,8 +70,8 @@ class _Worker:
         timer = threading.Timer(TIMEOUT_SECONDS, self._process.kill)
         timer.start()
         try:
-            reply = self._exchange((name, model, inputs))
-        except (EOFError, OSError, pickle.UnpicklingError):
+            refusal, outputs = self._exchange(name, [np.frombuffer(model, np.uint8), *inputs])
+        except (EOFError, OSError):
             status = self._process.wait()
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             if timer.finished.is_set() or status == -9:
@@ -84,9 +84,9 @@ class _Worker:
             raise
         finally:
             timer.cancel()
-        if isinstance(reply, str):
-            raise BackendError(f"{name} refused the model: {reply} {self._last_words()}".strip())
-        return list(reply)
+        if refusal:
+            raise BackendError(f"{name} refused the model: {refusal} {self._last_words()}".strip())
+        return outputs
 
     def close(self) -> None:
         if os.getpid() != self._owner:
@@ -96,12 +96,11 @@ class _Worker:
         with contextlib.suppress(BrokenPipeError), self._log, self._process:
             pass
 
-    def _exchange(self, request: object) -> Any:
+    def _exchange(self, name: str, arrays: list[NDArray[Any]]) -> tuple[str, list[NDArray[Any]]]:
         assert self._process.stdin
         assert self._process.stdout
-        pickle.dump(request, self._process.stdin)
-        self._process.stdin.flush()
-        return pickle.load(self._process.stdout)
+        worker.send(self._process.stdin, name, arrays)
+        return worker.receive(self._process.stdout)
 
     def _last_words(self) -> str:
         self._log.seek(0)

@@ -1,15 +1,36 @@
 """The script of a runtime's process: models come in on stdin and outputs go back on stdout."""
 
+import io
 import os
-import pickle
 import sys
-from typing import Any
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
 
 _RESOLVERS = {
     "litert-ref": "BUILTIN_REF",
     "litert": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
     "xnnpack": "AUTO",
 }
+
+
+def send(stream: IO[bytes], text: str, arrays: list[Any]) -> None:
+    """A message is its length and an .npz."""
+    message = io.BytesIO()
+    np.savez(message, np.array(text), *arrays)
+    stream.write(message.tell().to_bytes(8) + message.getvalue())
+    stream.flush()
+
+
+def receive(stream: IO[bytes]) -> tuple[str, list[Any]]:
+    size = int.from_bytes(stream.read(8))
+    message = stream.read(size)
+    if not message or len(message) < size:
+        raise EOFError
+    with np.load(io.BytesIO(message)) as archive:
+        text, *arrays = archive.values()
+    return str(text), arrays
 
 
 def run_litert(name: str, model: bytes, inputs: list[Any]) -> list[Any]:
@@ -51,14 +72,13 @@ def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # the runtimes print
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        name, model, inputs = pickle.load(sys.stdin.buffer)
-        reply: list[Any] | str
+        name, (model, *inputs) = receive(sys.stdin.buffer)
+        run = run_tflm if name == "tflm" else partial(run_litert, name)
         try:
-            reply = run_tflm(model, inputs) if name == "tflm" else run_litert(name, model, inputs)
+            refusal, outputs = "", run(model.tobytes(), inputs)
         except Exception as error:
-            reply = str(error) or type(error).__name__
-        pickle.dump(reply, replies)
-        replies.flush()
+            refusal, outputs = str(error) or type(error).__name__, []
+        send(replies, refusal, outputs)
 
 
 if __name__ == "__main__":

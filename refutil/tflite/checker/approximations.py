@@ -35,7 +35,7 @@ def reach(call: Call) -> float:
     assert call.plan.rules is not None
     probe = _probe(call)
     probed = call.with_values("input", probe).changed("output", shape=probe.shape)
-    worst = 0.5  # what rounding correctly reaches
+    worst: float = 0.5 + 256**call.output.dtype.itemsize * 2.0**-20  # for rounding a float32 result
     for each in call, probed:
         real = real_steps(each)
         for rule in set(call.plan.rules.by_profile.values()):

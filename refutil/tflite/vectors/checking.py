@@ -75,7 +75,7 @@ def _findings(runs: Sequence[Run]) -> tuple[Finding, ...]:
 def _variant(vector: Vector) -> str | None:
     rules = vector.plan().rules
     tables = registry.find(vector.op).rules.items()
-    return rules and next(name for name, each in tables if each.known is rules.known)
+    return next((name for name, each in tables if rules and each.known is rules.known), None)
 
 
 def _fitting(runs: Sequence[Run], rules: Rules) -> tuple[Rule, ...]:
