@@ -13,6 +13,7 @@ with `models`, the folder holds `models/`.
 
 import contextlib
 import doctest
+import importlib
 import io
 import os
 import re
@@ -82,6 +83,16 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
             run_console(block)
         elif language == "sh":
             check_names(block)
+
+
+@pytest.mark.parametrize(
+    "package",
+    ["literal", "refutil", *(f"refutil.{each}" for each in ("jax", "quant", "sweep", "tflite"))],
+)
+def test_the_api_page_has_every_export(package):
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", page))))
+    assert set(importlib.import_module(package).__all__) - named == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -23,6 +23,14 @@ def past_runs(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(int(axis) + 1 for axis in axes)
 
 
+def _on_axes(function: Callable[..., Array], parameter: str) -> Rule:
+    return lambda step, x: function(x, past_runs(step[parameter]))
+
+
+def _transpose(step: Step, x: Runs) -> Runs:
+    return x.transpose(0, *past_runs(step["permutation"]))
+
+
 def _result_shape(step: Step) -> tuple[int, ...]:
     result: Any = step.equation.outvars[0]
     return tuple(result.aval.shape)
@@ -78,6 +86,7 @@ _UNCHANGED = """copy dce_sink debug_callback debug_print device_put name optimiz
     reshard sharding_constraint stop_gradient"""
 
 RULES: dict[str, Rule] = {
+    **dict.fromkeys(_UNCHANGED.split(), _unchanged),
     "bitcast_convert_type": _bitcast,
     "broadcast_in_dim": _broadcast,
     "concatenate": moving(lambda step, *xs: ops.concatenate(xs, step["dimension"])),
@@ -90,17 +99,16 @@ RULES: dict[str, Rule] = {
     "iota": _iota,
     "pad": moving(lambda step, x, value: ops.pad(x, value, step["padding_config"])),
     "reshape": _reshape,
-    "rev": lambda step, x: np.flip(x, past_runs(step["dimensions"])),
+    "rev": _on_axes(np.flip, "dimensions"),
     "slice": moving(
         lambda step, x: ops.strided_slice(
             x, step["start_indices"], step["limit_indices"], step["strides"]
         )
     ),
     "split": _split,
-    "squeeze": lambda step, x: x.squeeze(past_runs(step["dimensions"])),
+    "squeeze": _on_axes(np.squeeze, "dimensions"),
     "stack": moving(lambda step, *xs: np.stack(xs, step["axis"])),
-    "tile": lambda step, x: np.tile(x, (1, *step["reps"])),
-    "transpose": lambda step, x: x.transpose(0, *past_runs(step["permutation"])),
+    "tile": moving(lambda step, x: np.tile(x, step["reps"])),
+    "transpose": _transpose,
     "unstack": _unstack,
 }
-RULES.update(dict.fromkeys(_UNCHANGED.split(), _unchanged))

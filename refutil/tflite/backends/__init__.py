@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from literal.conversion import as_array
 from refutil.tflite.backends.process import BackendError, Runtime
+from refutil.tflite.backends.worker import DRIVERS
 from refutil.tflite.inputs import checked_inputs
 from refutil.tflite.reader import Model, load
 from refutil.tflite.writer import to_bytes
@@ -16,9 +17,7 @@ __all__ = ["BACKENDS", "Backend", "BackendError", "run_backend"]
 Backend: TypeAlias = Callable[[bytes, list[NDArray[Any]]], Sequence[ArrayLike]]
 """Takes a model's bytes and its inputs, and returns its outputs in order."""
 
-BACKENDS: Mapping[str, Backend] = {
-    name: Runtime(name) for name in ("litert-ref", "litert", "xnnpack", "tflm")
-}
+BACKENDS: Mapping[str, Backend] = {name: Runtime(name) for name in DRIVERS}
 
 
 def run_backend(

@@ -34,9 +34,7 @@ class Runtime:
         self.name = name
 
     def __call__(self, model: bytes, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        package, extra = (
-            ("tflite_micro", "tflm") if self.name == "tflm" else ("ai_edge_litert", "tflite")
-        )
+        _, package, extra = worker.DRIVERS[self.name]
         import_extra(package, extra)
         key = os.getpid(), package  # a forked child must not share its parent's pipes
         with _LOCK:

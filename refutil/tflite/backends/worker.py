@@ -3,16 +3,11 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-
-_RESOLVERS = {
-    "litert-ref": "BUILTIN_REF",
-    "litert": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
-    "xnnpack": "AUTO",
-}
 
 
 def send(stream: IO[bytes], text: str, arrays: list[Any]) -> None:
@@ -33,13 +28,13 @@ def receive(stream: IO[bytes]) -> tuple[str, list[Any]]:
     return str(text), arrays
 
 
-def run_litert(name: str, model: bytes, inputs: list[Any]) -> list[Any]:
+def run_litert(resolver: str, model: bytes, inputs: list[Any]) -> list[Any]:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     interpreter = Interpreter(
         model_content=model,
         num_threads=1,
-        experimental_op_resolver_type=OpResolverType[_RESOLVERS[name]],
+        experimental_op_resolver_type=OpResolverType[resolver],
     )
     interpreter.allocate_tensors()
     for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
@@ -64,6 +59,22 @@ def run_tflm(model: bytes, inputs: list[Any]) -> list[Any]:
     return [interpreter.get_output(position).copy() for position in range(graph.OutputsLength())]
 
 
+class Driver(NamedTuple):
+    """How to run a model, with the package that this imports and the extra that installs it."""
+
+    run: Callable[[bytes, list[Any]], list[Any]]
+    package: str = "ai_edge_litert"
+    extra: str = "tflite"
+
+
+DRIVERS = {
+    "litert-ref": Driver(partial(run_litert, "BUILTIN_REF")),
+    "litert": Driver(partial(run_litert, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")),
+    "xnnpack": Driver(partial(run_litert, "AUTO")),
+    "tflm": Driver(run_tflm, "tflite_micro", "tflm"),
+}
+
+
 def serve() -> None:
     if sys.platform != "win32":
         import resource
@@ -73,9 +84,8 @@ def serve() -> None:
     os.dup2(2, 1)  # the runtimes print
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         name, (model, *inputs) = receive(sys.stdin.buffer)
-        run = run_tflm if name == "tflm" else partial(run_litert, name)
         try:
-            refusal, outputs = "", run(model.tobytes(), inputs)
+            refusal, outputs = "", DRIVERS[name].run(model.tobytes(), inputs)
         except Exception as error:
             refusal, outputs = str(error) or type(error).__name__, []
         send(replies, refusal, outputs)
