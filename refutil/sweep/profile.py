@@ -20,15 +20,16 @@ class Profile:
         self._bits = inputs.pattern_bits
         self._rows: dict[tuple[Kind, int], Array] = {}
 
-    def add(self, kind: Kind, patterns: Array, errors: Array) -> None:
-        """`patterns` ascend, as the blocks of Inputs do."""
+    def add(self, kind: Kind, patterns: Array, errors: Array, largest: float) -> None:
+        """`patterns` ascend, as the blocks of Inputs do. `largest` is that of `errors`."""
         if self._arity == 1 and self._cells(patterns[0]) == self._cells(patterns[-1]):
-            cells, maxima = self._cells(patterns[:1]), errors.max(keepdims=True)
-        else:
-            cells = self._cells(patterns)
-            starts = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]])
-            cells, maxima = cells[starts], np.maximum.reduceat(errors, starts)
-        rows, columns = np.divmod(cells, _ROW)
+            row, column = divmod(int(self._cells(patterns[0])), _ROW)
+            self._row(kind, row)[column] = max(largest, self._row(kind, row)[column])
+            return
+        cells = self._cells(patterns)
+        starts = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]])
+        rows, columns = np.divmod(cells[starts], _ROW)
+        maxima = np.maximum.reduceat(errors, starts)
         for row in np.unique(rows):
             chosen = rows == row
             np.maximum.at(self._row(kind, int(row)), columns[chosen], maxima[chosen])
@@ -48,7 +49,9 @@ class Profile:
         return self._first_patterns(cells.astype(np.uint64)), grid.ravel()[cells]
 
     def _row(self, kind: Kind, row: int) -> Array:
-        return self._rows.setdefault((kind, row), np.full(_ROW, _UNVISITED))
+        if (kind, row) not in self._rows:
+            self._rows[kind, row] = np.full(_ROW, _UNVISITED)
+        return self._rows[kind, row]
 
     def _cells(self, patterns: Array) -> Array:
         if self._arity == 1:

@@ -87,19 +87,27 @@ class Rule:
     def score(self, expected: Array, actual: Array) -> Scores:
         errors = actual - expected
         np.abs(errors, out=errors)
-        errors /= self.ulps(expected, actual)
         if dtypes.is_integer(self.dtype):
             return self._score_non_finite(Scores(errors), expected, actual)
-        if self._all_normal(expected) and np.isfinite(errors.max()):
+        low, high = expected.min(), expected.max()
+        if self._all_normal(low, high) and np.isfinite(largest := errors.max()):
+            if largest:
+                errors /= self._shared_ulp(low, high) or self.ulps(expected, actual)
             return Scores(errors)
+        errors /= self.ulps(expected, actual)
         rounded = dtypes.widen(dtypes.round_to(expected, self.dtype))
         scores = self._score_non_finite(Scores(errors), rounded, actual)
         return self._score_zeros(scores, expected, rounded, actual)
 
-    def _all_normal(self, values: Array) -> bool:
+    def _shared_ulp(self, low: float, high: float) -> float | None:
+        """The spacing, if it is the same all through a range. In a block it mostly is."""
+        inner, outer = self.ulps(np.sort(np.abs([low, high])), np.array([0, np.inf]))
+        return float(inner) if inner == outer else None
+
+    def _all_normal(self, low: float, high: float) -> bool:
         """A quick screen: it says no to normal values of mixed sign, and never yes wrongly."""
         info = dtypes.finfo(self.dtype)
-        low, high, tiny = values.min(), values.max(), float(info.smallest_normal)
+        tiny = float(info.smallest_normal)
         in_range = float(info.min) <= low and high <= float(info.max)
         return bool(in_range and (low >= tiny or high <= -tiny))
 

@@ -71,7 +71,7 @@ class Tally:
             chosen = _largest(errors, floor)
             columns = [column[chosen] for column in (patterns, expected, actual, errors)]
             self._keep_worst(kind, np.asarray(np.rec.fromarrays(columns, CASE)))
-        self.profile.add(kind, patterns, errors)
+        self.profile.add(kind, patterns, errors, largest)
 
     def _count_errors(self, errors: Array, largest: float, sign: int = 1) -> None:
         self.above_bound += sign * _count_above(errors, largest, self.rule.max_ulp)

@@ -137,6 +137,11 @@ def test_differing_types_agree_with_fractions(wide, narrow):
         assert_agrees_with_oracle(expected, actual, spec)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_integer_that_float64_would_round(sign):
+    assert failing(F64([sign * 2**53]), np.int64([sign * (2**53 + 1)]), ErrorSpec()) == [0]
+
+
 @pytest.mark.parametrize("dtype", FLOAT_TYPES[:-1], ids=str)
 def test_a_wider_reference_lies_a_fraction_of_a_step_away(dtype):
     values = corner_values(dtype, 120)
@@ -172,6 +177,18 @@ def test_a_rounded_tie_is_decided_by_what_rounding_lost(dtype):
         assert_agrees_with_oracle(expected, actual, ErrorSpec(rel=rel))
 
 
+def test_a_relative_bound_missed_or_met_in_the_last_of_106_bits():
+    rng = np.random.default_rng(0)
+    for size in rng.integers(2**52, 2**53, 200).tolist():
+        size |= 1
+        for miss in -1, 0, 1:
+            # The error is actual + size. Solve for the rel at which actual needs no low bits.
+            rel = (1 - miss * pow(size, -1, 2**53)) % 2**53
+            actual = rel * size + miss - size
+            assert float(actual) == actual
+            assert compare(F64(-size), F64(actual), ErrorSpec(rel=float(rel))).ok is (miss <= 0)
+
+
 @pytest.mark.parametrize(
     ("expected", "actual", "spec", "ok"),
     [
@@ -191,6 +208,8 @@ def test_a_rounded_tie_is_decided_by_what_rounding_lost(dtype):
         (np.int64(-(2**63)), np.int64(2**63 - 1), ErrorSpec(2**64 - 1), True),
         (np.int64(-(2**63)), np.int64(2**63 - 1), ErrorSpec(2**64 - 2), False),
         (np.int8(-128), np.int8(127), ErrorSpec(1), False),
+        (F64(-3), F64(3 * (2**53 - 4)), ErrorSpec(rel=2.0**53 - 3), True),  # equal, past float64
+        (F64(-3), F64(3 * (2**53 - 4)), ErrorSpec(rel=2.0**53 - 4), False),
         (np.uint8(3), np.uint8(2), ErrorSpec(1), True),  # abs applies to integers
         (np.int32(1000), np.int32(1001), ErrorSpec(0.99, 1, ulp=5), False),  # nothing else does
         (np.int8(3), np.int8(4), ErrorSpec(allow_integer_rounding_difference=True), True),

@@ -111,3 +111,13 @@ def test_an_integer_result_is_scored_in_units():
     assert score(-0.0, 0, np.int8) == (Kind.MEASURED, 0)
     assert score(np.nan, 0, np.int8) == (Kind.NAN, np.inf)
     assert score(np.inf, 127, np.int8) == (Kind.INFINITY, np.inf)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("ends", [(1.25, 1.75), (1, 1.5), (1.5, 2), (1.5, 2.5)])
+def test_a_block_is_scored_as_each_of_its_inputs_is_alone(ends, sign):
+    rule = Rule(np.dtype(np.float32), 1)
+    expected = sign * np.repeat(np.float64(ends), 2)
+    actual = expected + np.tile([-(2.0**-22), 2.0**-22], 2)
+    alone = np.abs(actual - expected) / rule.ulps(expected, actual)
+    assert rule.score(expected, actual).errors.tolist() == alone.tolist()
