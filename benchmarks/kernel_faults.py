@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -112,8 +113,8 @@ def _(x, multiplier, left, right):
 
 @requantizer("gemmlowp's nudge is followed by a shift, not by its division")
 def _(x, multiplier, left, right):
-    product = (x << left) * multiplier
-    return shift_away(product + np.where(product >= 0, 2**30, 1 - 2**30) >> 31, right)
+    wide = (x << left) * multiplier
+    return shift_away(wide + np.where(wide >= 0, 2**30, 1 - 2**30) >> 31, right)
 
 
 @requantizer("the right shift rounds ties to even")
@@ -373,16 +374,39 @@ def _(call):
 # ADD and SUB.
 
 
-def general_path(call, left_shift):
+def general_path(call, left_shift, rescales=(DOUBLE_ROUNDING_AWAY,) * 2):
     first, second = (each.quantization for each in call.operands)
     output, common = call.output.quantization, 2 * max(first.scale, second.scale)
     terms = [
-        DOUBLE_ROUNDING_AWAY((x.data.astype(int) - q.zero_point) << left_shift, q.scale / common)
-        for x, q in zip(call.operands, (first, second), strict=True)
+        rescale((x.data.astype(int) - q.zero_point) << left_shift, q.scale / common)
+        for x, q, rescale in zip(call.operands, (first, second), rescales, strict=True)
     ]
     scale = common / (2**left_shift * output.scale)
     return call.plan.saturate(
         DOUBLE_ROUNDING_AWAY(combined(call, terms), scale) + output.zero_point
+    )
+
+
+def one_input_rescaled(position, function, call):
+    def rescale(values, scale):
+        multiplier, shift = quant.quantize_multiplier(scale)
+        return function(values * multiplier, -shift)
+
+    if not isinstance(call.plan.rule, Requantization):
+        return None
+    rescales = [rescale, DOUBLE_ROUNDING_AWAY][:: -1 if position == "second" else 1]
+    return general_path(call, call.plan.parameters["left_shift"], rescales)
+
+
+_INPUT_FAULTS = {
+    "truncates its shift": lambda wide, right: shift_up(wide, 31) >> right,
+    "truncates its multiply": lambda wide, right: shift_away(wide >> 31, right),
+    "rounds ties up": lambda wide, right: shift_up(shift_up(wide, 31), right),
+    "rounds once": lambda wide, right: shift_up(wide, 31 + right),
+}
+for position, (how, function) in product(("first", "second"), _INPUT_FAULTS.items()):
+    fault(f"the {position} input's rescale {how}", SUMS_8 | SUMS_16)(
+        partial(one_input_rescaled, position, function)
     )
 
 

@@ -121,6 +121,10 @@ def write_arrays(
             for name, stem in _file_stems(arrays).items():
                 archive.writestr(zipfile.ZipInfo(f"{stem}.npy"), npy.encode(as_array(arrays[name])))
         write_atomically(path, stream.getvalue())
+    elif suffix == ".npy" or suffix in _UNTYPED_DECODERS:
+        raise ValueError(
+            f"{path}: it could hold only one array; name an .npz, a golden or a folder"
+        )
     else:
         write_folder(path, arrays, "npy")
 

@@ -23,6 +23,7 @@ class Builder:
         self._tensors: list[Tensor] = []
         self._ops: list[Op] = []
         self._inputs: list[int] = []
+        self._folded: dict[int, Tensor] = {}  # results of constants alone, with their values
 
     def input(
         self,
@@ -61,6 +62,10 @@ class Builder:
         output = output or plan.quantization
         result = self._add(Tensor(tuple(map(int, plan.shape)), plan.dtype, output), name)
         self._ops.append(Op(opcode, operands, (result,), options))
+        values = [(slot, each.data) for slot, each in enumerate(tensors) if each is not None]
+        if all(data is not None for _, data in values):
+            arrays: list[Any] = [data for slot, data in values if not kernel.is_constant(slot)]
+            self._folded[result] = replace(self._tensors[result], data=plan(*arrays))
         return result
 
     def build(self, *outputs: int) -> Graph:
@@ -77,7 +82,7 @@ class Builder:
             raise TypeError("an operand is the index that input(), constant() or op() returned")
         if not 0 <= index < len(self._tensors):
             raise ValueError(f"tensor {index} is out of range; there are {len(self._tensors)}")
-        return self._tensors[index]
+        return self._folded.get(index, self._tensors[index])
 
     def _give_bias_a_scale(self, kernel: Kernel, operands: Sequence[int | None]) -> None:
         """A bias is in units of input scale * filter scale, which runtimes want stated."""

@@ -109,8 +109,17 @@ class Graph:
         return tuple(index for op in self.ops for index in op.outputs)
 
     def with_every_output(self) -> "Graph":
-        """The same graph, with each other computed tensor listed after its own outputs."""
-        return replace(self, outputs=tuple(dict.fromkeys(self.outputs + self.computed)))
+        """The same graph, with each other tensor that depends on an input after its own outputs.
+
+        A runtime may fold the rest, such as dequantized weights, and never write them.
+        """
+        fixed = {None, *(index for index, each in enumerate(self.tensors) if each.data is not None)}
+        fixed -= set(self.inputs)
+        for op in self.ops:
+            if op.inputs and fixed.issuperset(op.inputs):
+                fixed.update(op.outputs)
+        varying = tuple(index for index in self.computed if index not in fixed)
+        return replace(self, outputs=tuple(dict.fromkeys(self.outputs + varying)))
 
     def with_tensor(self, index: int, **changes: Any) -> "Graph":
         """The same graph, with some fields of one tensor changed."""

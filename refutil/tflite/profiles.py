@@ -13,6 +13,8 @@ PROFILES = {
     "tflm": "TensorFlow Lite Micro's reference kernels",
     "single-rounding": "TensorFlow Lite Micro built with TFLITE_SINGLE_ROUNDING",
 }
+KEEPS_INFINITIES = "xnnpack"
+"""Under every other profile, a fused activation clamps an infinity to the largest float32."""
 
 
 class Rules:

@@ -23,9 +23,9 @@ BACKENDS: Mapping[str, Backend] = {name: Runtime(name) for name in DRIVERS}
 def run_backend(
     backend: str | Backend, model: Model, inputs: Sequence[ArrayLike]
 ) -> dict[int, NDArray[Any]]:
-    """The inputs and every computed tensor, by index.
+    """The inputs and every tensor that depends on them, by index.
 
-    The backend is given a copy of the model in which every computed tensor is an output. A real
+    The backend is given a copy of the model in which each such tensor is an output. A real
     runtime that refuses it, aborts or hangs raises BackendError.
     """
     if isinstance(backend, str):

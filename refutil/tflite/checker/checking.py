@@ -105,7 +105,7 @@ def _skipped(graph: Graph, names: Iterable[str | int]) -> set[int]:
         found = {
             position
             for position, op in enumerate(graph.ops)
-            if name in (str(position), op.name, op.name.removeprefix("CUSTOM:"))
+            if name in (str(position), op.name, op.name.lower(), op.name.removeprefix("CUSTOM:"))
         } or {
             position
             for position, op in enumerate(graph.ops)

@@ -67,7 +67,7 @@ class Choices:
 
     def _first_run(self) -> list[Call]:
         errors = []
-        for profile in PROFILES:
+        for profile in dict.fromkeys([self._stretch.profile, *PROFILES]):
             try:
                 return self._stretch.run(profile)
             except ValueError as error:

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from literal import compare
 from refutil.tflite.checker.verdicts import OpResult
@@ -15,25 +19,46 @@ def with_dump_faults(
     graph: Graph, results: Sequence[OpResult], dumps: Values, constants: Values
 ) -> list[OpResult]:
     """`constants` are the dumps of constants, and `dumps` the others."""
-    marked = [_with_arena_hint(graph, results, result, dumps) for result in results]
-    size = sum(dump.size for dump in dumps.values())
-    if size >= _TELLING_SIZE and not any(dump.any() for dump in dumps.values()):
-        marked = [_unproved(result) if result.passed else result for result in marked]
+    blank = _why_blank(dumps)
+    marked = [
+        _if_proved(result, dumps, blank)
+        if result.passed
+        else _hinted(graph, results, result, dumps)
+        for result in results
+    ]
     for index, dump in constants.items():
         _blame_readers(graph, marked, index, dump)
     return marked
 
 
-def _unproved(result: OpResult) -> OpResult:
-    reason = "every dump is all zeros, which proves nothing"
+def _why_blank(dumps: Values) -> str | None:
+    """Memory that was cleared or erased, and never written, passes through many ops unchanged."""
+    if sum(dump.size for dump in dumps.values()) < _TELLING_SIZE:
+        return None
+    if not any(dump.any() for dump in dumps.values()):
+        return "every dump is all zeros"
+    if not any(dump.tobytes().strip(b"\xff") for dump in dumps.values()):
+        return "every byte of every dump is 0xff"
+    return None
+
+
+def _if_proved(result: OpResult, dumps: Values, blank: str | None) -> OpResult:
+    assert result.tensor is not None
+    if not blank and dumps[result.tensor].size and np.isnan(dumps[result.tensor]).all():
+        blank = f"the dump of tensor {result.tensor} is all NaN"
+    if not blank:
+        return result
+    reason = f"{blank}, which proves nothing"
     return OpResult(result.index, result.op, result.tensor, "unchecked", reason=reason)
 
 
-def _with_arena_hint(
-    graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: Values
-) -> OpResult:
+def _hinted(graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: Values) -> OpResult:
     if result.verdict != "mismatch" or result.causes:
         return result
+    assert result.tensor is not None
+    if _has_six_decimals(dumps[result.tensor]):
+        hint = "No value has more than six decimals. Was it printed with %f? Use %.9g."
+        return replace(result, hint=hint)
     for later in _overwriters(graph, results, result, dumps):
         return replace(
             result,
@@ -41,6 +66,15 @@ def _with_arena_hint(
             "in the arena was reused?",
         )
     return result
+
+
+def _has_six_decimals(dump: NDArray[Any]) -> bool:
+    if dump.dtype != np.float32:
+        return False
+    small = dump[(np.abs(dump) < 1) & (dump != 0)].astype(np.float64)  # larger ones may by chance
+    return np.unique(small).size >= _TELLING_SIZE and bool(
+        (small.round(6).astype(np.float32) == small).all()
+    )
 
 
 def _overwriters(

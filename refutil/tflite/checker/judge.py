@@ -13,10 +13,33 @@ from refutil.tflite.checker.slack import Slack, find_slack
 from refutil.tflite.checker.stretches import Stretch
 from refutil.tflite.checker.verdicts import OpResult, Verdict
 from refutil.tflite.checker.wording import listed
-from refutil.tflite.profiles import DEFAULT_PROFILE
+from refutil.tflite.profiles import DEFAULT_PROFILE, KEEPS_INFINITIES
 
 
 def judge(stretch: Stretch, profile: str | None) -> list[OpResult]:
+    clamped, actual = _judged(stretch, profile), stretch.actual
+    overflows = actual.dtype == np.float32 and not (np.abs(actual) < np.finfo(np.float32).max).all()
+    if not overflows or profile not in (None, KEEPS_INFINITIES):
+        return clamped
+    kept = _judged(replace(stretch, profile=KEEPS_INFINITIES), KEEPS_INFINITIES)
+    if clamped[-1].passed == kept[-1].passed:
+        return clamped
+    if kept[-1].passed:
+        reason = f"infinities are not clamped, as under {KEEPS_INFINITIES}"
+        verdict: Verdict = "close" if kept[-1].verdict == "close" else "explained"
+        return [
+            replace(each, verdict=verdict, profiles=(KEEPS_INFINITIES,), reason=reason)
+            for each in kept
+        ]
+    if profile:
+        return kept
+    return [
+        replace(each, profiles=tuple(name for name in each.profiles if name != KEEPS_INFINITIES))
+        for each in clamped
+    ]
+
+
+def _judged(stretch: Stretch, profile: str | None) -> list[OpResult]:
     try:
         return _Judge(stretch, profile).results()
     except ValueError as error:
@@ -24,11 +47,14 @@ def judge(stretch: Stretch, profile: str | None) -> list[OpResult]:
 
 
 def _alike(stretch: Stretch, verdict: Verdict, **fields: Any) -> list[OpResult]:
-    together = stretch.positions if len(stretch.positions) > 1 else ()
+    if len(stretch.positions) > 1:
+        commonest = np.unique_counts(stretch.actual).counts.max(initial=0)
+        fields |= {
+            "together": stretch.positions,
+            "evidence": stretch.actual.size - int(commonest) + 1,
+        }
     return [
-        OpResult(
-            at, stretch.graph.ops[at].name, stretch.tensor, verdict, together=together, **fields
-        )
+        OpResult(at, stretch.graph.ops[at].name, stretch.tensor, verdict, **fields)
         for at in stretch.positions
     ]
 
@@ -120,7 +146,7 @@ class _Judge:
 
     def _expectation(self, nearest: Attempt) -> str:
         if not any(nearest.choice):
-            return "expected is what every runtime should give"
+            return f"expected is what {self.profile or 'every runtime'} should give"
         users = self.profile or ", ".join(self.choices.profiles([nearest]))
         if self.alone:
             rule = f"{nearest.choice[0]} ({users})" if users else f"{nearest.choice[0]}"
@@ -129,10 +155,11 @@ class _Judge:
         return f"expected follows {rule}{'' if self.profile else ', the nearest fit'}"
 
     def _distance(self, slack: Slack) -> str:
-        error = np.abs(self.stretch.actual - slack.centre).max()
+        errors = np.abs(self.stretch.actual - slack.centre)
+        worst = np.argmax(errors - slack.tolerance)
         return (
-            f"{error:.3f} steps from the real function, "
-            f"where the runtimes' kernels come within {slack.tolerance.max():.3f}"
+            f"{errors.flat[worst]:.3f} steps from the real function, "
+            f"where the runtimes' kernels come within {slack.tolerance.flat[worst]:.3f}"
         )
 
     def _doubt(self, slack: Slack, comparison: Comparison) -> str:

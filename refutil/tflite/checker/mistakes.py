@@ -92,6 +92,8 @@ def _padded_with_zero(opcodes: tuple[str, ...], call: Call) -> Wrong:
     top, bottom, left, right = (
         call.plan.parameters[f"padding_{side}"] for side in ("top", "bottom", "left", "right")
     )
+    if max(bottom, right) > max(call.named["input"].shape[1:3]) + 8:
+        return None  # a filter far larger than its input would take memory without end
     padded = np.pad(call.values("input"), [(0, 0), (top, bottom), (left, right), (0, 0)])
     return call.with_values("input", padded).with_options(padding="VALID").result
 

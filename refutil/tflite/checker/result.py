@@ -84,11 +84,7 @@ class CheckResult:
     def _qualifications(self) -> Iterator[str]:
         if 0 < len(self.profiles) < len(PROFILES) and any(op.rules for op in self.ops):
             yield f"Rounds as {' or '.join(self.profiles)}."
-        sizes = {
-            op.index: self.graph.tensors[op.tensor].size
-            for op in self.ops
-            if op.passed and op.together and op.tensor is not None
-        }
+        sizes = {op.index: op.evidence for op in self.ops if op.passed and op.together}
         if thin := {index: size for index, size in sizes.items() if size < ENOUGH_VALUES}:
             fewest = min(thin.values())
             yield (

@@ -46,7 +46,7 @@ def find_slack(stretch: Stretch, choice: Choice, *, approximate: bool) -> Slack 
     calls = stretch.run(choice)
     loose = [approximate and is_approximation(call) for call in calls]
     errors = [
-        np.asarray(reach(call)) if is_loose else rounding_error(call)
+        reach(call) if is_loose else rounding_error(call)
         for call, is_loose in zip(calls, loose, strict=True)
     ]
     last = calls[-1]

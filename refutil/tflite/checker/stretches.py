@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from refutil.quant import Rule
 from refutil.tflite.checker.call import Call
 from refutil.tflite.graph import Graph
+from refutil.tflite.profiles import DEFAULT_PROFILE
 from refutil.tflite.steps import Values, blaming, needed_to_prepare
 
 Choice: TypeAlias = tuple[Rule | None, ...]
@@ -20,11 +21,15 @@ Outcome: TypeAlias = Callable[[int, Call], NDArray[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """The op that writes a dumped tensor, last, after those that lead to it from other dumps."""
+    """The op that writes a dumped tensor, last, after those that lead to it from other dumps.
+
+    `profile` decides what a choice of rules does not.
+    """
 
     graph: Graph
     positions: tuple[int, ...]
     dumps: Values
+    profile: str = DEFAULT_PROFILE
 
     @property
     def tensor(self) -> int:
@@ -51,7 +56,9 @@ class Stretch:
             if isinstance(choice, str):
                 call = Call.at(self.graph, position, values, profile=choice)
             else:
-                call = Call.at(self.graph, position, values, rule=choice[place])
+                call = Call.at(
+                    self.graph, position, values, profile=self.profile, rule=choice[place]
+                )
             with blaming(self.graph, position):
                 values[call.op.outputs[0]] = outcome(place, call) if outcome else call.result
             calls.append(call)

@@ -21,6 +21,7 @@ class OpResult:
         runtimes: each rule that reproduces the dump, with the profiles that follow it here.
         profiles: those under which the op passes.
         together: the ops that were checked as one, if some of their outputs were not dumped.
+        evidence: for those, the dump's size with its commonest value counted once.
         reason: why the op is unchecked or a mismatch, or how close it is.
         comparison: for a mismatch, the dump against the nearest right result.
         causes: the mistakes that reproduce the dump.
@@ -34,6 +35,7 @@ class OpResult:
     runtimes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     profiles: tuple[str, ...] = ()
     together: tuple[int, ...] = ()
+    evidence: int = 0
     reason: str = ""
     comparison: Comparison | None = None
     causes: tuple[Cause, ...] = ()

@@ -1,6 +1,6 @@
 """AVERAGE_POOL_2D and MAX_POOL_2D."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,13 +9,19 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import ops, quant
+from refutil.quant import Quantization, Rule
 from refutil.tflite.graph import Shape, Tensor
 from refutil.tflite.kernel import Kernel, kernel
 from refutil.tflite.kernels._checks import require, require_positive, require_rank
+from refutil.tflite.kernels._limits import xnnpack_range
 from refutil.tflite.kernels._output import inherited
 from refutil.tflite.plan import Context, Plan
+from refutil.tflite.profiles import Rules
 
 _WINDOW_AXES = (4, 5, 6, 7)
+_ON_A_TIE = "8-bit, an activation's limit on a tie"
+_LIMITS_AWAY = Rule("limits-away", "the activation's limits round with ties away from zero")
+_LIMITS_EVEN = Rule("limits-even", "the activation's limits round with ties to even")
 
 
 def _average(window: ops.Window, values: NDArray[Any]) -> Any:
@@ -34,7 +40,19 @@ def _maximum(window: ops.Window, values: NDArray[Any]) -> Any:
     return np.fmax.reduce(window.view(values, least), _WINDOW_AXES, initial=least)
 
 
-def _pool(opcode: str, reduce: Callable[[ops.Window, NDArray[Any]], Any]) -> Kernel:
+def _limits(context: Context, activation: str, output: Quantization | None) -> tuple[float, float]:
+    limits = quant.activation_range(activation, context.dtype, output)
+    if _ON_A_TIE not in context.cases or output is None or context.dtype.itemsize > 1:
+        return limits
+    even = xnnpack_range(activation, context.dtype, output)
+    return even if even != limits and context.rule(_ON_A_TIE) == _LIMITS_EVEN else limits
+
+
+def _pool(
+    opcode: str,
+    reduce: Callable[[ops.Window, NDArray[Any]], Any],
+    rules: Mapping[str, Rules] | None = None,
+) -> Kernel:
     def prepare(
         context: Context,
         input: Tensor,
@@ -63,7 +81,7 @@ def _pool(opcode: str, reduce: Callable[[ops.Window, NDArray[Any]], Any]) -> Ker
             window.counts,
             input.dtype,
             partial(reduce, window),
-            limits=quant.activation_range(activation, input.dtype, output),
+            limits=_limits(context, activation, output),
             parameters={"padding_top": top, "padding_bottom": bottom}
             | {"padding_left": left, "padding_right": right},
             quantization=output,
@@ -71,7 +89,7 @@ def _pool(opcode: str, reduce: Callable[[ops.Window, NDArray[Any]], Any]) -> Ker
 
     prepare.__name__, prepare.__doc__ = opcode.lower(), reduce.__doc__
     types = ["float32", "uint8", "int8", "int16"]
-    return kernel(opcode, types=types, options_table="Pool2DOptions")(prepare)
+    return kernel(opcode, types=types, options_table="Pool2DOptions", rules=rules)(prepare)
 
 
 def _without_idle_padding(
@@ -84,4 +102,4 @@ def _without_idle_padding(
 
 
 average_pool_2d = _pool("AVERAGE_POOL_2D", _average)
-max_pool_2d = _pool("MAX_POOL_2D", _maximum)
+max_pool_2d = _pool("MAX_POOL_2D", _maximum, {_ON_A_TIE: Rules(_LIMITS_AWAY, xnnpack=_LIMITS_EVEN)})

@@ -26,6 +26,7 @@ _SHAPES: dict[str, tuple[Shape, Shape]] = {
     "broadcast_both": ((2, 1, 3, 1), (1, 3, 1, 5)),
 }
 _ROWS, _POOL = 47, 2048
+_HAIRS = {1: 2.0**-23, 2: 2.0**-18}  # by itemsize: an eighth of the last bit after the left shift
 
 
 def any_binary(draw: Draw) -> Iterator[Draft]:
@@ -65,6 +66,7 @@ def add_or_sub(draw: Draw) -> Iterator[Draft]:
 
     yield from contest(draw, rounding, _ROWS, _POOL, with_rivals=True)
     yield from _beside_ties(draw)
+    yield from _input_roundings(draw)
     if draw.dtype == np.int16:
         yield from _powers_of_two(draw)
 
@@ -125,7 +127,7 @@ def _beside_ties(draw: Draw) -> Iterator[Draft]:
 
     A sum of n misses its tie by n / 16 of that bit.
     """
-    hair = 2.0 ** (-23 if draw.dtype.itemsize == 1 else -18)
+    hair = _HAIRS[draw.dtype.itemsize]
     shared = replace(draw, ties=True).quantization()
     sums = np.arange(-_ROWS, _ROWS - 1, 2)
     second = draw.rng.integers(-40, 40, _ROWS)
@@ -136,6 +138,27 @@ def _beside_ties(draw: Draw) -> Iterator[Draft]:
     for side, factor in {"below": 1 + hair, "above": 1 - hair}.items():
         output = Quantization(2 * shared.scale * factor, shared.zero_point)
         yield draw.case(f"just_{side}_ties", *operands, output=output, pot_scale_int16=False)
+
+
+def _input_roundings(draw: Draw) -> Iterator[Draft]:
+    """Sums that miss a tie only by the last bits of the finer input's own rescale.
+
+    Its scale is a hair over a quarter of the other's, which adds 1/64 of such a bit for each step.
+    Every odd value is tried, in a positive sum and in a negative one.
+    """
+    hair = _HAIRS[draw.dtype.itemsize]
+    coarse = replace(draw, ties=True).quantization()
+    fine = Quantization(coarse.scale / 4 * (1 + hair), draw.quantization().zero_point)
+    output = Quantization(coarse.scale / 2, draw.quantization().zero_point)
+    odd = np.tile(np.arange(-103, 104, 2), 2)
+    offsets = np.repeat([1, -1], odd.size // 2) * draw.rng.integers(3, 30, odd.size)
+    cancelling = odd // 4 * (-1 if draw.kernel.opcode == "ADD" else 1)
+    finer, coarser = (
+        Quantized((x + each.zero_point).astype(draw.dtype), each)
+        for x, each in ((odd, fine), (cancelling + offsets, coarse))
+    )
+    for name, operands in {"first": (finer, coarser), "second": (coarser, finer)}.items():
+        yield draw.case(f"{name}_rescale", *operands, output=output, pot_scale_int16=False)
 
 
 def _powers_of_two(draw: Draw) -> Iterator[Draft]:

@@ -7,7 +7,7 @@ import pytest
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite.backends import run_backend
-from tests.support.checker import blamed, network, simulate
+from tests.support.checker import blamed, network, simulate, verdicts
 from tests.support.tflite import LITERT, every_value
 
 FLOATS = network("float32")
@@ -105,3 +105,78 @@ def test_an_8_bit_approximation_may_not_truncate(opcode):
     result = tflite.check(graph, {0: inputs[0], 1: np.int8(np.floor(steps))})
     assert result.ops[0].verdict == "mismatch"
     assert "steps from the real function" in str(result)
+
+
+def test_the_error_on_a_rows_peak_excuses_none_on_its_small_results():
+    rng = np.random.default_rng(0)
+    logits = np.int16(rng.normal(0, 2000, (1, 1000)))
+    logits[0, 7] = 20_000
+    graph, inputs = tflite.one_op_model("SOFTMAX", Quantized(logits, Quantization(2**-10)))
+    real = np.int16(
+        np.minimum(np.rint(2**15 * tflite.kernels.softmax(logits / np.float32(2**10))), 32767)
+    )
+    assert tflite.check(graph, {0: inputs[0], 1: real}).ops[0].verdict == "close"
+    real[0, 100] += 10
+    assert tflite.check(graph, {0: inputs[0], 1: real}).ops[0].verdict == "mismatch"
+
+
+def test_a_tiny_scale_does_not_loosen_l2_normalization():
+    values = np.int8([[1, -2, 2, 0] * 8])
+    graph, _ = tflite.one_op_model("L2_NORMALIZATION", Quantized(values, Quantization(2**-26)))
+    assert not tflite.check(graph, {0: values, 1: np.full_like(values, 5)})
+
+
+def test_infinities_follow_the_runtime():
+    graph, inputs = tflite.one_op_model("ADD", [1.0, 2.0], [0.0, -np.inf])
+    for runtime, verdict, other in (
+        ("xnnpack", "explained", "litert"),
+        ("litert", "exact", "xnnpack"),
+    ):
+        dumps = run_backend(runtime, graph, inputs)
+        result = tflite.check(graph, dumps)
+        assert result.ops[0].verdict == verdict
+        assert runtime in result.profiles
+        assert other not in result.profiles
+        assert tflite.check(graph, dumps, profile=runtime)
+        assert not tflite.check(graph, dumps, profile=other)
+    assert not tflite.check(graph, {0: inputs[0], 1: inputs[1], 2: np.float32([2, -np.inf])})
+
+
+@pytest.mark.parametrize("runtime", LITERT)
+def test_float16_weights_raise_no_alarm_though_a_runtime_folds_them(runtime):
+    builder = tflite.Builder()
+    x = builder.input((2, 8), "float32")
+    stored = builder.constant(np.float16(np.random.default_rng(0).normal(size=(5, 8))))
+    graph = builder.build(builder.op("FULLY_CONNECTED", x, builder.op("DEQUANTIZE", stored)))
+    tflite.assert_correct(graph, backend=runtime)
+    faulty = graph.with_tensor(stored, data=graph.tensors[stored].data[::-1])
+    assert not tflite.check(graph, run_backend(runtime, faulty, tflite.random_inputs(graph)))
+
+
+def test_nan_in_and_nan_out_proves_nothing():
+    dumps = simulate(FLOATS, {1: lambda call: np.full_like(call.result, np.nan)})
+    assert verdicts(tflite.check(FLOATS, dumps))[:4] == ["exact", "mismatch"] + ["unchecked"] * 2
+    graph, _ = tflite.one_op_model("MAXIMUM", np.zeros(32, np.int8), np.zeros(32, np.int8))
+    erased = dict.fromkeys(range(3), np.full(32, -1, np.int8))
+    assert "0xff" in tflite.check(graph, erased).ops[0].reason
+
+
+def test_floats_printed_with_six_decimals_get_a_hint():
+    dumps = {index: np.float32(np.float64(x).round(6)) for index, x in simulate(FLOATS).items()}
+    assert "printed with %f" in str(tflite.check(FLOATS, dumps))
+
+
+def test_a_pass_on_a_saturated_dump_says_how_little_it_rests_on():
+    builder = tflite.Builder()
+    x = builder.input((100,), "float32")
+    graph = builder.build(builder.op("RELU", builder.op("FLOOR", x)))
+    result = tflite.check(graph, {0: -np.arange(100, dtype="f4") - 1, 2: np.zeros(100, "f4")})
+    assert "rests on as few as 1 dumped value" in result.conclusion
+
+
+def test_a_huge_filter_is_not_padded_out_in_search_of_a_cause():
+    image = Quantized(np.ones((1, 5, 6, 1), np.int8), Quantization(1))
+    graph, inputs = tflite.one_op_model(
+        "AVERAGE_POOL_2D", image, filter_height=2**30, padding="SAME"
+    )
+    assert not tflite.check(graph, {0: inputs[0], 1: 2 * inputs[0]})

@@ -6,6 +6,7 @@ from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels
 from tests.support.tflite import (
     assert_matches,
+    every_value,
     generators,
     on_runtime,
     pick,
@@ -72,3 +73,24 @@ def test_refusals(arguments, message):
     x = Quantized(np.zeros((1, 3, 3, 1), np.int8), Quantization(0.5))
     with pytest.raises(ValueError, match=message):
         kernels.average_pool_2d(x, **arguments)
+
+
+@pytest.mark.parametrize("opcode", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+@pytest.mark.parametrize(("runtime", "dtype"), runtimes_and_types(["uint8", "int8"]))
+def test_limits_that_fall_on_a_half(opcode, runtime, dtype):
+    image = every_value(dtype).reshape(1, 1, -1, 1).repeat(2, axis=1)
+    for scale, zero_point, activation in (
+        (2, 3, "RELU_N1_TO_1"),
+        (0.08, 20, "RELU_N1_TO_1"),
+        (12, 0, "RELU6"),
+    ):
+        operand = Quantized(image, Quantization(scale, zero_point))
+        for height in 1, 2:
+            assert_matches(
+                runtime,
+                opcode,
+                operand,
+                filter_height=height,
+                filter_width=1,
+                activation=activation,
+            )
