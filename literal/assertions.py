@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from literal.bounded import Bounded
-from literal.comparison import compare
+from literal.comparison import Comparison, compare
 from literal.error_spec import ErrorSpec
 from literal.pairing import Pair, pairs
 
@@ -32,7 +32,12 @@ def assert_near(
 
 def assert_equal(expected: object, actual: object, *, check_dtype: bool = True) -> None:
     """Asserts equality. Floats must have the same bits, so +0 differs from -0."""
+    assert_ok(compare_equal(expected, actual, check_dtype=check_dtype))
+
+
+def compare_equal(expected: object, actual: object, *, check_dtype: bool = True) -> Comparison:
+    """`compare` with no spec, and with no Bounded to bring a tolerance of its own."""
     for pair in pairs(expected, actual):
         if isinstance(pair, Pair) and isinstance(pair.expected, Bounded):
             raise TypeError("a Bounded has a tolerance: use assert_near, or compare its .value")
-    assert_ok(compare(expected, actual, check_dtype=check_dtype))
+    return compare(expected, actual, check_dtype=check_dtype)

@@ -13,8 +13,8 @@ from literal.dtypes import DType
 from literal.error_spec import ErrorSpec
 
 # Shares of an element's size, which is its magnitude or the array's scale, whichever is more.
-_WIDE = 0.25  # a tolerance that lets every element be off by this much proves nothing
-_GROSS = 0.5  # no tolerance makes a match of an error this large
+_GROSS = 0.25  # no tolerance makes a match of an error this large, or lets all be so far off
+_WIDE = 0.5  # a tolerance that lets any one of most elements be off by this much proves nothing
 
 _SAMPLE = 2**14
 
@@ -30,6 +30,7 @@ class Bounded:
             it is the median magnitude of the elements that are neither exact nor zero.
         alternatives: None, or further arrays of right values, stacked. They differ from `value`
             only where a near-tie may fall another way.
+        distinct_axis: None, or an axis along which no value may repeat, as in top-k's indices.
     """
 
     value: NDArray[Any]
@@ -39,6 +40,7 @@ class Bounded:
     bias_limit: float
     scale: float
     alternatives: NDArray[Any] | None
+    distinct_axis: int | None
 
     def __init__(
         self,
@@ -50,6 +52,7 @@ class Bounded:
         bias_limit: float = 1.0,
         scale: float | None = None,
         alternatives: ArrayLike | None = None,
+        distinct_axis: int | None = None,
     ) -> None:
         declared = dtypes.element_type(dtype)
         wide = as_array(value, dtypes.wide_type(declared))
@@ -71,7 +74,10 @@ class Bounded:
             raise ValueError(
                 f"alternatives must be a stack of arrays of shape {wide.shape}, not {others.shape}"
             )
-        fields = (wide, bound, declared, float(rms_limit), float(bias_limit), scale, others)
+        if distinct_axis is not None and distinct_axis not in range(wide.ndim):
+            raise ValueError(f"distinct_axis {distinct_axis} is no axis of shape {wide.shape}")
+        limits = float(rms_limit), float(bias_limit)
+        fields = (wide, bound, declared, *limits, scale, others, distinct_axis)
         for name, field in zip(self.__dataclass_fields__, fields, strict=True):
             object.__setattr__(self, name, field)
 
@@ -95,7 +101,8 @@ def nearest_right_values(expected: Bounded, actual: NDArray[Any]) -> NDArray[Any
     """What each element of `actual` is measured from: the value, or a nearer alternative."""
     nearest, given = expected.value, dtypes.widen(actual)
     for other in () if expected.alternatives is None else expected.alternatives:
-        nearest = np.where(_distance(other, given) < _distance(nearest, given), other, nearest)
+        nearer = (_distance(other, given) < _distance(nearest, given)) | (other == given)
+        nearest = np.where(nearer, other, nearest)
     if given.dtype != nearest.dtype or not dtypes.is_inexact(expected.dtype):
         return nearest
     # An unbounded element may even be NaN. `why_inconclusive` sees to it that it never passes.
@@ -128,7 +135,7 @@ def why_inconclusive(expected: Bounded, nearest: NDArray[Any], actual: NDArray[A
     if value.size and np.isnan(value).all():
         return "the true value is NaN throughout, which proves nothing about the arithmetic"
     size = np.maximum(_magnitude(nearest), expected.scale)
-    wide = tolerance * expected.rms_limit > _WIDE * size
+    wide = (tolerance * expected.rms_limit > _GROSS * size) | (tolerance > _WIDE * size)
     if wide.any() and 2 * np.count_nonzero(wide) >= np.count_nonzero(tolerance):
         return (
             f"the tolerance is too wide to prove anything: typically {typical_size(tolerance):.2g}"
@@ -145,6 +152,8 @@ def why_inconclusive(expected: Bounded, nearest: NDArray[Any], actual: NDArray[A
 
 def aggregate_fault(expected: Bounded, nearest: NDArray[Any], actual: NDArray[Any]) -> str | None:
     """Says why `actual` is wrong as a whole, though each element is within its tolerance."""
+    if (axis := expected.distinct_axis) is not None and (twice := repeats(actual, axis)).size:
+        return f"each element may be right, but {twice[0]} appears twice along axis {axis}"
     count = np.count_nonzero(np.isfinite(nearest) & (expected.tolerance > 0))
     if expected.rms_limit == expected.bias_limit == 1 or not count:
         return None
@@ -162,6 +171,12 @@ def aggregate_fault(expected: Bounded, nearest: NDArray[Any], actual: NDArray[An
     else:
         return None
     return f"every element is within its tolerance, but {fault}; rounding explains {limit:.3g}"
+
+
+def repeats(values: NDArray[Any], axis: int) -> NDArray[Any]:
+    """The values that occur again in their line along `axis`."""
+    lines = np.sort(np.moveaxis(dtypes.widen(values), axis, -1))
+    return np.asarray(lines[..., 1:][lines[..., 1:] == lines[..., :-1]])
 
 
 def error_sums(

@@ -35,6 +35,12 @@ def transposition(
     return None
 
 
+def errs_outward(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
+    """Whether nearly every element is too large, which neither rounding nor truncation makes it."""
+    larger = np.abs(dtypes.widen(actual)) > np.abs(dtypes.widen(expected))
+    return bool(larger.size >= 32 and larger.mean() > 0.95)
+
+
 class _Guesses:
     def __init__(self, found: Mismatches, sample: NDArray[np.intp]) -> None:
         self.found, self.sample = found, sample
@@ -125,6 +131,8 @@ class _Guesses:
         size = np.abs(dtypes.widen(want))
         typical_size, typical_error = _rms(size), _rms(error)
         if not size.any() or np.median(error[size > 0]) < typical_error / 16:
+            return
+        if errs_outward(want, take(self.actual, spread)):
             return
         for name, unit in _NARROW_TYPES.items():
             fits = unit / 4 < typical_error / typical_size <= 2 * unit

@@ -85,6 +85,8 @@ def encode(
                 "bias_limit": value.bias_limit,
                 "scale": value.scale,
             }
+            if value.distinct_axis is not None:
+                bounded[name]["distinct_axis"] = value.distinct_axis
         else:
             plain[name] = as_array(value)
     if spec is not None and np.ndim(spec.abs):

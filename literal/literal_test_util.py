@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from literal import dtypes
-from literal.assertions import assert_equal, assert_near, assert_ok
+from literal.assertions import assert_equal, assert_near, assert_ok, compare_equal
 from literal.comparison import Comparison, compare
 from literal.conversion import as_array, exact_array, has_type
 from literal.error_spec import ErrorSpec
@@ -58,7 +58,9 @@ class LiteralTestUtil:
     @staticmethod
     def NearOrEqual(expected: object, actual: object, error: ErrorSpec | None = None) -> Comparison:
         """Near if there is a spec, and otherwise Equal."""
-        result = compare(expected, actual, error)
+        result = (
+            compare_equal(expected, actual) if error is None else compare(expected, actual, error)
+        )
         assert_ok(result)
         return result
 

@@ -1,7 +1,7 @@
 """Walks two nested values together, and pairs their leaves as arrays."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +63,11 @@ def pairs(expected: Any, actual: Any, path: str = "", depth: int = 0) -> Iterato
 
 
 def _unwrapped(value: Any) -> Any:
-    return value.__literal_tree__() if hasattr(value, "__literal_tree__") else value
+    if hasattr(value, "__literal_tree__"):
+        return value.__literal_tree__()
+    if is_dataclass(type(value)) and not (has_type(value) or isinstance(value, Bounded)):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return value
 
 
 def _form(value: Any, other: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from literal import Bounded, files, golden
+from literal import Bounded, compare, dtypes, files, golden
 from literal.atomic import write_atomically
 from literal.c_header import render_header
 
@@ -45,6 +45,9 @@ def _plain_arrays(loaded: golden.Golden) -> dict[str, Any]:
     arrays, tolerances = dict(loaded), {}
     for name, value in loaded.items():
         if isinstance(value, Bounded):
+            result = compare(value, dtypes.round_to(value.value, value.dtype))
+            if result.verdict == "inconclusive":
+                raise ValueError(f"the array {name!r} would pass wrong results. {result}")
             arrays[name], tolerances[f"{name}.tolerance"] = value.value, value.tolerance
             if value.alternatives is not None:
                 tolerances[f"{name}.alternatives"] = value.alternatives

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import numpy as np
 
-from literal import Comparison, compare
+from literal import Bounded, Comparison, compare
 from literal.assertions import assert_ok
+from literal.bounded import near_ties, typical_size
 from literal.pairing import Problem
 from refutil.jax.diagnosis import Fault, first_fault, fitting_options
 from refutil.jax.error_model import ErrorModel
@@ -95,7 +97,9 @@ def check(
         advice = "Try better-conditioned inputs, fewer steps or a wider type, or check it in parts."
         return CheckResult(comparison, _notes=(advice,))
     pairs = zip(jax.tree.leaves(truth), jax.tree.leaves(actual), strict=True)
-    if comparison.ok or any((a.shape, a.dtype) != (b.shape, b.dtype) for a, b in pairs):
+    if comparison.ok:
+        return CheckResult(comparison, _notes=_strength(jax.tree.leaves(truth)))
+    if any((a.shape, a.dtype) != (b.shape, b.dtype) for a, b in pairs):
         return CheckResult(comparison)
     options = fitting_options(program, model, actual)
     notes = _precision_notes(options)
@@ -121,6 +125,17 @@ def assert_correct(
     """Raises AssertionError, with the report, unless `check` finds a match."""
     options = {"precision": precision, "accumulate": accumulate, "intermediates": intermediates}
     assert_ok(check(fn, *args, reference=reference, **options))
+
+
+def _strength(truths: list[Bounded]) -> tuple[str, ...]:
+    """How much a match shows, going by the result with the widest tolerance."""
+    widest = max(typical_size(each.tolerance) / (each.scale or np.inf) for each in truths)
+    ties = sum(np.count_nonzero(near_ties(each)) for each in truths)
+    notes = {
+        f"The tolerance is typically {widest:.2g} of an element's size.": widest,
+        f"{ties:,} of them are near-ties, and may fall either way.": ties,
+    }
+    return tuple(note for note, applies in notes.items() if applies)
 
 
 def _precision_notes(options: dict[str, str]) -> list[str]:

@@ -11,10 +11,11 @@ import numpy as np
 from jax.extend.core import JaxprEqn
 
 from literal import Bounded, compare, dtypes
+from literal.causes import errs_outward
 from refutil.jax.ensemble import Runs
-from refutil.jax.error_model import FORMATS, ErrorModel, format_unit, unit_roundoff
+from refutil.jax.error_model import FORMATS, ErrorModel, format_unit, outgrown, unit_roundoff
 from refutil.jax.interpreter import evaluate
-from refutil.jax.program import Program, bodies, equations, source_line
+from refutil.jax.program import Program, bodies, equations, located
 from refutil.jax.rules import control_flow, folds
 from refutil.jax.step import dtype_of
 from refutil.jax.truth import truth_of
@@ -69,7 +70,9 @@ def _errors_fill_tolerance(expected: Bounded, actual: Any) -> bool:
     with np.errstate(all="ignore"):
         shares = np.abs(dtypes.widen(actual) - expected.value) / expected.tolerance
     shares = shares[np.isfinite(shares) & (expected.value != 0)]
-    return bool(shares.size and np.median(shares) >= _LEAST_TYPICAL_SHARE)
+    if not shares.size or errs_outward(expected.value, actual):
+        return False
+    return bool(np.median(shares) >= _LEAST_TYPICAL_SHARE)
 
 
 class _Found(Exception):
@@ -96,7 +99,8 @@ def first_fault(program: Program, model: ErrorModel) -> Fault | None:
         if reason is None and visits[id(equation)].bit_count() == 1:  # trips 1, 2, 4, 8...
             reason = _wrong_alone(equation, operands, model)
         if reason is not None:
-            raise _Found(Fault(name, source_line(equation), reason))
+            line = next(line for each, line in located(program.jaxpr.jaxpr) if each is equation)
+            raise _Found(Fault(name, line, reason))
 
     try:
         evaluate(program, model, observe)
@@ -108,13 +112,8 @@ def first_fault(program: Program, model: ErrorModel) -> Fault | None:
 
 def _out_of_range(equation: JaxprEqn, results: Sequence[Runs]) -> str | None:
     for variable, runs in zip(equation.outvars, results, strict=True):
-        dtype = dtype_of(variable)
-        if dtypes.is_inexact(dtype):
-            lost = np.isfinite(runs[0]) & ~np.isfinite(dtypes.round_to(runs[0], dtype))
-            if lost.any():
-                return (
-                    f"its result reaches {np.abs(runs[0][lost]).max():.3g}, too large for {dtype}"
-                )
+        if (lost := outgrown(runs[0], dtype_of(variable))).size:
+            return f"its result reaches {lost.max():.3g}, too large for {dtype_of(variable)}"
     return None
 
 

@@ -83,6 +83,23 @@ def with_flushes(runs: Runs, dtype: DType, below: float = 1.0) -> Runs:
     return runs
 
 
+def outgrown(values: Array, dtype: DType) -> Array:
+    """The magnitudes of the finite values that `dtype` cannot hold."""
+    if not dtypes.is_inexact(dtype):
+        return np.empty(0)
+    large = values[np.abs(values) > float(dtypes.finfo(dtype).max)]
+    return np.asarray(
+        np.abs(large[np.isfinite(large) & ~np.isfinite(dtypes.round_to(large, dtype))])
+    )
+
+
+def with_overflows(runs: Runs, dtype: DType) -> Runs:
+    if not outgrown(runs, dtype).size:
+        return runs
+    stored = dtypes.widen(dtypes.round_to(runs, dtype))
+    return np.where(np.isfinite(stored), runs, stored)
+
+
 def truncated(values: Array, unit: float) -> Array:
     """Cuts float64 values down to the precision of a format with roundoff `unit`."""
     return np.asarray(np.asarray(values).view(np.int64) & -int(unit * 2**53)).view(np.float64)

@@ -10,7 +10,13 @@ from tqdm import tqdm
 from literal import dtypes
 from literal.dtypes import DType
 from refutil.jax.ensemble import Runs, held, with_noise
-from refutil.jax.error_model import ErrorModel, unit_roundoff, with_flushes
+from refutil.jax.error_model import (
+    ErrorModel,
+    outgrown,
+    unit_roundoff,
+    with_flushes,
+    with_overflows,
+)
 from refutil.jax.near_ties import Flips
 from refutil.jax.program import Program, bodies
 from refutil.jax.rules import RULES
@@ -25,7 +31,24 @@ _QUIET_SECONDS = 2
 def evaluate(
     program: Program, model: ErrorModel, observer: Observer | None = None
 ) -> tuple[list[Runs], Flips]:
-    """The runs of each result, and what the near-ties on the way were like."""
+    """The runs of each result, and what the near-ties on the way were like.
+
+    Values may outgrow their declared type, so that a kernel which overflows is wrong. But a program
+    that goes on to test for infinities means its overflows, and then they happen.
+    """
+    try:
+        return _evaluate(program, model, observer, overflows=False)
+    except _OverflowIsMeant:
+        return _evaluate(program, model, observer, overflows=True)
+
+
+class _OverflowIsMeant(Exception):
+    pass
+
+
+def _evaluate(
+    program: Program, model: ErrorModel, observer: Observer | None, overflows: bool
+) -> tuple[list[Runs], Flips]:
     total = _length(program.jaxpr.jaxpr)
     with (
         np.errstate(all="ignore"),
@@ -38,16 +61,21 @@ def evaluate(
             disable=None,
         ) as progress,
     ):
-        interpreter = _Interpreter(model, progress.update, observer)
+        interpreter = _Interpreter(model, progress.update, observer, overflows)
         arguments = [interpreter.given(each, each.dtype) for each in program.arguments]
         return interpreter.call(program.jaxpr, arguments), interpreter.flips
 
 
 class _Interpreter:
     def __init__(
-        self, model: ErrorModel, advance: Callable[[], object], observer: Observer | None
+        self,
+        model: ErrorModel,
+        advance: Callable[[], object],
+        observer: Observer | None,
+        overflows: bool,
     ) -> None:
         self.model, self.advance, self.observer = model, advance, observer
+        self.overflows, self.outgrown = overflows, False
         self.flips = Flips()
         self.salts: dict[int, int] = {}
         self.last_uses: dict[int, list[list[Any]]] = {}
@@ -84,15 +112,30 @@ class _Interpreter:
         return list(map(read, jaxpr.outvars))
 
     def _apply(self, equation: JaxprEqn, operands: Sequence[Runs]) -> list[Runs]:
+        if self.outgrown and _tests_for_infinity(equation, operands):
+            raise _OverflowIsMeant
         salt = self.salts.setdefault(id(equation), DRIFT_SALT + 1 + len(self.salts))
         step = Step(equation, salt, self.model, self.flips, self.call)
         returned = RULES[equation.primitive.name](step, *operands)
         each = [returned] if isinstance(returned, np.ndarray) else returned
         results = [held(r, dtype_of(v)) for r, v in zip(each, equation.outvars, strict=True)]
+        for position, dtype in enumerate(map(dtype_of, equation.outvars)):
+            if self.overflows:
+                results[position] = with_overflows(results[position], dtype)
+            else:
+                self.outgrown = self.outgrown or outgrown(results[position][0], dtype).size > 0
         if self.observer is not None:
             self.observer(equation, operands, results)
         self.advance()
         return results
+
+
+def _tests_for_infinity(equation: JaxprEqn, operands: Sequence[Runs]) -> bool:
+    """As isfinite, isinf and isnan do; an overflow may have become a NaN."""
+    if equation.primitive.name in ("eq", "ne", "lt", "le", "gt", "ge"):
+        with_itself = equation.invars[0] is equation.invars[1]
+        return with_itself or any(each.size and np.isinf(each[0]).all() for each in operands)
+    return equation.primitive.name == "is_finite"
 
 
 def _last_uses(jaxpr: Jaxpr) -> list[list[Any]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import jax
+import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
@@ -39,8 +40,14 @@ class Program:
         if not jaxpr.jaxpr.outvars:
             raise ValueError("the function returns no array, so there is nothing to check")
         leaves = zip(jax.tree.leaves(args), jaxpr.jaxpr.invars, strict=True)
-        arguments = [dtypes.round_to(leaf, dtype_of(variable)) for leaf, variable in leaves]
+        arguments = [_as_declared(leaf, variable) for leaf, variable in leaves]
         return cls(jaxpr, arguments, jax.tree.structure(results))
+
+
+def _as_declared(leaf: Any, variable: Any) -> Array:
+    if jax.numpy.issubdtype(variable.aval.dtype, jax.dtypes.prng_key):
+        return np.zeros(0, bool)  # no rule reads a key, so only the kernel can be using it
+    return dtypes.round_to(leaf, dtype_of(variable))
 
 
 def as_arguments(args: Sequence[Any]) -> tuple[Any, ...]:
@@ -54,8 +61,13 @@ def as_arguments(args: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(jax.tree.map(unwrapped, list(args)))
 
 
-def source_line(equation: JaxprEqn) -> str:
-    return str(source_info_util.summarize(equation.source_info))
+def located(jaxpr: Jaxpr, caller: str = "") -> Iterator[tuple[JaxprEqn, str]]:
+    """Every equation with its source line, which inside a jitted library function is the call's."""
+    for equation in jaxpr.eqns:
+        line = source_info_util.summarize(equation.source_info) or caller
+        yield equation, line
+        for body in bodies(equation):
+            yield from located(body, line)
 
 
 def bodies(equation: JaxprEqn) -> list[Jaxpr]:
@@ -74,12 +86,12 @@ def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
 
 
 def _refuse_unsupported(jaxpr: Jaxpr) -> None:
-    found = {
-        f"  {what} at {source_line(equation)}": None
-        for equation in equations(jaxpr)
-        if (what := _unsupported(equation))
-    }
-    if found:
+    if any(map(_unsupported, equations(jaxpr))):
+        found = {
+            f"  {what} at {line}": None
+            for equation, line in located(jaxpr)
+            if (what := _unsupported(equation))
+        }
         advice = [text for name, text in _ADVICE.items() if any(f"  {name}" in f for f in found)]
         heading = "there is no rule for these primitives, so the true result cannot be worked out:"
         raise UnsupportedPrimitiveError("\n".join([heading, *found, *advice]))

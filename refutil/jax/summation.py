@@ -107,7 +107,10 @@ class Sum:
         return np.asarray(np.maximum(np.abs(self.total(*once)), np.abs(self.total(*twice))))
 
     def _absorbed(self, unit: float) -> Array | float:
-        """The sum of the terms that are too small to move the running sum, and so are all lost."""
+        """The sum of the terms that are too small to move the running sum, and so are all lost.
+
+        What terms of mixed sign add up to by chance is left out: that is ordinary rounding noise.
+        """
         lost: Array | float = 0.0
         for position, axes in enumerate(map(tuple, self.axes)):
             factor = self.factors[position]
@@ -117,7 +120,8 @@ class Sum:
             noise = step * math.sqrt(np.max(self.count)) / 8
             if ((sizes * small).sum(axes, keepdims=True) > noise).any():
                 factors = [*self.factors[:position], factor * small, *self.factors[position + 1 :]]
-                lost = np.abs(self.total(*factors)) + lost
+                by_chance = 4 * np.sqrt(self.total(*map(squared, factors)))
+                lost = np.maximum(np.abs(self.total(*factors)) - by_chance, 0) + lost
         return lost
 
 

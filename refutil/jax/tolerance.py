@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.bounded import error_sums, typical_size
+from literal.bounded import error_sums, repeats, typical_size
 from literal.dtypes import DType
 from refutil.jax.ensemble import MEMBERS, Array, Runs, blocks, root_mean_square, varies
 from refutil.jax.error_model import underflow_error, unit_roundoff
@@ -24,6 +24,7 @@ class _Estimate(NamedTuple):
     dtype: DType
     limits: tuple[float, float] = (1.0, 1.0)
     alternatives: Array | None = None
+    distinct_axis: int | None = None
 
 
 def bounded_results(
@@ -33,8 +34,17 @@ def bounded_results(
         estimates = [_estimate(*pair, flips) for pair in zip(results, types, strict=True)]
         scales = _scales(estimates, arguments)
     return [
-        Bounded(value, bound, dtype, rms_limit=rms, bias_limit=bias, scale=scale, alternatives=ties)
-        for (value, bound, dtype, (rms, bias), ties), scale in zip(estimates, scales, strict=True)
+        Bounded(
+            each.value,
+            each.tolerance,
+            each.dtype,
+            rms_limit=each.limits[0],
+            bias_limit=each.limits[1],
+            scale=scale,
+            alternatives=each.alternatives,
+            distinct_axis=each.distinct_axis,
+        )
+        for each, scale in zip(estimates, scales, strict=True)
     ]
 
 
@@ -46,6 +56,9 @@ def _estimate(runs: Runs, dtype: DType, flips: Flips) -> _Estimate:
         return _Estimate(value.reshape(shape), np.zeros(shape), dtype)
     # More elements give more chances of an outlier, and of a low estimate from so few members.
     sigmas = max(_SIGMAS, 6 + math.log10(value.size))
+    masked = None
+    if flips.any and not flips.of_noise and dtypes.is_float(dtype):
+        runs, masked = _split_off_infinities(runs)
     tolerance = np.concatenate([_tolerance(runs[:, cut], sigmas) for cut in blocks(value.size)])
     if dtypes.is_inexact(dtype):
         floor = 2 * underflow_error(dtype)
@@ -56,8 +69,35 @@ def _estimate(runs: Runs, dtype: DType, flips: Flips) -> _Estimate:
     elif flips.any and not flips.of_noise:
         alternatives = _split_off_ties(runs, tolerance, dtype, flips, sigmas)
     limits = _aggregate_limits(runs, tolerance, alternatives)
+    if masked is not None:
+        # One member may be all there is of the finite side, so its noise is judged from others.
+        unmasked = np.isinf(value) & np.isfinite(masked)
+        if usual := typical_size(tolerance / np.abs(value)):
+            tolerance[unmasked] = 2 * np.maximum(
+                usual * np.abs(masked[unmasked]), typical_size(tolerance)
+            )
+        alternatives = masked[None] if alternatives is None else np.vstack([alternatives, masked])
     others = None if alternatives is None else alternatives.reshape(-1, *shape)
-    return _Estimate(value.reshape(shape), tolerance.reshape(shape), dtype, limits, others)
+    are_indices = flips.of_indices and dtypes.is_integer(dtype) and others is not None
+    axis = _distinct_axis(runs.reshape(-1, *shape)) if are_indices else None
+    return _Estimate(value.reshape(shape), tolerance.reshape(shape), dtype, limits, others, axis)
+
+
+def _split_off_infinities(runs: Runs) -> tuple[Runs, Array | None]:
+    """Takes out, as an alternative, the members that a near-tie moved to or from an infinity."""
+    crossed = (np.isinf(runs) & np.isfinite(runs[0])) | (np.isfinite(runs) & np.isinf(runs[0]))
+    if not crossed.any():
+        return runs, None
+    other_side = np.take_along_axis(runs, crossed.argmax(axis=0)[None], axis=0)[0]
+    return np.where(crossed, runs[0], runs), other_side
+
+
+def _distinct_axis(runs: Runs) -> int | None:
+    """An axis along which near-ties only reorder indices, as in a sort: no run repeats one."""
+    for axis in reversed(range(1, runs.ndim)):
+        if runs.shape[axis] > 1 and not repeats(runs, axis).size:
+            return axis - 1
+    return None
 
 
 def _distances(members: Array, target: Array) -> Array:

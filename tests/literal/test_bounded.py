@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from literal import Bounded, assert_near, compare
+from literal import Bounded, LiteralTestUtil, assert_near, compare, golden
 
 F32 = np.float32
 VALUES = np.linspace(1, 2, 100)
@@ -57,7 +57,9 @@ def test_a_bias_fails_where_scatter_of_its_size_passes(shift, way):
 @pytest.mark.parametrize(
     ("expected", "actual", "reason"),
     [
-        (Bounded(VALUES, 1, F32), VALUES, "too wide"),
+        (Bounded(VALUES, 0.6, F32), VALUES, "too wide"),
+        (Bounded(VALUES, 1.1, F32, rms_limit=0.01), VALUES, "too wide"),
+        (Bounded([1, 1, 1], [0.01, 0.01, 2], F32), [1, 1, 0.7], "far off"),
         (Bounded([1, 2], [0.01, np.inf], F32), [1, np.nan], "no tolerance"),
         (Bounded([np.nan] * 2, 0, F32), [np.nan] * 2, "NaN throughout"),
         (Bounded([1, 1, 1], [0.01, 0.01, 2], F32), [1, 1, 0], "far off"),
@@ -79,7 +81,7 @@ def test_a_mismatch_outranks_an_inconclusive_leaf():
 def test_a_near_tie_may_fall_either_way_but_only_there():
     expected = Bounded([3, 7], 0, np.int32, alternatives=[[3, 9]])
     assert verdict(expected, [3, 7]) == verdict(expected, [3, 9]) == "match"
-    assert verdict(expected, [9, 7]) == "mismatch"
+    assert verdict(expected, [9, 7]) == verdict(expected, [9, 8]) == "mismatch"
 
 
 def test_overflow_passes_only_where_the_tolerance_reaches_it():
@@ -97,6 +99,7 @@ def test_overflow_passes_only_where_the_tolerance_reaches_it():
         ({"tolerance": [1, 1, 1]}, "does not broadcast"),
         ({"rms_limit": 0}, "rms_limit"),
         ({"bias_limit": 2}, "bias_limit"),
+        ({"distinct_axis": 1}, "no axis"),
         ({"scale": np.inf}, "scale"),
         ({"alternatives": [1, 2]}, "stack of arrays"),
     ],
@@ -104,3 +107,28 @@ def test_overflow_passes_only_where_the_tolerance_reaches_it():
 def test_bad_fields_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         Bounded(**{"value": [1, 2], "tolerance": 0.1, "dtype": F32} | options)
+
+
+def test_a_near_tie_may_fall_on_an_infinity():
+    expected = Bounded([1, -np.inf, 1], 0.01, F32, alternatives=[[-np.inf, 2, 1]])
+    assert verdict(expected, [-np.inf, 2.005, 1]) == verdict(expected, [1, -np.inf, 1]) == "match"
+    assert verdict(expected, [1, -np.inf, -np.inf]) == "mismatch"
+
+
+def test_reordered_indices_may_not_repeat_even_from_a_golden(tmp_path):
+    made = Bounded([[4, 3], [3, 4]], 0, np.int32, alternatives=[[[3, 4], [3, 4]]], distinct_axis=1)
+    golden.save(tmp_path / "g.safetensors", {"y": made})
+    for expected in made, golden.load(tmp_path / "g.safetensors")["y"]:
+        assert verdict(expected, [[3, 4], [3, 4]]) == "match"
+        assert "3 appears twice along axis 1" in str(compare(expected, np.int32([[3, 3], [3, 4]])))
+
+
+def test_equal_takes_no_tolerance():
+    with pytest.raises(TypeError, match="has a tolerance"):
+        LiteralTestUtil.Equal(Bounded([1], 0.01, F32), F32([1.005]))
+
+
+def test_an_inconclusive_truth_is_not_exported(cli, tmp_path):
+    golden.save(tmp_path / "g.safetensors", {"y": Bounded(VALUES, 9, F32)})
+    done = cli("export", tmp_path / "g.safetensors", "--format", "c", "--out", tmp_path / "g.h")
+    assert (done.status, "too wide" in done.err, (tmp_path / "g.h").exists()) == (2, True, False)

@@ -54,6 +54,7 @@ def test_the_spec_comes_back(spec, path):
 @pytest.mark.parametrize("dtype", ["bfloat16", "complex64", "bool"])
 def test_a_bounded_comes_back_whole(dtype, path):
     options = {"rms_limit": 0.5, "bias_limit": 0.25, "scale": 7, "alternatives": [[1, 1]]}
+    options["distinct_axis"] = 0
     saved = Bounded([1, 0], [0.25, 0], dtype, **options)
     golden.save(path, {"y": saved})
     loaded = golden.load(path)["y"]

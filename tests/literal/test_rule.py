@@ -294,6 +294,7 @@ def test_an_array_bounds_each_element():
     assert failing(zeros, ones, ErrorSpec([[1, 2, 0.5], [0, 1, 1]])) == [2, 3]
     assert failing(zeros, ones, ErrorSpec(np.array([1, 0, 1]))) == [1, 4]
     assert failing(zeros.astype(int), ones.astype(int), ErrorSpec([1.5, 0.5, INF])) == [1, 4]
+    assert failing(F32([1]), F32([-1e-30]), ErrorSpec([1.0])) == [0]  # the error rounds to 1
     with pytest.raises(ValueError, match=r"shape \(2,\), which does not broadcast to \(2, 3\)"):
         compare(zeros, zeros, ErrorSpec([1, 1]))
 

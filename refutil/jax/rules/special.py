@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from literal import dtypes
 from refutil.jax.ensemble import Array, Runs, aligned, with_noise
 from refutil.jax.error_model import working_unit
 from refutil.jax.step import Rule, Step
@@ -52,6 +53,14 @@ def _cube_root(x: Array) -> Array:
 
 def _logistic(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)) if np.iscomplexobj(x) else special.expit(x))
+
+
+def _logistic_by_exp(step: Step, operand: Runs) -> Runs:
+    """XLA divides by 1 + exp(-x) in the declared type, so it gives 0 where that overflows."""
+    result = np.asarray(_approximated(_logistic)(step, operand))
+    overflows = -operand[0].real > np.log(float(dtypes.finfo(step.dtype).max)) * (1 - step.unit)
+    np.copyto(result[1::4], 0, where=overflows)
+    return result
 
 
 def _log_gamma(x: Array) -> Array:
@@ -152,7 +161,7 @@ RULES: dict[str, Rule] = {
     "lgamma": _approximated(_log_gamma, extra=_near_poles),
     "log": _approximated(np.log),
     "log1p": _approximated(special.log1p),
-    "logistic": _approximated(_logistic),
+    "logistic": _logistic_by_exp,
     "polygamma": _approximated(special.polygamma, 16, _polygamma),
     "pow": _approximated(
         np.power, extra=lambda z, x, y: np.iscomplexobj(x) * z * np.abs(y * np.log(x))

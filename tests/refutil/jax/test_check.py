@@ -78,6 +78,7 @@ def test_pytrees_go_in_and_out_and_a_failure_names_its_path():
         return right({"x": data["x"].at[3, 3].multiply(2)}, scale)
 
     assert_correct(right, {"x": Array2D(A)}, 2.0, reference=right)
+    assert_near(ground_truth(right, {"x": A}, 2.0), right({"x": A}, 2.0), check_dtype=False)
     assert "Mismatch at ['rows'][0]['mean']" in str(check(wrong, {"x": A}, 2.0, reference=right))
 
 
@@ -207,3 +208,34 @@ def test_long_checks_show_progress_on_a_terminal_only(monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     ground_truth(jnp.sin, A)
     assert "ground truth" in capsys.readouterr().err
+
+
+def test_a_primitive_inside_a_library_function_has_the_line_of_the_call():
+    def reference(a):
+        return jnp.linalg.inv(a)
+
+    line = reference.__code__.co_firstlineno + 1
+    with pytest.raises(UnsupportedPrimitiveError, match=f"lu at .*test_check.py:{line}"):
+        ground_truth(reference, A)
+
+
+def test_the_kernel_may_use_a_random_key():
+    def dropout(a, key):
+        return a * jax.random.bernoulli(key, 1.0, a.shape)
+
+    assert_correct(dropout, A, jax.random.key(0), reference=lambda a, key: a)
+
+
+def test_errors_that_all_point_outward_are_not_put_down_to_precision():
+    def rms_norm(a, terms=64):
+        return a * lax.rsqrt((a[:, :terms] ** 2).sum(1, keepdims=True) / 64)
+
+    a = A * np.float32([1] * 63 + [0.5])
+    result = check(lambda a: rms_norm(a, 63), a, reference=rms_norm)
+    assert (result.verdict, result.would_match_with) == ("mismatch", {})
+    assert "as precise as" not in str(result)
+
+
+def test_a_match_says_how_wide_its_tolerance_is():
+    result = check(jnp.matmul, A, B, reference=jnp.matmul)
+    assert 1e-7 < float(str(result).partition("typically ")[2].split()[0]) < 1e-5

@@ -9,7 +9,15 @@ import pytest
 from jax import lax
 
 from benchmarks.jax_detection import DERIVED, trials
-from benchmarks.jax_workloads import WORKLOADS, block, draw_block, normalized, sequential_sum
+from benchmarks.jax_workloads import (
+    WORKLOADS,
+    block,
+    draw_block,
+    normalized,
+    rounded,
+    sequential_sum,
+    split_k,
+)
 from literal import assert_near, compare
 from refutil.jax import assert_correct, check, ground_truth
 
@@ -120,3 +128,68 @@ def test_a_chaotic_recurrence_is_never_a_match_for_zeros(steps, dtype):
 def test_each_float32_workload_passes_its_kernels_and_fails_its_bugs(name):
     for kernel, is_bug, rejected in trials(WORKLOADS[name], "float32", [0]):
         assert rejected[DERIVED] == is_bug, kernel
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda y: jnp.isfinite(y).all(),
+        lambda y: jnp.isfinite(y / 32768),
+        lambda y: jnp.isinf(y),
+        lambda y: jnp.isnan(lax.optimization_barrier(y) - y),
+        jnp.nan_to_num,
+    ],
+)
+def test_an_overflow_that_the_reference_tests_for_happens(test):
+    def scaled(g):
+        return test(lax.optimization_barrier(g * 32768))
+
+    def never_overflows(g):
+        return scaled(g.astype(F32)).astype(jax.eval_shape(scaled, g).dtype)
+
+    assert_tells_apart(scaled, never_overflows, normal(256, dtype=jnp.float16))
+
+
+@pytest.mark.parametrize("dtype", [BF16, jnp.float16])
+def test_a_near_tie_may_mask_with_an_infinity(dtype):
+    def masked(x, threshold=0.5):
+        return jnp.where(x * 1.1 > threshold, x * 1.3, -jnp.inf)
+
+    assert_tells_apart(masked, partial(masked, threshold=0.6), normal(16384, dtype=dtype))
+
+
+def test_top_k_may_not_return_an_index_twice():
+    def by_equality(x, w):
+        return (jnp.matmul(x, w)[:, None] == lax.top_k(x @ w, 2)[0][..., None]).argmax(-1)
+
+    x, w = normal(512, 64, dtype=BF16), normal(64, 8, dtype=BF16, seed=1)
+    assert_tells_apart(lambda x, w: lax.top_k(x @ w, 2)[1], by_equality, x, w)
+
+
+def test_a_long_bfloat16_scatter_proves_nothing():
+    rng = np.random.default_rng(0)
+    x, ids = rng.uniform(size=(2048, 16)).astype(BF16), rng.integers(8, size=2048)
+    segment_sum = partial(jax.ops.segment_sum, num_segments=8)
+    assert not check(lambda x, ids: segment_sum(x, (ids + 1) % 8), x, ids, reference=segment_sum)
+
+
+def test_float16_logistic_may_be_zero_where_its_exponential_overflows():
+    x = np.linspace(-20, 5, 1000).astype(np.float16)
+    assert_tells_apart(jax.nn.sigmoid, lambda x: jax.nn.sigmoid(x) * (x > -10), x)
+
+
+@pytest.mark.parametrize("count", [10, 30, 100, 10_000])
+@pytest.mark.parametrize("share", [0.2, 0.9])
+def test_terms_too_small_to_move_the_running_sum_may_all_be_lost(count, share):
+    x = np.random.default_rng(0).uniform(0.5, 1, (count, 64)) * share * 2.0**-24
+    x[0] = 1
+    truth = ground_truth(lambda x: x.sum(0), x.astype(F32))
+    assert_near(truth, np.ones(64, F32))
+    assert_near(truth, x.sum(0).astype(F32))
+
+
+def test_a_long_bfloat16_accumulation_can_be_accepted_and_still_shows_a_bug():
+    a, b = normal(32, 512), normal(512, 32, seed=1)
+    truth = ground_truth(jnp.matmul, a, b, accumulate="bfloat16")
+    assert_near(truth, split_k(a, b, 512, rounded))
+    assert compare(truth, a[:, 32:] @ b[32:]).verdict == "mismatch"

@@ -63,7 +63,12 @@ def test_multipliers_of_known_scales():
     assert shifts.tolist() == [0, 0, 1, 1]
 
 
-@pytest.mark.parametrize("scale", [-1, math.nan, math.inf])
+@pytest.mark.parametrize("scale", [-1, math.nan, math.inf, [1, -1]])
 def test_a_scale_with_no_multiplier_is_refused(scale):
     with pytest.raises(ValueError, match="finite and not negative"):
         quant.quantize_multiplier(scale)
+
+
+def test_a_left_shift_saturates_as_arms_does():
+    result = quant.multiply_by_quantized_multiplier([2**30, -(2**30)], 2**31 - 1, 4)
+    assert result.tolist() == [2**31 - 2, 1 - 2**31]

@@ -12,7 +12,7 @@ def test_quantize_rounds_ties_away_and_saturates():
     result = quant.quantize(values, Quantization(0.5, 3), "int8")
     assert (result.dtype, result.tolist()) == (np.int8, [1, 2, 4, 4, 127, -128])
     with pytest.raises(ValueError, match="NaN has no quantized value"):
-        quant.quantize([math.nan], Quantization(1), "int8")
+        quant.quantize([1, math.nan], Quantization(1), "int8")
 
 
 def test_per_channel_round_trip():
@@ -47,6 +47,8 @@ def test_scales_are_stored_as_a_model_stores_them():
         ((math.nan,), "positive and finite"),
         (([],), "a scale or a list"),
         (([1, 2, 3], [0, 0]), "2 zero points for 3 scales"),
+        (([[1, 2]],), "a scale or a list"),
+        (([1, 2], [[0, 0]]), "zero points"),
         ((1, 0.5), "cannot hold 0.5"),
     ],
 )
@@ -63,9 +65,18 @@ def test_bad_quantization(arguments, message):
         ("RELU6", "int8", Quantization(0.1, 5), (5, 65)),
         ("RELU6", "int8", Quantization(0.01, 5), (5, 127)),
         ("RELU_N1_TO_1", "int16", Quantization(2), (-1, 1)),
+        ("RELU_N1_TO_1", "int8", Quantization(0.1, 5), (-5, 15)),
         ("RELU", "int64", None, (0, 2**63 - 1)),
         ("RELU6", "float32", None, (0, 6)),
     ],
 )
 def test_activation_range(activation, dtype, quantization, expected):
     assert quant.activation_range(activation, dtype, quantization) == expected
+
+
+def test_two_channels_along_the_first_axis_and_one_of_them_dead():
+    quantization = Quantization([0.5, 0], [1, 0])
+    assert quant.dequantize(np.int8([[3, 5], [7, 9]]), quantization).tolist() == [[1, 2], [0, 0]]
+    assert quant.quantize([[2]], Quantization(0.5), "int8").tolist() == [[4]]
+    with pytest.raises(ValueError, match="do not fit axis 1"):
+        quant.dequantize(np.int8([1, 2]), Quantization([1, 2], axis=1))

@@ -87,6 +87,22 @@ def test_precision_changes_the_multiplier_and_the_name():
 def test_bad_arguments_are_refused():
     with pytest.raises(ValueError, match=r"cannot hold 1\.5"):
         quant.SINGLE_ROUNDING([1.5], 0.25)
-    for scale in -1, math.nan, 2.0**40:
+    for scale in -1, math.nan, 2.0**29 + 1, [1, -1]:
         with pytest.raises(ValueError, match="scale from input to output"):
             quant.FLOAT64_AWAY([1], scale)
+
+
+def test_one_scale_alone_is_the_scale():
+    assert quant.SINGLE_ROUNDING.scale(0.25) == 0.25
+    assert quant.SINGLE_ROUNDING.parameters(0.25)["output_shift"] == -1
+    assert quant.SINGLE_ROUNDING([7, 7], [0, 2**29]).tolist() == [0, 7 * 2**29]
+
+
+def test_a_dead_channel_does_not_hide_anothers_overflow():
+    assert quant.DOUBLE_ROUNDING_AWAY(2**40, [0, 0.5]).tolist() == [0, 2**39]
+
+
+def test_a_16_bit_multiplier_stops_short_of_one():
+    assert quant.SINGLE_ROUNDING_16(2**15, 1 - 2**-20) == 2**15 - 1
+    with pytest.raises(ValueError, match=r"under 2\*\*14"):
+        quant.SINGLE_ROUNDING_16(1, [1, 2**14])
