@@ -85,7 +85,7 @@ def test_a_near_tie_may_fall_either_way_but_only_there():
 
 
 def test_overflow_passes_only_where_the_tolerance_reaches_it():
-    assert verdict(Bounded(65500, 100, np.float16), np.inf) == "match"
+    assert verdict(Bounded([65500, 1], [100, 0], np.float16), [np.inf, 1]) == "match"
     assert verdict(Bounded(65500, 100, np.float16), -np.inf) == "mismatch"
     assert verdict(Bounded(65000, 100, np.float16), np.inf) == "mismatch"
     assert verdict(Bounded(65000, 100, np.float16), np.nan) == "mismatch"
@@ -132,3 +132,37 @@ def test_an_inconclusive_truth_is_not_exported(cli, tmp_path):
     golden.save(tmp_path / "g.safetensors", {"y": Bounded(VALUES, 9, F32)})
     done = cli("export", tmp_path / "g.safetensors", "--format", "c", "--out", tmp_path / "g.h")
     assert (done.status, "too wide" in done.err, (tmp_path / "g.h").exists()) == (2, True, False)
+
+
+def test_exact_and_infinite_elements_do_not_dilute_the_rms_error():
+    value, tolerance = np.r_[VALUES, VALUES, [np.inf] * 100], np.repeat([0.01, 0, 0.01], 100)
+    actual = F32(value + np.r_[0.003 * SIGNS, np.zeros(200)])
+    expected = Bounded(np.r_[VALUES, actual[100:]], tolerance, F32, rms_limit=0.25)
+    assert "the RMS error is 0.3 of it" in str(compare(expected, actual))
+    assert verdict(expected, expected.value) == "match"
+
+
+def test_equal_limits_still_apply():
+    expected = Bounded(VALUES, 0.01, F32, rms_limit=0.25, bias_limit=0.25)
+    assert verdict(expected, VALUES + 0.003 * SIGNS) == "mismatch"
+
+
+@pytest.mark.parametrize(("wide", "outcome"), [(49, "match"), (50, "inconclusive")])
+def test_half_of_the_tolerances_must_be_narrow(wide, outcome):
+    tolerance = np.where(np.arange(100) < wide, 0.6, 0.01)
+    assert verdict(Bounded(VALUES, tolerance, F32), VALUES) == outcome
+
+
+def test_a_tolerance_is_wide_beside_the_typical_element_and_as_the_rms_limit_leaves_it():
+    small = np.r_[VALUES * 1e-3, VALUES[:10]]
+    assert verdict(Bounded(small, 0.1, F32, scale=1), small) == "match"
+    assert verdict(Bounded(VALUES, 0.45, F32, rms_limit=0.2), VALUES) == "match"
+    assert Bounded([0, 0, 0, np.inf, np.inf, 0.25, 0.5, 4], 0.1, F32).scale == 0.5
+    assert Bounded([0], 0.1, F32).scale == 0
+
+
+def test_some_nans_and_some_near_ties_beside_zero_leave_the_rest_to_prove_it():
+    assert verdict(Bounded([np.nan, 1], 0.01, F32), [np.nan, 1]) == "match"
+    assert verdict(Bounded([1, 5], 0, np.int32, alternatives=[[0, 5]]), [0, 5]) == "match"
+    mostly_zero = Bounded([1, 0], 0, np.int32, alternatives=[[0, 0], [1, 0]])
+    assert verdict(mostly_zero, [1, 0]) == "inconclusive"
