@@ -77,8 +77,8 @@ class _Interpreter:
         self.model, self.advance, self.observer = model, advance, observer
         self.overflows, self.outgrown = overflows, False
         self.flips = Flips()
-        self.salts: dict[int, int] = {}
-        self.last_uses: dict[int, list[list[Any]]] = {}
+        self.salts: dict[JaxprEqn, int] = {}
+        self.last_uses: dict[Jaxpr, list[list[Any]]] = {}
 
     def given(self, value: Any, dtype: DType) -> Runs:
         """An argument, or an array that the function closes over."""
@@ -102,9 +102,9 @@ class _Interpreter:
                 return held(dtypes.round_to(source.val, dtype_of(source)), dtype_of(source))[None]
             return live[source]
 
-        if id(jaxpr) not in self.last_uses:
-            self.last_uses[id(jaxpr)] = _last_uses(jaxpr)
-        for equation, dead in zip(jaxpr.eqns, self.last_uses[id(jaxpr)], strict=True):
+        if jaxpr not in self.last_uses:
+            self.last_uses[jaxpr] = _last_uses(jaxpr)
+        for equation, dead in zip(jaxpr.eqns, self.last_uses[jaxpr], strict=True):
             inputs = list(map(read, equation.invars))
             live.update(zip(equation.outvars, self._apply(equation, inputs), strict=True))
             for variable in dead:
@@ -114,7 +114,7 @@ class _Interpreter:
     def _apply(self, equation: JaxprEqn, operands: Sequence[Runs]) -> list[Runs]:
         if self.outgrown and _tests_for_infinity(equation, operands):
             raise _OverflowIsMeant
-        salt = self.salts.setdefault(id(equation), DRIFT_SALT + 1 + len(self.salts))
+        salt = self.salts.setdefault(equation, DRIFT_SALT + 1 + len(self.salts))
         step = Step(equation, salt, self.model, self.flips, self.call)
         returned = RULES[equation.primitive.name](step, *operands)
         each = [returned] if isinstance(returned, np.ndarray) else returned

@@ -73,6 +73,8 @@ def located(jaxpr: Jaxpr, caller: str = "") -> Iterator[tuple[JaxprEqn, str]]:
 def bodies(equation: JaxprEqn) -> list[Jaxpr]:
     """The jaxprs that evaluating `equation` runs."""
     name = equation.primitive.name
+    if name == control_flow.HIGH_LEVEL:
+        return [control_flow.expansion(equation).jaxpr]
     runs_bodies = name in control_flow.RULES or name in folds.RULES
     return list(jaxprs_in_params(equation.params)) if runs_bodies else []
 

@@ -93,8 +93,31 @@ def gammas_and_acosh(draw):
 
 @case
 def unary_edges(draw):
-    names = _ANY_REAL + " log log1p sqrt rsqrt acos asin atanh acosh erf_inv lgamma digamma"
-    return applied(names), draw.edges()
+    names = _ANY_REAL + " log log1p sqrt rsqrt acos asin atanh acosh erf_inv lgamma"
+    # At zero, digamma is NaN in JAX 0.10. Later releases give an infinity, as SciPy and we do.
+    return lambda x: (applied(names)(x), lax.digamma(x[2:])), draw.edges()
+
+
+def if_present(names):
+    return applied(" ".join(name for name in names.split() if hasattr(lax, name)))
+
+
+@case
+def newer_primitives(draw):
+    def fn(x, y):
+        fused = "fmuladd fma" if x.dtype.itemsize > 2 else "fmuladd"  # the CPU has no narrow fma
+        return (
+            if_present("sinpi cospi tanpi atanpi exp2m1 one_minus_square")(x),
+            if_present("asinpi acospi log2p1")(y),
+            if_present("atan2pi")(x, y),
+            if_present(fused)(x, y, x),
+            jnp.log2(abs(x)),
+            jnp.polyval(y[:5], x),
+            jnp.frexp(x),
+            traced(x) if callable(traced := jax.jit(jnp.sin).trace(x)) else None,
+        )
+
+    return fn, draw.normal(200, scale=2), draw.between(-0.99, 0.99)
 
 
 _BINARY = "add sub mul div rem max min atan2 eq ne lt le gt ge"

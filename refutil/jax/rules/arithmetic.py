@@ -15,8 +15,7 @@ def exact(function: Callable[..., Array]) -> Rule:
 
 def _correctly_rounded(function: Callable[..., Array]) -> Rule:
     def rule(step: Step, *operands: Runs) -> Runs:
-        result = function(*aligned(*step.with_rounded_constants(operands)))
-        return step.rounded_unless_exact(result) if step.rounds else result
+        return _rounded(step, function(*aligned(*step.with_rounded_constants(operands))))
 
     return rule
 
@@ -74,9 +73,32 @@ def _integer_power(step: Step, base: Runs) -> Runs:
     exponent = step["y"]
     result: Runs = base**exponent
     if not step.rounds or exponent in (0, 1, 2):
-        return step.rounded_unless_exact(result) if step.rounds else result
+        return _rounded(step, result)
     # Each squaring doubles the error so far.
     return step.rounded(result, step.unit * abs(exponent) / 2 * np.abs(result[0]))
+
+
+def _multiply_add(step: Step, *operands: Runs) -> Runs:
+    """Fused or not."""
+    lhs, rhs, term = aligned(*step.with_rounded_constants(operands))
+    return _rounded(step, _rounded(step, lhs * rhs) + term)
+
+
+def _polynomial(step: Step, *operands: Runs) -> Runs:
+    """By Horner's rule. The coefficients run from the constant term up."""
+    x, *coefficients = aligned(*step.with_rounded_constants(operands))
+    result = coefficients.pop()
+    for coefficient in reversed(coefficients):
+        result = _rounded(step, _rounded(step, result * x) + coefficient)
+    return result
+
+
+def _one_minus_square(step: Step, x: Runs) -> Runs:
+    return _rounded(step, _rounded(step, 1 + x) * _rounded(step, 1 - x))
+
+
+def _rounded(step: Step, result: Runs) -> Runs:
+    return step.rounded_unless_exact(result) if step.rounds else result
 
 
 def _absolute(step: Step, operand: Runs) -> Runs:
@@ -111,6 +133,8 @@ RULES: dict[str, Rule] = {
     "complex": exact(_complex),
     "conj": exact(np.conj),
     "div": _divide,
+    "fma": _correctly_rounded(lambda lhs, rhs, term: lhs * rhs + term),
+    "fmuladd": _multiply_add,
     "imag": exact(np.imag),
     "integer_pow": _integer_power,
     "is_finite": exact(np.isfinite),
@@ -118,6 +142,8 @@ RULES: dict[str, Rule] = {
     "min": exact(_smaller),
     "mul": _correctly_rounded(np.multiply),
     "neg": exact(np.negative),
+    "one_minus_square": _one_minus_square,
+    "polynomial": _polynomial,
     "real": exact(np.real),
     "rem": _remainder,
     "select_n": exact(_select),

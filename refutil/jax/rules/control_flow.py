@@ -1,17 +1,30 @@
 """Calls, branches and loops. After a near-tie, members may part ways."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
+import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr, JaxprEqn
 
 from refutil.jax.ensemble import RUNS, Array, Runs, aligned, held, in_full, varies
 from refutil.jax.step import Rule, Step, dtype_of
 
 
-def _calling(name: str) -> Rule:
-    return lambda step, *operands: step.call(step[name], operands)
+def _call(step: Step, *operands: Runs) -> list[Runs]:
+    """The body's parameter differs from one primitive, and one JAX release, to the next."""
+    name = next(name for name in ("call_jaxpr", "jaxpr", "call") if name in step.equation.params)
+    return step.call(step[name], operands)
+
+
+@lru_cache(maxsize=256)
+def expansion(equation: JaxprEqn) -> ClosedJaxpr:
+    """A high-level primitive (`jax.experimental.hijax`) in terms of ordinary ones."""
+    high = equation.params["_prim"]
+    expand = jax.make_jaxpr(lambda *flat: high.expand(*high.in_tree.unflatten(flat)))
+    return expand(*high.in_avals_flat)
 
 
 def _call_for(step: Step, jaxpr: Any, operands: Sequence[Runs], taking: Array) -> list[Runs]:
@@ -55,7 +68,10 @@ def _while(step: Step, *operands: Runs) -> Sequence[Runs]:
 
 
 def _scan(step: Step, *operands: Runs) -> list[Runs]:
-    first, carried = step["num_consts"], step["num_carry"]
+    if "ft_in" in step.equation.params:  # newer releases group the operands in a tree
+        first, carried, _ = map(len, step["ft_in"].unpack())
+    else:
+        first, carried = step["num_consts"], step["num_carry"]
     carry, scanned = list(operands[first : first + carried]), operands[first + carried :]
     outputs: list[Any] = step.equation.outvars[carried:]
     stacks = [held(np.zeros((1, *each.aval.shape)), dtype_of(each)) for each in outputs]
@@ -77,17 +93,14 @@ def _platform_index(step: Step) -> Runs:
     return np.array([on_cpu[-1] if on_cpu else 0])
 
 
-CALLS: dict[str, Rule] = {
-    "closed_call": _calling("call_jaxpr"),
-    "composite": _calling("jaxpr"),
-    "custom_jvp_call": _calling("call_jaxpr"),
-    "custom_vjp_call": _calling("call_jaxpr"),
-    "custom_vmap_call": _calling("call"),
-    "jit": _calling("jaxpr"),
-    "remat2": _calling("jaxpr"),
-}
+_CALLS = """closed_call composite custom_jvp_call custom_vjp_call custom_vmap_call eval_jaxpr jit
+    remat2"""
+HIGH_LEVEL = "call_hi_primitive"
+
+CALLS: dict[str, Rule] = dict.fromkeys(_CALLS.split(), _call)
 
 RULES: dict[str, Rule] = CALLS | {
+    HIGH_LEVEL: lambda step, *operands: step.call(expansion(step.equation), operands),
     "cond": _cond,
     "platform_index": _platform_index,
     "scan": _scan,

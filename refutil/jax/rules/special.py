@@ -67,8 +67,18 @@ def _log_gamma(x: Array) -> Array:
     return np.where(np.isinf(x), np.inf, special.gammaln(x))  # as in C; SciPy keeps -inf
 
 
-def _digamma(x: Array) -> Array:
-    return np.where(x == 0, np.nan, special.digamma(x))  # SciPy picks a side of the pole
+def _sin_pi(x: Array) -> Array:
+    """x is brought within a half of zero exactly, before pi is rounded into it."""
+    whole = np.rint(x)
+    return np.asarray(np.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2)))
+
+
+def _cos_pi(x: Array) -> Array:
+    return _sin_pi(0.5 - np.abs(x - 2 * np.rint(x / 2)))
+
+
+def _in_half_turns(function: Callable[..., Array]) -> Rule:
+    return _approximated(lambda *operands: function(*operands) / np.pi)
 
 
 def _igamma_grad_a(a: Array, x: Array) -> Array:
@@ -138,22 +148,28 @@ def _polygamma(size: Array, order: Array, x: Array) -> Array:
 RULES: dict[str, Rule] = {
     "acos": _approximated(np.arccos),
     "acosh": _approximated(np.arccosh),
+    "acospi": _in_half_turns(np.arccos),
     "asin": _approximated(np.arcsin),
     "asinh": _approximated(np.arcsinh),
+    "asinpi": _in_half_turns(np.arcsin),
     "atan": _approximated(np.arctan),
     "atan2": _approximated(np.arctan2),
+    "atan2pi": _in_half_turns(np.arctan2),
     "atanh": _approximated(np.arctanh),
+    "atanpi": _in_half_turns(np.arctan),
     "bessel_i0e": _approximated(special.i0e, 6),
     "bessel_i1e": _approximated(special.i1e, 10),
     "cbrt": _approximated(_cube_root),
     "cos": _approximated(np.cos),
     "cosh": _approximated(np.cosh, extra=_through_exponent),
-    "digamma": _approximated(_digamma, extra=lambda y, x: _near_poles(y * y, x)),
+    "cospi": _approximated(_cos_pi),
+    "digamma": _approximated(special.digamma, extra=lambda y, x: _near_poles(y * y, x)),
     "erf": _approximated(special.erf),
     "erf_inv": _approximated(special.erfinv, extra=lambda y, x: np.exp(y * y) * x * x),
     "erfc": _approximated(special.erfc, 6, lambda y, x: y * np.maximum(x, 0) ** 2),
     "exp": _approximated(np.exp),
     "exp2": _exp2,
+    "exp2m1": _approximated(lambda x: np.expm1(x * np.log(2)), extra=_through_exponent),
     "expm1": _approximated(np.expm1),
     "igamma": _approximated(special.gammainc, extra=_through_log_gamma),
     "igamma_grad_a": _approximated(_igamma_grad_a, 16, _through_log_gamma),
@@ -161,6 +177,8 @@ RULES: dict[str, Rule] = {
     "lgamma": _approximated(_log_gamma, extra=_near_poles),
     "log": _approximated(np.log),
     "log1p": _approximated(special.log1p),
+    "log2": _approximated(np.log2),
+    "log2p1": _approximated(lambda x: special.log1p(x) / np.log(2)),
     "logistic": _logistic_by_exp,
     "polygamma": _approximated(special.polygamma, 16, _polygamma),
     "pow": _approximated(
@@ -172,8 +190,10 @@ RULES: dict[str, Rule] = {
     "rsqrt": _approximated(lambda x: 1 / np.sqrt(x), 2),
     "sin": _approximated(np.sin),
     "sinh": _approximated(np.sinh, extra=_through_exponent),
+    "sinpi": _approximated(_sin_pi),
     "sqrt": _approximated(np.sqrt, 1),
     "tan": _approximated(np.tan),
     "tanh": _approximated(np.tanh),
+    "tanpi": _approximated(lambda x: _sin_pi(x) / _cos_pi(x)),
     "zeta": _approximated(special.zeta, 8, lambda y, s, q: 2 * y * s),
 }

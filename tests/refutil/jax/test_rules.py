@@ -15,6 +15,12 @@ from tests.support.jax_cases import CASES, Draw
 WITH_RANDOM_OPTIONS = "shapes", "dot", "convolution", "reductions", "cumulative", "windows"
 SEEDED = [(name, seed) for name in CASES for seed in range(4 if name in WITH_RANDOM_OPTIONS else 1)]
 
+# Primitives that JAX 0.10 has and 0.12 has not, and the reverse.
+ONLY_OLDER = {"closed_call"}
+ONLY_NEWER = {"call_hi_primitive", "eval_jaxpr", "fma", "fmuladd", "one_minus_square", "polynomial"}
+ONLY_NEWER |= {f"{name}pi" for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")}
+ONLY_NEWER |= {"exp2m1", "log2", "log2p1"}
+
 
 def drawn(name, seed, dtype):
     return CASES[name](Draw(np.random.default_rng(seed), dtype))
@@ -51,4 +57,4 @@ def test_the_cases_use_every_rule():
     for name in CASES:
         fn, *args = drawn(name, 0, np.float32)
         used |= {each.primitive.name for each in equations(jax.make_jaxpr(fn)(*args).jaxpr)}
-    assert RULES.keys() - used == set()
+    assert RULES.keys() - used == (ONLY_OLDER if hasattr(jax.lax, "sinpi") else ONLY_NEWER)
