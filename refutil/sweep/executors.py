@@ -6,17 +6,17 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from literal.extras import import_extra
 from refutil.sweep.job import SweepError
 from refutil.sweep.running import worker_count
 
-Event: TypeAlias = tuple[float, dict[str, Any]]  # of a Dask scheduler's log
+_POLL_SECONDS = 0.5
 
 
 @contextmanager
@@ -96,25 +96,48 @@ def dask_executor(address: str) -> Iterator[Executor]:
     is cancelled and the block ends in a SweepError.
     """
     with import_extra("distributed", "dask").Client(address, set_as_default=False) as client:
-        earlier, executor = _deaths(client.get_events("all")), client.get_executor(pure=False)
+        earlier, ended = _deaths(client), threading.Event()
+        executor = _Cancellable(client.get_executor(pure=False))
 
-        def cancel_on_death(event: Event) -> None:
-            if _deaths([event]):  # `shutdown` blocks, and this runs in the client's event loop
-                threading.Thread(target=executor.shutdown, args=[False]).start()
+        def cancel_after_a_death() -> None:
+            while not ended.wait(_POLL_SECONDS):
+                if _deaths(client) - earlier:
+                    executor.cancel_pending()
 
-        client.subscribe_topic("all", cancel_on_death)
+        watcher = threading.Thread(target=cancel_after_a_death)
+        watcher.start()
         try:
             yield executor
         finally:
-            if dead := _deaths(client.get_events("all")) - earlier:
+            ended.set()
+            watcher.join()
+            if dead := _deaths(client) - earlier:
                 raise SweepError(f"the Dask worker at {min(dead)[1]} died during the sweep")
 
 
-def _deaths(events: Iterable[Event]) -> set[tuple[float, str]]:
+class _Cancellable(Executor):
+    """Passes calls on to another executor, and remembers those that are not done."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._pending: set[Future[Any]] = set()
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future = self._executor.submit(fn, *args, **kwargs)
+        self._pending.add(future)
+        future.add_done_callback(self._pending.discard)
+        return future
+
+    def cancel_pending(self) -> None:
+        for future in self._pending.copy():
+            future.cancel()
+
+
+def _deaths(client: Any) -> set[tuple[float, str]]:
     """When and where a worker left unbidden with tasks in hand."""
     return {
         (time, event["worker"])
-        for time, event in events
+        for time, event in client.get_events("all")
         if event.get("action") == "remove-worker"
         and event["processing-tasks"]
         and not event.get("expected")

@@ -40,10 +40,10 @@ def test_a_header_is_named_for_its_golden(cli):
 
 
 def test_tolerances_are_exported_too(cli):
-    golden.save("b.safetensors", {"y": Bounded([1], [0.5], "float32", alternatives=[[2]])})
+    golden.save("b.safetensors", {"y": Bounded([1], [0.125], "float32", alternatives=[[2]])})
     cli("export", "b.safetensors", "--format", "npy", "--out", "out")
     exported = {name: array.item() for name, array in files.read_arrays("out").items()}
-    assert exported == {"y": 1, "y.tolerance": 0.5, "y.alternatives": 2}
+    assert exported == {"y": 1, "y.tolerance": 0.125, "y.alternatives": 2}
 
 
 @pytest.mark.parametrize(

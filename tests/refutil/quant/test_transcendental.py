@@ -45,3 +45,16 @@ def test_interpolated_functions():
     logistic, tanh = tables.interpolated_logistic(steps), tables.interpolated_tanh(steps)
     assert_near(scipy.special.expit(x) * 2**15, logistic.astype(float), ErrorSpec(abs=1.1))
     assert_near(np.tanh(x) * 2**15, tanh.astype(float), ErrorSpec(abs=1.6))
+
+
+@pytest.mark.parametrize("value", [0, 1])
+def test_the_inverse_square_root_of_one_is_the_largest_multiplier(value):
+    multiplier, shift = transcendental.inverse_square_root(np.array([value]))
+    assert (multiplier.item(), shift.item()) == (2**31 - 1, 0)
+
+
+def test_a_table_saturates_past_both_its_ends():
+    table = tables.int16_table(np.positive, -2, 2, "float64")
+    assert (table.min(), table.max()) == (-(2**15), 2**15 - 1)
+    ramp = 128 * np.arange(513)
+    assert tables.look_up_int16(ramp, np.array([-(2**16), 2**16])).tolist() == [0, 2**16 - 1]
