@@ -111,8 +111,8 @@ def _arithmetic(draw: Draw, widest: int) -> Iterator[Draft]:
     yield saturating(case("saturation", None))
     yield saturating(case("saturation_relu", None, activation="RELU"))
     if draw.dtype.itemsize == 1:
-        # LiteRT's own vector loops wrap here, in ADD and in uint8 MUL: seven elements avoid them.
-        shape = (7,) if draw.kernel.opcode == "ADD" or draw.dtype == np.uint8 else _SHAPE
+        # LiteRT's own vector loops wrap here, in ADD and MUL: seven elements avoid them.
+        shape = _SHAPE if draw.kernel.opcode == "SUB" else (7,)
         shared = draw.quantization()
         yield past_int16(draw.case("past_int16", *(draw.operand(shape, shared) for _ in "12")))
     yield case("small_inputs", math.isqrt(draw.steps) // 3)
