@@ -101,7 +101,7 @@ def nearest_right_values(expected: Bounded, actual: NDArray[Any]) -> NDArray[Any
     """What each element of `actual` is measured from: the value, or a nearer alternative."""
     nearest, given = expected.value, dtypes.widen(actual)
     for other in () if expected.alternatives is None else expected.alternatives:
-        nearer = (_distance(other, given) < _distance(nearest, given)) | (other == given)
+        nearer = (distance(other, given) < distance(nearest, given)) | (other == given)
         nearest = np.where(nearer, other, nearest)
     if given.dtype != nearest.dtype or not dtypes.is_inexact(expected.dtype):
         return nearest
@@ -119,7 +119,7 @@ def near_ties(expected: Bounded) -> NDArray[np.bool_]:
     """Marks the elements that have an alternative."""
     if expected.alternatives is None:
         return np.zeros(expected.shape, bool)
-    return np.asarray((_distance(expected.alternatives, expected.value) > 0).any(axis=0))
+    return np.asarray((distance(expected.alternatives, expected.value) > 0).any(axis=0))
 
 
 def why_inconclusive(expected: Bounded, nearest: NDArray[Any], actual: NDArray[Any]) -> str | None:
@@ -145,7 +145,7 @@ def why_inconclusive(expected: Bounded, nearest: NDArray[Any], actual: NDArray[A
         zeros = np.zeros_like(value)
         if (_magnitude(nearest_right_values(expected, zeros)) <= tolerance).all():
             return "near-ties decide so much that all zeros would pass"
-    if (gross := _distance(nearest, dtypes.widen(actual)) > _GROSS * size).any():
+    if (gross := distance(nearest, dtypes.widen(actual)) > _GROSS * size).any():
         return f"{some(gross)} are far off, and pass only because their tolerance is wide"
     return None
 
@@ -194,7 +194,7 @@ def _magnitude(values: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(np.abs(values if values.dtype.kind in "fc" else values.astype(np.float64)))
 
 
-def _distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
+def distance(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
     """For values in wide types. It is NaN where they are both NaN, or the same infinity."""
     if first.dtype == second.dtype and first.dtype.kind in "iu":
         return dtypes.integer_distance(first, second).astype(np.float64)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.bounded import error_sums, repeats, typical_size
+from literal.bounded import distance, error_sums, typical_size
 from literal.dtypes import DType
+from refutil.jax.alternatives import distinct_axis, split_off_infinities, split_off_ties
 from refutil.jax.ensemble import MEMBERS, Array, Runs, blocks, root_mean_square, varies
 from refutil.jax.error_model import underflow_error, unit_roundoff
 from refutil.jax.near_ties import Flips
@@ -58,7 +59,7 @@ def _estimate(runs: Runs, dtype: DType, flips: Flips) -> _Estimate:
     sigmas = max(_SIGMAS, 6 + math.log10(value.size))
     masked = None
     if flips.any and not flips.of_noise and dtypes.is_float(dtype):
-        runs, masked = _split_off_infinities(runs)
+        runs, masked = split_off_infinities(runs)
     tolerance = np.concatenate([_tolerance(runs[:, cut], sigmas) for cut in blocks(value.size)])
     if dtypes.is_inexact(dtype):
         floor = 2 * underflow_error(dtype)
@@ -67,7 +68,7 @@ def _estimate(runs: Runs, dtype: DType, flips: Flips) -> _Estimate:
     if flips.of_noise and flips.of_indices and not dtypes.is_inexact(dtype):
         tolerance[tolerance > 0] = np.inf
     elif flips.any and not flips.of_noise:
-        alternatives = _split_off_ties(runs, tolerance, dtype, flips, sigmas)
+        alternatives = split_off_ties(runs, tolerance, dtype, flips, sigmas)
     limits = _aggregate_limits(runs, tolerance, alternatives)
     if masked is not None:
         # One member may be all there is of the finite side, so its noise is judged from others.
@@ -79,36 +80,13 @@ def _estimate(runs: Runs, dtype: DType, flips: Flips) -> _Estimate:
         alternatives = masked[None] if alternatives is None else np.vstack([alternatives, masked])
     others = None if alternatives is None else alternatives.reshape(-1, *shape)
     are_indices = flips.of_indices and dtypes.is_integer(dtype) and others is not None
-    axis = _distinct_axis(runs.reshape(-1, *shape)) if are_indices else None
+    axis = distinct_axis(runs.reshape(-1, *shape)) if are_indices else None
     return _Estimate(value.reshape(shape), tolerance.reshape(shape), dtype, limits, others, axis)
-
-
-def _split_off_infinities(runs: Runs) -> tuple[Runs, Array | None]:
-    """Takes out, as an alternative, the members that a near-tie moved to or from an infinity."""
-    crossed = (np.isinf(runs) & np.isfinite(runs[0])) | (np.isfinite(runs) & np.isinf(runs[0]))
-    if not crossed.any():
-        return runs, None
-    other_side = np.take_along_axis(runs, crossed.argmax(axis=0)[None], axis=0)[0]
-    return np.where(crossed, runs[0], runs), other_side
-
-
-def _distinct_axis(runs: Runs) -> int | None:
-    """An axis along which near-ties only reorder indices, as in a sort: no run repeats one."""
-    for axis in reversed(range(1, runs.ndim)):
-        if runs.shape[axis] > 1 and not repeats(runs, axis).size:
-            return axis - 1
-    return None
-
-
-def _distances(members: Array, target: Array) -> Array:
-    if members.dtype.kind in "iu":
-        return dtypes.integer_distance(members, target).astype(np.float64)
-    return np.asarray(np.abs(members - target))
 
 
 def _tolerance(runs: Runs, sigmas: float) -> Array:
     clean, members = runs[0], runs[1:]
-    distances = members - clean if runs.dtype.kind in "fc" else _distances(members, clean)
+    distances = members - clean if runs.dtype.kind in "fc" else distance(members, clean)
     deviation = root_mean_square(distances)
     if not np.isfinite(deviation).all():
         # A few members that left the function's domain or range are left out. Many leave no bound.
@@ -122,52 +100,6 @@ def _tolerance(runs: Runs, sigmas: float) -> Array:
         # Noise as large as its value has often been squared or exponentiated, and has long tails.
         deviation *= 1 + 2 * (4 * deviation > np.abs(clean))
     return np.asarray(sigmas * deviation)
-
-
-def _split_off_ties(
-    runs: Runs, tolerance: Array, dtype: DType, flips: Flips, sigmas: float
-) -> Array | None:
-    """Lists the other sides of the near-ties, and narrows `tolerance` there to that of one side."""
-    (places,) = ((tolerance > 0) & (tolerance < np.inf)).nonzero()
-    some = runs[:, places]
-    if not places.size:
-        return None
-    if not dtypes.is_inexact(dtype) or ((np.round(some) == some) & (np.abs(some) < 2**24)).all():
-        tied, sides, narrow = _whole_sides(some, flips.of_indices)
-    else:
-        tied, sides, narrow = _two_sides(some, tolerance[places], dtype, sigmas)
-    if not tied.any():
-        return None
-    tolerance[places[tied]] = narrow[tied]
-    alternatives = np.tile(runs[0], (len(sides), 1))
-    alternatives[:, places[tied]] = sides[:, tied]
-    return np.asarray(alternatives[(alternatives[:, places] != some[0]).any(axis=1)])
-
-
-def _whole_sides(runs: Runs, are_indices: bool) -> tuple[Array, Array, Array]:
-    """The values that each element takes. A count that ranges widely is no near-tie."""
-    sides, unlisted = [], runs != runs[0]
-    while unlisted.any():
-        sides.append(np.take_along_axis(runs, unlisted.argmax(axis=0)[None], axis=0)[0])
-        unlisted &= runs != sides[-1]
-    listed = np.array(sides)
-    tied = ((listed != runs[0]).sum(axis=0) == 1) | (_distances(listed, runs[0]).max(axis=0) == 1)
-    return tied | are_indices, listed, np.zeros(runs.shape[1])
-
-
-def _two_sides(
-    runs: Runs, tolerance: Array, dtype: DType, sigmas: float
-) -> tuple[Array, Array, Array]:
-    """Finds the elements whose members form two tight groups, far apart."""
-    distances = _distances(runs[1:], runs[0])
-    jump = distances.max(axis=0)
-    side = np.take_along_axis(runs[1:], distances.argmax(axis=0)[None], axis=0)
-    within = sigmas * root_mean_square(np.minimum(distances, _distances(runs[1:], side[0])))
-    tied = jump > within
-    # One member may be all there is of the far side, so its noise is judged from other elements.
-    usual = 2 * typical_size(tolerance[~tied])
-    narrow = np.maximum(2 * within, np.maximum(usual, math.sqrt(unit_roundoff(dtype)) * jump))
-    return tied & (narrow < tolerance), side, narrow
 
 
 def _aggregate_limits(
@@ -185,7 +117,7 @@ def _aggregate_limits(
     for cut in (judged[block] for block in blocks(judged.size)):
         nearest, members = runs[0, cut], runs[1:, cut]
         for side in () if alternatives is None else alternatives[:, cut]:
-            nearer = _distances(members, side) < _distances(members, nearest)
+            nearer = distance(members, side) < distance(members, nearest)
             nearest = np.where(nearer, side, nearest)
         sums += error_sums(nearest, members, tolerance[cut])
     if not sums.any():
