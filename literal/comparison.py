@@ -1,7 +1,7 @@
 """`compare`: the only pass/fail rule in the project."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -131,11 +131,11 @@ def _judge_bounded(
     path: str, expected: Bounded, actual: NDArray[Any]
 ) -> Problem | Mismatches | None:
     nearest = nearest_right_values(expected, actual)
-    if dtypes.is_bool(actual.dtype):  # a tolerance of 1 says that either value may come out
-        actual = dtypes.widen(actual)
-    if found := find_mismatches(path, nearest, actual, ErrorSpec(expected.tolerance), bounded=True):
+    # For bools, a tolerance of 1 says that either value may come out.
+    given = dtypes.widen(actual) if dtypes.is_bool(actual.dtype) else actual
+    if found := find_mismatches(path, nearest, given, ErrorSpec(expected.tolerance), bounded=True):
         if not near_ties(expected).flat[found.flat_indices].all():
-            return found
+            return replace(found, actual=actual)
         first = list(found.element(0).position)
         reason = (
             f"{found.count:,} of {actual.size:,} elements (first at {first}) are near-ties, "

@@ -166,3 +166,9 @@ def test_some_nans_and_some_near_ties_beside_zero_leave_the_rest_to_prove_it():
     assert verdict(Bounded([1, 5], 0, np.int32, alternatives=[[0, 5]]), [0, 5]) == "match"
     mostly_zero = Bounded([1, 0], 0, np.int32, alternatives=[[0, 0], [1, 0]])
     assert verdict(mostly_zero, [1, 0]) == "inconclusive"
+
+
+def test_a_bool_may_be_either_only_where_its_tolerance_says_so():
+    expected = Bounded([True, False, True], 0, bool, alternatives=[[True, True, True]])
+    assert verdict(expected, [True, True, True]) == "match"
+    assert "of bool[3] outside" in str(compare(expected, np.array([False, True, False])))
