@@ -106,3 +106,7 @@ def test_a_16_bit_multiplier_stops_short_of_one():
     assert quant.SINGLE_ROUNDING_16(2**15, 1 - 2**-20) == 2**15 - 1
     with pytest.raises(ValueError, match=r"under 2\*\*14"):
         quant.SINGLE_ROUNDING_16(1, [1, 2**14])
+
+
+def test_a_product_that_fits_int64_may_not_leave_room_for_its_rounding():
+    assert quant.SINGLE_ROUNDING(2**32 - 1, (1 - 2**-30) * 2**-31) == 2
