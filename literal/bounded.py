@@ -99,10 +99,8 @@ def typical_size(values: NDArray[Any]) -> float:
 
 def nearest_right_values(expected: Bounded, actual: NDArray[Any]) -> NDArray[Any]:
     """What each element of `actual` is measured from: the value, or a nearer alternative."""
-    nearest, given = expected.value, dtypes.widen(actual)
-    for other in () if expected.alternatives is None else expected.alternatives:
-        nearer = (distance(other, given) < distance(nearest, given)) | (other == given)
-        nearest = np.where(nearer, other, nearest)
+    given = dtypes.widen(actual)
+    nearest = nearest_of(expected.value, expected.alternatives, given)
     if given.dtype != nearest.dtype or not dtypes.is_inexact(expected.dtype):
         return nearest
     # An unbounded element may even be NaN. `why_inconclusive` sees to it that it never passes.
@@ -113,6 +111,17 @@ def nearest_right_values(expected: Bounded, actual: NDArray[Any]) -> NDArray[Any
         overflowed = dtypes.widen(dtypes.round_to(farthest, expected.dtype))
         excused = excused | (np.isinf(given) & (overflowed == given))
     return np.where(excused, given, nearest) if excused.any() else nearest
+
+
+def nearest_of(
+    value: NDArray[Any], alternatives: NDArray[Any] | None, given: NDArray[Any]
+) -> NDArray[Any]:
+    """For each element of `given`, the nearest of `value` and its alternatives."""
+    nearest = value
+    for other in () if alternatives is None else alternatives:
+        nearer = (distance(other, given) < distance(nearest, given)) | (other == given)
+        nearest = np.where(nearer, other, nearest)
+    return nearest
 
 
 def near_ties(expected: Bounded) -> NDArray[np.bool_]:

@@ -72,8 +72,15 @@ class Step:
         # A result just above the smallest normal may still have been worked out below it.
         return with_flushes(noisy, self.dtype, below=4)
 
-    def rounded_unless_exact(self, result: Runs) -> Runs:
-        """For ops that IEEE 754 rounds correctly, so that a result which fits is left alone."""
+    def rounded_unless_exact(self, result: Runs, error: Array | None = None) -> Runs:
+        """Leaves alone integers, and floats that fit and have no further `error`.
+
+        That is for ops that IEEE 754 rounds correctly, and for sums that add up exactly.
+        """
+        if not self.rounds:
+            return result
+        if error is not None:
+            return self.rounded(result, error)
         if self.unit == unit_roundoff(self.dtype) and all_representable(result, self.dtype):
             return with_flushes(result, self.dtype)
         return self.rounded(result)

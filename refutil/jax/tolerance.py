@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.bounded import distance, error_sums, typical_size
+from literal.bounded import distance, error_sums, nearest_of, typical_size
 from literal.dtypes import DType
 from refutil.jax.alternatives import distinct_axis, split_off_infinities, split_off_ties
 from refutil.jax.ensemble import MEMBERS, Array, Runs, blocks, root_mean_square, varies
@@ -115,11 +115,8 @@ def _aggregate_limits(
         judged = np.sort(np.random.default_rng(0).choice(judged, _SAMPLE))
     sums = np.zeros((2, MEMBERS))
     for cut in (judged[block] for block in blocks(judged.size)):
-        nearest, members = runs[0, cut], runs[1:, cut]
-        for side in () if alternatives is None else alternatives[:, cut]:
-            nearer = distance(members, side) < distance(members, nearest)
-            nearest = np.where(nearer, side, nearest)
-        sums += error_sums(nearest, members, tolerance[cut])
+        members, sides = runs[1:, cut], None if alternatives is None else alternatives[:, cut]
+        sums += error_sums(nearest_of(runs[0, cut], sides, members), members, tolerance[cut])
     if not sums.any():
         return 1.0, 1.0
     squares, biases = sums / judged.size

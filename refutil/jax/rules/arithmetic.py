@@ -15,7 +15,7 @@ def exact(function: Callable[..., Array]) -> Rule:
 
 def _correctly_rounded(function: Callable[..., Array]) -> Rule:
     def rule(step: Step, *operands: Runs) -> Runs:
-        return _rounded(step, function(*aligned(*step.with_rounded_constants(operands))))
+        return step.rounded_unless_exact(function(*aligned(*step.with_rounded_constants(operands))))
 
     return rule
 
@@ -73,7 +73,7 @@ def _integer_power(step: Step, base: Runs) -> Runs:
     exponent = step["y"]
     result: Runs = base**exponent
     if not step.rounds or exponent in (0, 1, 2):
-        return _rounded(step, result)
+        return step.rounded_unless_exact(result)
     # Each squaring doubles the error so far.
     return step.rounded(result, step.unit * abs(exponent) / 2 * np.abs(result[0]))
 
@@ -81,7 +81,7 @@ def _integer_power(step: Step, base: Runs) -> Runs:
 def _multiply_add(step: Step, *operands: Runs) -> Runs:
     """Fused or not."""
     lhs, rhs, term = aligned(*step.with_rounded_constants(operands))
-    return _rounded(step, _rounded(step, lhs * rhs) + term)
+    return step.rounded_unless_exact(step.rounded_unless_exact(lhs * rhs) + term)
 
 
 def _polynomial(step: Step, *operands: Runs) -> Runs:
@@ -89,16 +89,14 @@ def _polynomial(step: Step, *operands: Runs) -> Runs:
     x, *coefficients = aligned(*step.with_rounded_constants(operands))
     result = coefficients.pop()
     for coefficient in reversed(coefficients):
-        result = _rounded(step, _rounded(step, result * x) + coefficient)
+        result = step.rounded_unless_exact(step.rounded_unless_exact(result * x) + coefficient)
     return result
 
 
 def _one_minus_square(step: Step, x: Runs) -> Runs:
-    return _rounded(step, _rounded(step, 1 + x) * _rounded(step, 1 - x))
-
-
-def _rounded(step: Step, result: Runs) -> Runs:
-    return step.rounded_unless_exact(result) if step.rounds else result
+    return step.rounded_unless_exact(
+        step.rounded_unless_exact(1 + x) * step.rounded_unless_exact(1 - x)
+    )
 
 
 def _absolute(step: Step, operand: Runs) -> Runs:

@@ -118,7 +118,7 @@ def _added(step: Step, operand: Runs, places: Runs, updates: Runs) -> Runs:
     unit = max(unit_roundoff(step.dtype), format_unit(step.model.accumulate))
     # Updates come in an order of the user's making, so the worst is assumed where it is cheap.
     error = sums.error(unit, sums.worst_partials() if unit < 2.0**-20 else 0.0)
-    return step.rounded_unless_exact(result) if error is None else step.rounded(result, error)
+    return step.rounded_unless_exact(result, error)
 
 
 def _chosen_in_windows(step: Step, operand: Runs) -> Runs:

@@ -53,7 +53,7 @@ def _sum_of_products(
         return result
     sums = Sum(total, [lhs[0, ...], rhs[0, ...]], result[0], count, axes)
     error = sums.error(max(sum_unit, step.model.accumulator_unit(step.dtype)), partials(sums))
-    result = step.rounded_unless_exact(result) if error is None else step.rounded(result, error)
+    result = step.rounded_unless_exact(result, error)
     if operand_unit == FORMATS["tf32"]:  # tensor cores may truncate, which shrinks every product
         result = with_noise(result, 2 * operand_unit * result[0].real, 0.0, -step.salt)
     return result

@@ -34,7 +34,7 @@ def _accumulator(step: Step, run: int) -> tuple[float, int | None]:
 def _rounded_sum(step: Step, result: Runs, sums: Sum, partials: ArrayLike) -> Runs:
     unit, run = _accumulator(step, REDUCE_RUN)
     error = sums.error(unit, partials, run)
-    return step.rounded_unless_exact(result) if error is None else step.rounded(result, error)
+    return step.rounded_unless_exact(result, error)
 
 
 def _reduce_sum(step: Step, operand: Runs) -> Runs:

@@ -54,7 +54,7 @@ def _empty(step: Step) -> Runs:
 def _iota(step: Step) -> Runs:
     shape, axis = step["shape"], step["dimension"]
     line = held(np.arange(shape[axis]), step.dtype)[None]
-    line = step.rounded_unless_exact(line) if step.rounds else line
+    line = step.rounded_unless_exact(line)
     return ops.broadcast_in_dim(line, (len(line), *shape), (0, axis + 1))
 
 
