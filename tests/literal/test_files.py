@@ -210,3 +210,10 @@ def test_a_damaged_file_gives_an_array_or_an_error_that_names_it(name, save, dam
         else:
             assert array.size == 12
     assert refused >= 100
+
+
+@pytest.mark.parametrize("name", ["all.npy", "all.bin"])
+def test_a_single_arrays_suffix_makes_no_folder(name, tmp_path):
+    with pytest.raises(ValueError, match="could hold only one array"):
+        files.write_arrays(tmp_path / name, {"a": np.zeros(2), "b": np.zeros(2)})
+    assert not (tmp_path / name).exists()

@@ -152,3 +152,10 @@ def test_the_assertion_form():
 def test_misuse(arguments):
     with pytest.raises(TypeError):
         tflite.check(NETWORK, **arguments)
+
+
+def test_an_opcode_to_skip_may_be_in_lower_case():
+    graph = network()
+    dumps = simulate(graph, {5: lambda call: ~call.result})
+    assert not tflite.check(graph, dumps)
+    assert tflite.check(graph, dumps, skip="softmax")
