@@ -81,26 +81,18 @@ class _Found(Exception):
 
 def first_fault(program: Program, model: ErrorModel) -> Fault | None:
     """Runs each primitive alone on the device, on its true operands, until one is wrong."""
-    visits: Counter[int] = Counter()
-    folded = {
-        id(inner)
-        for equation in equations(program.jaxpr.jaxpr)
-        if equation.primitive.name in folds.RULES
-        for body in bodies(equation)
-        for inner in equations(body)
-    }
+    visits: Counter[JaxprEqn] = Counter()
+    suspects = _suspects(program)
 
     def observe(equation: JaxprEqn, operands: Sequence[Runs], results: Sequence[Runs]) -> None:
-        name = equation.primitive.name
-        if name in control_flow.RULES or id(equation) in folded or not results:
+        if equation not in suspects or not results:
             return
-        visits[id(equation)] += 1
+        visits[equation] += 1
         reason = _out_of_range(equation, results)
-        if reason is None and visits[id(equation)].bit_count() == 1:  # trips 1, 2, 4, 8...
+        if reason is None and visits[equation].bit_count() == 1:  # trips 1, 2, 4, 8...
             reason = _wrong_alone(equation, operands, model)
         if reason is not None:
-            line = next(line for each, line in located(program.jaxpr.jaxpr) if each is equation)
-            raise _Found(Fault(name, line, reason))
+            raise _Found(Fault(equation.primitive.name, suspects[equation], reason))
 
     try:
         evaluate(program, model, observe)
@@ -108,6 +100,25 @@ def first_fault(program: Program, model: ErrorModel) -> Fault | None:
         fault: Fault = found.args[0]
         return fault
     return None
+
+
+def _suspects(program: Program) -> dict[JaxprEqn, str]:
+    """The equations to run alone, with their lines. A fold or high-level primitive runs whole."""
+    lines = dict(located(program.jaxpr.jaxpr))
+    whole = {*folds.RULES, control_flow.HIGH_LEVEL}
+    inside = {
+        inner
+        for equation in lines
+        if equation.primitive.name in whole
+        for body in bodies(equation)
+        for inner in equations(body)
+    }
+    containers = control_flow.RULES.keys() - whole
+    return {
+        equation: line
+        for equation, line in lines.items()
+        if equation not in inside and equation.primitive.name not in containers
+    }
 
 
 def _out_of_range(equation: JaxprEqn, results: Sequence[Runs]) -> str | None:

@@ -67,7 +67,11 @@ def located(jaxpr: Jaxpr, caller: str = "") -> Iterator[tuple[JaxprEqn, str]]:
         line = source_info_util.summarize(equation.source_info) or caller
         yield equation, line
         for body in bodies(equation):
-            yield from located(body, line)
+            if equation.primitive.name == control_flow.HIGH_LEVEL:
+                # We traced this body, so its own lines are in our source.
+                yield from ((inner, line) for inner in equations(body))
+            else:
+                yield from located(body, line)
 
 
 def bodies(equation: JaxprEqn) -> list[Jaxpr]:

@@ -14,7 +14,7 @@ from jax import lax
 from benchmarks.jax_workloads import rounded, split_k, with_rounded_inputs
 from literal import Array2D, assert_equal, assert_near, compare, golden
 from refutil.jax import UnsupportedPrimitiveError, assert_correct, check, ground_truth
-from refutil.jax.rules import RULES
+from refutil.jax.rules import RULES, control_flow
 
 A, B = np.random.default_rng(0).normal(size=(2, 64, 64)).astype(np.float32)
 
@@ -163,6 +163,28 @@ def test_the_first_primitive_at_fault_is_named_with_its_line(monkeypatch):
     result = check(fn, A, reference=fn)
     assert result.fault.primitive == "sin"
     assert f"sin at {__file__}:{fn.__code__.co_firstlineno + 2}" in str(result)
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_a_fault_inside_a_library_function_is_put_at_the_users_line(cached, monkeypatch):
+    def fn(x):
+        return jnp.searchsorted(x, x)  # a high-level primitive in newer releases
+
+    if not cached:  # as when a program has more of them than the cache holds
+        monkeypatch.setattr(control_flow, "expansion", control_flow.expansion.__wrapped__)
+    monkeypatch.setitem(RULES, "le_to", RULES["lt_to"])
+    result = check(fn, np.arange(8, dtype=np.float32), reference=fn)
+    assert f" at {__file__}:{fn.__code__.co_firstlineno + 1}" in str(result)
+
+
+def test_an_unsupported_primitive_inside_a_library_function_is_put_at_the_users_line(monkeypatch):
+    def fn(x):
+        return jnp.searchsorted(x, x)
+
+    monkeypatch.delitem(RULES, "le_to")
+    with pytest.raises(UnsupportedPrimitiveError) as raised:
+        ground_truth(fn, np.arange(8, dtype=np.float32))
+    assert f"le_to at {__file__}:{fn.__code__.co_firstlineno + 1}" in str(raised.value)
 
 
 def test_an_overflow_on_the_way_is_named():
