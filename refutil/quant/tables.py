@@ -25,7 +25,7 @@ def int16_table(function: Function, low: float, high: float, precision: str) -> 
     rounded = round_half_away(samples)
     midway = round_half_away((rounded[:-1:2] + samples[2::2]) / 2)
     correction = round_half_away((midway - rounded[1::2]) / 2)
-    table = rounded[::2] - np.append(correction, 0)
+    table = rounded[::2] - np.pad(correction, (0, 1))
     return np.asarray(np.clip(table, -(2**15), 2**15 - 1), np.int64)
 
 
