@@ -17,8 +17,7 @@ def split_off_infinities(runs: Runs) -> tuple[Runs, Array | None]:
     crossed = (np.isinf(runs) & np.isfinite(runs[0])) | (np.isfinite(runs) & np.isinf(runs[0]))
     if not crossed.any():
         return runs, None
-    other_side = np.take_along_axis(runs, crossed.argmax(axis=0)[None], axis=0)[0]
-    return np.where(crossed, runs[0], runs), other_side
+    return np.where(crossed, runs[0], runs), _at_highest(runs, crossed)
 
 
 def distinct_axis(runs: Runs) -> int | None:
@@ -53,7 +52,7 @@ def _whole_sides(runs: Runs, are_indices: bool) -> tuple[Array, Array, Array]:
     """The values that each element takes. A count that ranges widely is no near-tie."""
     sides, unlisted = [], runs != runs[0]
     while unlisted.any():
-        sides.append(np.take_along_axis(runs, unlisted.argmax(axis=0)[None], axis=0)[0])
+        sides.append(_at_highest(runs, unlisted))
         unlisted &= runs != sides[-1]
     listed = np.array(sides)
     tied = ((listed != runs[0]).sum(axis=0) == 1) | (distance(listed, runs[0]).max(axis=0) == 1)
@@ -66,10 +65,15 @@ def _two_sides(
     """Finds the elements whose members form two tight groups, far apart."""
     distances = distance(runs[1:], runs[0])
     jump = distances.max(axis=0)
-    side = np.take_along_axis(runs[1:], distances.argmax(axis=0)[None], axis=0)
-    within = sigmas * root_mean_square(np.minimum(distances, distance(runs[1:], side[0])))
+    side = _at_highest(runs[1:], distances)
+    within = sigmas * root_mean_square(np.minimum(distances, distance(runs[1:], side)))
     tied = jump > within
     # One member may be all there is of the far side, so its noise is judged from other elements.
     usual = 2 * typical_size(tolerance[~tied])
     narrow = np.maximum(2 * within, np.maximum(usual, math.sqrt(unit_roundoff(dtype)) * jump))
-    return tied & (narrow < tolerance), side, narrow
+    return tied & (narrow < tolerance), side[None], narrow
+
+
+def _at_highest(runs: Runs, scores: Array) -> Array:
+    """Each element's value in the first run that has its highest score."""
+    return np.asarray(np.take_along_axis(runs, scores.argmax(axis=0)[None], axis=0)[0])

@@ -96,9 +96,10 @@ def check(
     if comparison.verdict == "inconclusive":
         advice = "Try better-conditioned inputs, fewer steps or a wider type, or check it in parts."
         return CheckResult(comparison, _notes=(advice,))
-    pairs = zip(jax.tree.leaves(truth), jax.tree.leaves(actual), strict=True)
+    truths = jax.tree.leaves(truth)
     if comparison.ok:
-        return CheckResult(comparison, _notes=_strength(jax.tree.leaves(truth)))
+        return CheckResult(comparison, _notes=_strength(truths))
+    pairs = zip(truths, jax.tree.leaves(actual), strict=True)
     if any((a.shape, a.dtype) != (b.shape, b.dtype) for a, b in pairs):
         return CheckResult(comparison)
     options = fitting_options(program, model, actual)
