@@ -21,8 +21,7 @@ def is_approximation(call: Call) -> bool:
 
 def real_steps(call: Call) -> NDArray[Any]:
     """The real function in steps of the output: saturated, but not rounded."""
-    output = call.output.quantization or call.plan.quantization
-    assert output is not None
+    output = _output_quantization(call)
     if call.op.name == "L2_NORMALIZATION" and (source := call.named["input"].quantization):
         # The scale cancels, and a tiny one would meet the float op's floor on the norm.
         call = call.changed("input", quantization=Quantization(1, source.zero_point))
@@ -39,10 +38,8 @@ def reach(call: Call) -> NDArray[Any]:
     """
     probe = _probe(call)
     probed = call.with_values("input", probe).changed("output", shape=probe.shape)
-    (sizes, errors), (probed_sizes, probed_errors) = (
-        _sizes_and_errors(call),
-        _sizes_and_errors(probed),
-    )
+    sizes, errors = _sizes_and_errors(call)
+    probed_sizes, probed_errors = _sizes_and_errors(probed)
     every_size = np.concatenate([sizes, probed_sizes], axis=None)
     order = np.argsort(every_size)
     worst = np.maximum.accumulate(np.concatenate([errors, probed_errors], axis=None)[order])
@@ -52,8 +49,6 @@ def reach(call: Call) -> NDArray[Any]:
 
 def _sizes_and_errors(call: Call) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each real result's distance from zero, and the worst runtime's from it."""
-    output = call.output.quantization or call.plan.quantization
-    assert output is not None
     assert call.plan.rules is not None
     real = real_steps(call)
     rounding = 0.5 + 256**call.output.dtype.itemsize * 2.0**-20  # of a float32 result
@@ -61,7 +56,13 @@ def _sizes_and_errors(call: Call) -> tuple[NDArray[Any], NDArray[Any]]:
     for rule in set(call.plan.rules.by_profile.values()):
         with suppress(ValueError):
             errors = np.maximum(errors, np.abs(call.with_rule(rule).result - real))
-    return np.abs(real - output.zero_point), errors
+    return np.abs(real - _output_quantization(call).zero_point), errors
+
+
+def _output_quantization(call: Call) -> Quantization:
+    output = call.output.quantization or call.plan.quantization
+    assert output is not None
+    return output
 
 
 def _probe(call: Call) -> NDArray[Any]:
