@@ -85,6 +85,12 @@ class Bounded:
     def shape(self) -> tuple[int, ...]:
         return self.value.shape
 
+    def settings(self) -> dict[str, Any]:
+        """The fields that are not arrays, as JSON."""
+        names = ["rms_limit", "bias_limit", "scale"]
+        names += ["distinct_axis"] * (self.distinct_axis is not None)
+        return {"dtype": self.dtype.name} | {name: getattr(self, name) for name in names}
+
 
 def typical_size(values: NDArray[Any]) -> float:
     """The median magnitude of the finite values other than zero, which no outlier moves."""

@@ -1,12 +1,11 @@
 """Arrays and constants as a header that compiles as C99 and as C++17."""
 
 import hashlib
-import math
+import io
 import re
-import textwrap
-from collections.abc import Iterable, Mapping
-from itertools import count
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, count
+from typing import IO, Any
 from urllib.parse import quote
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from literal.conversion import as_array
+from literal.formats.blocks import in_blocks
 from literal.report import type_and_shape
 
 _ARRAY_SUFFIXES = ("", "_size", "_rank", "_shape")
@@ -41,25 +41,59 @@ _PREAMBLE = """\
 #define REFUTIL_UNUSED
 #endif
 #endif
+
 """
+_CLOSING = b"\n\n#endif\n"
+_LINE = re.compile(r"\S.{0,95}(?= |$)")
+_IDLE_ZEROS = re.compile(r"(?:\.0+|0+)p")
 
 
 def render_header(
     prefix: str, arrays: Mapping[str, object], constants: Mapping[str, object] | None = None
 ) -> str:
+    """The text that `write_header` writes."""
+    write_header(prefix, arrays, constants or {}, stream := io.BytesIO())
+    return stream.getvalue().decode()
+
+
+def write_header(
+    prefix: str, arrays: Mapping[str, object], constants: Mapping[str, object], file: IO[bytes]
+) -> None:
     """Declares PREFIX_NAME for each array, with _size, _rank and _shape beside it.
 
     Each of `constants`, a number, becomes the macro PREFIX_NAME.
     """
     taken: set[str] = set()
     array_ids = _identifiers(prefix, arrays, _ARRAY_SUFFIXES, taken)
-    constant_ids = _identifiers(prefix, constants or {}, ("",), taken)
-    macros = [_macro(constant_ids[name], value) for name, value in (constants or {}).items()]
-    parts = [_array(array_ids[name], name, as_array(value)) for name, value in arrays.items()]
-    body = "\n\n".join(["\n".join(macros), *parts]).strip()
+    constant_ids = _identifiers(prefix, constants, ("",), taken)
+    macros = "\n".join(_macro(constant_ids[name], value) for name, value in constants.items())
+    parts: list[Iterable[str]] = [[macros]] if macros else []
+    parts += [_array(array_ids[name], name, as_array(value)) for name, value in arrays.items()]
+    digest, start = hashlib.sha256(), file.tell()
+    file.write(_opening(digest))
+    for number, part in enumerate(parts):
+        for text in chain(["\n\n"] * bool(number), part):
+            digest.update(text.encode())
+            file.write(text.encode())
+    file.write(_CLOSING)
+    file.seek(start)
+    file.write(_opening(digest))
+
+
+def is_unedited_header(file: IO[bytes]) -> bool:
+    """Whether the rest of `file` is a header just as `write_header` wrote it."""
+    digest = hashlib.sha256()
+    opening, tail = file.read(len(_opening(digest))), b""
+    while chunk := file.read(2**20):
+        tail += chunk
+        digest.update(tail[: -len(_CLOSING)])
+        tail = tail[-len(_CLOSING) :]
+    return (opening, tail) == (_opening(digest), _CLOSING)
+
+
+def _opening(body: "hashlib._Hash") -> bytes:
     # By contents: two headers with like names must clash loudly, not hide each other.
-    guard = f"REFUTIL_{hashlib.sha256(body.encode()).hexdigest()[:16].upper()}_H"
-    return f"{_PREAMBLE.format(guard=guard)}\n{body}\n\n#endif\n"
+    return _PREAMBLE.format(guard=f"REFUTIL_{body.hexdigest()[:16].upper()}_H").encode()
 
 
 def _identifiers(
@@ -90,33 +124,40 @@ def _macro(identifier: str, value: object) -> str:
     return f"#define {identifier} ({literal})"
 
 
-def _array(identifier: str, name: str, array: NDArray[Any]) -> str:
-    c_type, literals = _literals(array.reshape(-1))
+def _array(identifier: str, name: str, array: NDArray[Any]) -> Iterator[str]:
     note = ""
     if dtypes.is_complex(array.dtype):
         note = ", as real and imaginary pairs"
     elif dtypes.is_float(array.dtype) and array.itemsize < 4:
         note = ", as bit patterns"
     # Quoting keeps */, trigraphs and line breaks out of the comment.
-    return "\n".join(
-        [
-            f"/* {quote(name, safe=' :;')}: {type_and_shape(array.dtype, array.shape)}{note} */",
-            f"#define {identifier}_size {array.size}",
-            f"#define {identifier}_rank {array.ndim}",
-            _definition("size_t", f"{identifier}_shape", [str(size) for size in array.shape]),
-            _definition(c_type, identifier, literals),
-        ]
+    yield f"/* {quote(name, safe=' :;')}: {type_and_shape(array.dtype, array.shape)}{note} */\n"
+    yield f"#define {identifier}_size {array.size}\n#define {identifier}_rank {array.ndim}\n"
+    yield from _definition("size_t", f"{identifier}_shape", array.ndim, [map(str, array.shape)])
+    yield "\n"
+    c_type, _ = _literals(np.empty(0, array.dtype))
+    count = array.size * (1 + dtypes.is_complex(array.dtype))
+    blocks = (_literals(block)[1] for block in in_blocks(array))
+    yield from _definition(c_type, identifier, count, blocks)
+
+
+def _definition(
+    c_type: str, identifier: str, count: int, blocks: Iterable[Iterable[str]]
+) -> Iterator[str]:
+    if not count:  # C has no empty arrays
+        count, blocks = 1, [["0"]]
+    start = f"static const {c_type} {identifier}[{count}] REFUTIL_UNUSED = {{"
+    yield start
+    last_line, is_wrapped = "", False
+    for literals in blocks:
+        *lines, last_line = _LINE.findall(", ".join(filter(None, [last_line, *literals])))
+        is_wrapped |= bool(lines)
+        yield "".join(f"\n    {line}" for line in lines)
+    yield (
+        f"\n    {last_line}\n}};"
+        if is_wrapped or len(start + last_line) >= 98
+        else f"{last_line}}};"
     )
-
-
-def _definition(c_type: str, identifier: str, literals: list[str]) -> str:
-    literals = literals or ["0"]  # C has no empty arrays
-    start = f"static const {c_type} {identifier}[{len(literals)}] REFUTIL_UNUSED = {{"
-    values = ", ".join(literals)
-    if len(start + values) < 98:
-        return f"{start}{values}}};"
-    lines = textwrap.wrap(values, 96, break_on_hyphens=False)
-    return "\n    ".join([start, *lines]) + "\n};"
 
 
 def _literals(flat: NDArray[Any]) -> tuple[str, list[str]]:
@@ -128,10 +169,10 @@ def _literals(flat: NDArray[Any]) -> tuple[str, list[str]]:
         return "bool", [str(value).lower() for value in flat.tolist()]
     if dtypes.is_float(dtype) and width < 32:
         return f"uint{width}_t", [hex(value) for value in dtypes.bits(flat).tolist()]
-    values = dtypes.widen(flat).tolist()
     if dtypes.is_float(dtype):
         c_type, suffix = ("float", "f") if width == 32 else ("double", "")
-        return c_type, [_float(value, suffix) for value in values]
+        return c_type, _floats(flat, suffix)
+    values = dtypes.widen(flat).tolist()
     if dtypes.integer_range(dtype)[0] == 0:
         return f"uint{width}_t", [f"{value}u" if width > 16 else str(value) for value in values]
     # -2147483648 is the negation of a literal that is too large for its type.
@@ -139,8 +180,12 @@ def _literals(flat: NDArray[Any]) -> tuple[str, list[str]]:
     return f"int{width}_t", [f"INT{width}_MIN" if v == least else str(v) for v in values]
 
 
-def _float(value: float, suffix: str) -> str:
+def _floats(flat: NDArray[Any], suffix: str) -> list[str]:
     """Hexadecimal, which no compiler has to round."""
-    if math.isfinite(value):
-        return re.sub(r"\.?0*p", "p", value.hex().replace("0x0.0p", "0x0.p"), count=1) + suffix
-    return "-" * (math.copysign(1, value) < 0) + ("NAN" if math.isnan(value) else "INFINITY")
+    wide = dtypes.widen(flat)
+    text = _IDLE_ZEROS.sub("p", f"{suffix} ".join([*map(float.hex, wide.tolist()), ""]))
+    literals = text.split()
+    for place in np.flatnonzero(~np.isfinite(wide)):
+        name = "NAN" if np.isnan(wide[place]) else "INFINITY"
+        literals[place] = f"-{name}" if np.signbit(wide[place]) else name
+    return literals

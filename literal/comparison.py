@@ -18,6 +18,7 @@ from literal.bounded import (
 from literal.causes import transposition
 from literal.error_map import draw_error_map
 from literal.error_spec import ErrorSpec
+from literal.figures import save_figure
 from literal.mismatches import Mismatches, find_mismatches
 from literal.pairing import Pair, Problem, pairs
 
@@ -88,7 +89,7 @@ class Comparison:
         found = next((each for each in self.failures if isinstance(each, Mismatches)), None)
         figure = draw_error_map(found, str(self).partition("\n")[0])
         if path is not None:
-            figure.savefig(path)
+            save_figure(figure, path)
         return figure
 
 
@@ -102,15 +103,21 @@ def compare(
     """
     if spec is not None and not isinstance(spec, ErrorSpec):
         raise TypeError(f"spec must be an ErrorSpec, such as ErrorSpec(1e-4), not {spec!r}")
-    element_count = 0
+    element_count, compared = 0, False
     failures: list[Problem | Mismatches] = []
     for pair in pairs(expected, actual):
         if isinstance(pair, Problem):
             failures.append(pair)
             continue
         element_count += pair.actual.size
+        compared |= pair.typed or pair.actual.size > 0
         if failure := _judge(pair, spec, check_dtype and pair.typed):
             failures.append(failure)
+    # An empty array, or XLA's empty tuple, has a type and a shape to agree on.
+    if not (compared or failures or hasattr(actual, "__literal_tree__")):
+        failures.append(
+            Problem("", "both sides are empty, so nothing was compared", "inconclusive")
+        )
     if failures:
         failures.sort(key=lambda failure: failure.verdict != "mismatch")
     return Comparison(element_count, tuple(failures))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from literal.extras import import_extra
+from literal.figures import new_figure
 from literal.mismatches import Mismatches, errors
 
 _MOST_CELLS = 256  # per side; fewer than the pixels, so that one mismatch stays visible
@@ -14,7 +14,7 @@ _MOST_CELLS = 256  # per side; fewer than the pixels, so that one mismatch stays
 
 def draw_error_map(found: Mismatches | None, title: str) -> Any:
     """The last axis runs across and the others down. A cell shows its worst error."""
-    figure = import_extra("matplotlib.figure", "plot").Figure(figsize=(8, 6), layout="constrained")
+    figure = new_figure(8, 6)
     figure.suptitle(textwrap.fill(title, 90), fontsize=10, parse_math=False)
     if found is None:
         return figure

@@ -1,76 +1,35 @@
-"""Arrays on disk: one in a file, or several in an archive or a folder. The suffix decides."""
+"""Arrays by name, in an archive or a folder. The suffix decides."""
 
+import hashlib
 import io
 import lzma
-import math
 import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeAlias
+from typing import IO, Any
 from urllib.parse import quote, unquote
 
 from numpy.typing import DTypeLike, NDArray
 
-from literal import dtypes, golden
-from literal.atomic import write_atomically
-from literal.bounded import Bounded
+from literal import golden, listing, manifests
+from literal.atomic import Contents, StrPath, names_a_folder, refuse_to_replace, write_atomically
 from literal.conversion import as_array
-from literal.dtypes import DType
 from literal.formats import npy, raw, text
-from literal.report import type_and_shape
-
-StrPath: TypeAlias = str | PathLike[str]
+from literal.stored import UNTYPED_SUFFIXES, Opener, StoredArray, only, open_file, open_safetensors
 
 MAX_UNPACKED_BYTES = 4 * 2**30
-ENCODERS = {"npy": npy.encode, "csv": text.encode, "bin": raw.encode}
+WRITERS = {"npy": npy.write, "csv": text.write, "bin": raw.write}
 
-_UNTYPED_DECODERS = {
-    **dict.fromkeys((".bin", ".raw"), raw.decode),
-    **dict.fromkeys((".txt", ".csv", ".tsv"), text.decode),
-}
 _EMPTY_NAME = "%"  # which encodes no other name
+_LONGEST_STEM = 251  # with its suffix, the 255 bytes that file systems allow
 _ZIP_SUFFIXES = (".npz", ".zip")
 _ARCHIVE_SUFFIXES = (*_ZIP_SUFFIXES, golden.SUFFIX)
 # What zipfile raises on damage, encryption or an unknown method.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
-
-
-@dataclass(frozen=True)
-class StoredArray:
-    """An array in a file. `dtype` and `shape` are None where the file does not tell them."""
-
-    source: str
-    dtype: DType | None
-    shape: tuple[int, ...] | None
-    decode: Callable[[DType], NDArray[Any]]
-
-    def read(
-        self, dtype: DTypeLike | None = None, shape: Sequence[int] | None = None
-    ) -> NDArray[Any]:
-        """`dtype` and `shape` supply what the file lacks; they never convert what it tells."""
-        with _blaming(self.source):
-            if self.dtype is not None:
-                dtype = self.dtype
-            elif dtype is None:
-                raise ValueError("it does not say what type it holds: give --dtype")
-            array = self.decode(dtypes.element_type(dtype))
-            if self.shape is not None:
-                return array
-            if shape is None and not array.size:
-                raise ValueError("it is empty")
-            if shape is not None and array.size != math.prod(shape):
-                raise ValueError(
-                    f"it holds {array.size:,} values, but {type_and_shape(array.dtype, shape)} has "
-                    f"{math.prod(shape):,}; is it truncated, or of another type or shape?"
-                )
-            return array if shape is None else array.reshape(shape)
 
 
 def is_collection(path: StrPath) -> bool:
@@ -78,19 +37,20 @@ def is_collection(path: StrPath) -> bool:
     return Path(path).suffix.lower() in _ARCHIVE_SUFFIXES or Path(path).is_dir()
 
 
-def open_arrays(path: StrPath) -> dict[str, StoredArray]:
-    """The arrays of an archive or folder by name, or that of a single file under its stem."""
+def open_arrays(path: StrPath, *, whole: bool = True) -> dict[str, StoredArray]:
+    """The arrays of an archive or folder by name, or that of a single file under its stem.
+
+    Unless `whole`, a folder that we wrote may since have lost some of its files.
+    """
     path = Path(path)
     if path.is_dir():
-        names = sorted(file.relative_to(path).as_posix() for file in path.rglob("*"))
-        files = [name for name in names if not (path / name).is_dir()]
-        found = _by_name(path, files, lambda name: (path / name).read_bytes())
+        found = _by_name(path, _folder_members(path, whole))
     elif path.suffix.lower() in _ZIP_SUFFIXES:
-        found = _open_zip(path)
+        found = _by_name(path, _zip_members(path))
     elif path.suffix.lower() == golden.SUFFIX:
-        found = _open_safetensors(str(path), path.read_bytes())
+        found = open_safetensors(str(path), path.read_bytes())
     else:
-        found = {path.stem: _open_file(str(path), path.read_bytes())}
+        found = {path.stem: open_file(str(path), _opener(path))}
     if not found:
         raise ValueError(f"{path}: it holds no arrays")
     return found
@@ -105,35 +65,62 @@ def read_array(
     path: StrPath, dtype: DTypeLike | None = None, shape: Sequence[int] | None = None
 ) -> NDArray[Any]:
     """The one array in `path`. `dtype` and `shape` supply what a raw or text file lacks."""
-    return _only(str(path), open_arrays(path)).read(dtype, shape)
+    return only(str(path), open_arrays(path)).read(dtype, shape)
 
 
 def write_arrays(
-    path: StrPath, arrays: Mapping[str, object], provenance: Mapping[str, object] | None = None
+    path: StrPath,
+    arrays: Mapping[str, object],
+    provenance: Mapping[str, object] | None = None,
+    sources: Iterable[StrPath] = (),
 ) -> None:
-    """Writes a golden file (with `provenance`) or an .npz, by suffix, or else a folder of .npy."""
-    suffix = Path(path).suffix.lower()
-    if suffix == golden.SUFFIX:
-        golden.save(path, arrays, provenance=provenance)
-    elif suffix in _ZIP_SUFFIXES:
-        stream = io.BytesIO()
-        with zipfile.ZipFile(stream, "w") as archive:
-            for name, stem in _file_stems(arrays).items():
-                archive.writestr(zipfile.ZipInfo(f"{stem}.npy"), npy.encode(as_array(arrays[name])))
-        write_atomically(path, stream.getvalue())
-    elif suffix == ".npy" or suffix in _UNTYPED_DECODERS:
+    """Writes a golden file (with `provenance`) or an .npz, by suffix, or else a folder of .npy.
+
+    Nothing among `sources`, the paths that the command reads, is replaced.
+    """
+    suffix = "" if names_a_folder(path) else Path(path).suffix.lower()
+    if suffix in (".npy", *UNTYPED_SUFFIXES):
         raise ValueError(
             f"{path}: it could hold only one array; name an .npz, a golden or a folder"
         )
+    if suffix not in (golden.SUFFIX, *_ZIP_SUFFIXES):
+        write_folder(path, arrays, "npy", sources=sources)
+        return
+    refuse_to_replace([path], sources)
+    if suffix == golden.SUFFIX:
+        golden.save(path, arrays, provenance=provenance)
     else:
-        write_folder(path, arrays, "npy")
+        write_atomically(path, partial(_write_zip, arrays))
 
 
-def write_folder(folder: StrPath, arrays: Mapping[str, object], file_format: str) -> None:
-    """Writes a file per array, in one of the formats of ENCODERS."""
+def write_folder(
+    folder: StrPath,
+    arrays: Mapping[str, object],
+    file_format: str,
+    *,
+    job: str = "",
+    other_files: Mapping[str, bytes] | None = None,
+    sources: Iterable[StrPath] = (),
+) -> None:
+    """Writes a file per array, in a format of WRITERS, in place of `job`'s earlier ones."""
+    files: dict[str, Contents] = dict(other_files or {})
+    long_names = {}
     for name, stem in _file_stems(arrays).items():
-        data = ENCODERS[file_format](as_array(arrays[name]))
-        write_atomically(Path(folder, f"{stem}.{file_format}"), data)
+        if is_long := len(stem) > _LONGEST_STEM:
+            stem = f"{stem[:100]}-{hashlib.sha256(stem.encode()).hexdigest()[:16]}"
+        files[f"{stem}.{file_format}"] = partial(WRITERS[file_format], as_array(arrays[name]))
+        if is_long:
+            long_names[f"{stem}.{file_format}"] = name
+    manifests.write_recorded(Path(folder), f"{job} {file_format}", files, long_names, sources)
+
+
+def _write_zip(arrays: Mapping[str, object], file: IO[bytes]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, stem in _file_stems(arrays).items():
+            array, entry = as_array(arrays[name]), zipfile.ZipInfo(f"{stem}.npy")
+            entry.file_size = array.nbytes  # from which zipfile decides on ZIP64
+            with archive.open(entry, "w") as member:
+                npy.write(array, member)
 
 
 def _file_stems(names: Iterable[str]) -> dict[str, str]:
@@ -148,79 +135,53 @@ def _file_stems(names: Iterable[str]) -> dict[str, str]:
 
 
 def _by_name(
-    container: Path, files: Iterable[str], read: Callable[[str], bytes]
+    container: Path, members: Iterable[tuple[PurePosixPath, str | None, Opener]]
 ) -> dict[str, StoredArray]:
+    """Each member is a file's path, its array's name if that path does not spell it, and itself."""
     found: dict[str, StoredArray] = {}
-    for file in files:
-        member = PurePosixPath(file)
-        if any(part.startswith(".") for part in member.parts):  # such as .DS_Store
+    for member, recorded, opener in members:
+        if listing.is_apple_double(member, opener):
             continue
-        stored = _open_file(f"{container}/{file}", read(file))
-        stem = file.removesuffix(member.suffix)
+        stored = open_file(f"{container}/{member}", opener)
+        stem = str(member).removesuffix(member.suffix)
         name = "" if stem == _EMPTY_NAME else unquote(stem)
+        name = name if recorded is None else name.removesuffix(unquote(member.stem)) + recorded
         if name in found:
             raise ValueError(f"{stored.source}: {found[name].source} also holds {name!r}")
         found[name] = stored
     return found
 
 
-def _open_zip(path: Path) -> dict[str, StoredArray]:
-    stream = io.BytesIO(path.read_bytes())
-    try:
-        with _blaming(str(path)), zipfile.ZipFile(stream) as archive:
-            members = [member for member in archive.infolist() if not member.filename.endswith("/")]
-            if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-                raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; use a folder")
-            contents = {member.filename: archive.read(member) for member in members}
-    except _ZIP_ERRORS as error:
-        raise ValueError(f"{path}: it is truncated, damaged or not a zip file ({error})") from None
-    return _by_name(path, (member.filename for member in members), contents.__getitem__)
+def _folder_members(
+    folder: Path, whole: bool
+) -> Iterator[tuple[PurePosixPath, str | None, Opener]]:
+    for member, recorded in listing.walk(folder, whole=whole):
+        if not listing.is_data(member):
+            continue
+        if not (folder / member).is_file():
+            raise ValueError(f"{folder / member}: it is a broken link, or not a regular file")
+        yield member, recorded, _opener(folder / member)
 
 
-def _open_safetensors(source: str, data: bytes) -> dict[str, StoredArray]:
-    with _blaming(source):
-        arrays = golden.decode(data, allow_plain=True)
-        if any(isinstance(array, Bounded) for array in arrays.values()):
-            raise ValueError("it holds values with tolerances, which serve only as EXPECTED")
-    return {name: _known(f"{source}[{name!r}]", array) for name, array in arrays.items()}
+def _zip_members(path: Path) -> list[tuple[PurePosixPath, None, Opener]]:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                entries = [each for each in archive.infolist() if not each.filename.endswith("/")]
+                if sum(entry.file_size for entry in entries) <= MAX_UNPACKED_BYTES:
+                    return [
+                        (member, None, partial(io.BytesIO, archive.read(entry)))
+                        for entry in entries
+                        if listing.is_data(member := PurePosixPath(entry.filename))
+                    ]
+        except (*_ZIP_ERRORS, ValueError) as error:
+            raise ValueError(
+                f"{path}: it is truncated, damaged or not a zip file ({error})"
+            ) from None
+    raise ValueError(f"{path}: it unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; use a folder")
 
 
-def _open_file(source: str, data: bytes) -> StoredArray:
-    suffix = Path(source).suffix.lower()
-    if suffix in _UNTYPED_DECODERS:
-        return StoredArray(source, None, None, partial(_UNTYPED_DECODERS[suffix], data))
-    if suffix == golden.SUFFIX:
-        return _only(source, _open_safetensors(source, data))
-    with _blaming(source):
-        if suffix != ".npy":
-            known = ", ".join([".npy", *_UNTYPED_DECODERS])
-            raise ValueError(f"its suffix does not tell its format; use one of {known}")
-        array = npy.decode(data)
-    if array.dtype.kind != "V":
-        return _known(source, array)
-    return StoredArray(source, None, array.shape, partial(_restore_type, array))
-
-
-def _known(source: str, array: NDArray[Any]) -> StoredArray:
-    return StoredArray(source, array.dtype, array.shape, lambda _: array)
-
-
-def _restore_type(void: NDArray[Any], dtype: DType) -> NDArray[Any]:
-    if dtypes.is_numpy_type(dtype) or dtype.itemsize != void.itemsize:
-        guess = "bfloat16" if void.itemsize == 2 else "a float8 or int4 type"
-        raise ValueError(f"np.save lost its type, such as {guess} but not {dtype}: give --dtype")
-    return raw.decode(void.tobytes(), dtype).reshape(void.shape)
-
-
-def _only(source: str, found: Mapping[str, StoredArray]) -> StoredArray:
-    if len(found) != 1:
-        raise ValueError(f"{source}: it holds {len(found)} arrays, where one is needed")
-    return next(iter(found.values()))
-
-
-@contextmanager
-def _blaming(source: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{source}: {error}") from None
+def _opener(path: Path) -> Opener:
+    if path.is_file():
+        return lambda: path.open("rb")
+    return partial(io.BytesIO, path.read_bytes())  # a pipe can be read only once

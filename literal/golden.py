@@ -4,13 +4,16 @@ docs/golden-format.md defines the format. Every release must read what any earli
 """
 
 import hashlib
+import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
+import safetensors
 from numpy.typing import NDArray
 
 from literal import dtypes
@@ -19,6 +22,7 @@ from literal.bounded import Bounded
 from literal.conversion import as_array
 from literal.error_spec import ErrorSpec, LowPrecisionFPErrorSpec
 from literal.formats import raw, tensors
+from literal.formats.blocks import in_blocks
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
@@ -52,7 +56,7 @@ def save(
     provenance: Mapping[str, object] | None = None,
 ) -> None:
     """Writes a golden file, atomically. `provenance` says, as JSON, how the values were made."""
-    write_atomically(path, encode(arrays, spec, provenance))
+    write_atomically(path, _writer(arrays, spec, provenance))
 
 
 def load(path: str | PathLike[str], *, allow_plain: bool = False) -> Golden:
@@ -71,6 +75,22 @@ def encode(
     spec: ErrorSpec | None = None,
     provenance: Mapping[str, object] | None = None,
 ) -> bytes:
+    _writer(arrays, spec, provenance)(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def provenance_of(path: Path) -> dict[str, Any]:
+    """How a file says that it was made, or {}. Its arrays are neither read nor verified."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return dict(json.loads(file.metadata()[_METADATA_KEY])["provenance"])
+    except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _writer(
+    arrays: Mapping[str, object], spec: ErrorSpec | None, provenance: Mapping[str, object] | None
+) -> Callable[[IO[bytes]], None]:
     _check_arguments(arrays, spec)
     plain: _Tensors = {}
     bounded = {}
@@ -79,14 +99,7 @@ def encode(
             plain[name], plain[_TOLERANCE + name] = value.value, value.tolerance
             if value.alternatives is not None:
                 plain[_ALTERNATIVES + name] = value.alternatives
-            bounded[name] = {
-                "dtype": value.dtype.name,
-                "rms_limit": value.rms_limit,
-                "bias_limit": value.bias_limit,
-                "scale": value.scale,
-            }
-            if value.distinct_axis is not None:
-                bounded[name]["distinct_axis"] = value.distinct_axis
+            bounded[name] = value.settings()
         else:
             plain[name] = as_array(value)
     if spec is not None and np.ndim(spec.abs):
@@ -102,7 +115,7 @@ def encode(
     }
     record = json.loads(json.dumps(record, default=dict))  # as a reader will see it
     record["checksum"] = _checksum(record, stored)
-    return tensors.encode(stored, {_METADATA_KEY: _canonical(record)})
+    return partial(tensors.write, stored, {_METADATA_KEY: _canonical(record)})
 
 
 def decode(data: bytes, *, allow_plain: bool = False) -> Golden:
@@ -166,7 +179,7 @@ def _to_carrier(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype in tensors.TYPES.values():
         return array
     if dtypes.is_complex(array.dtype):
-        return np.stack([array.real, array.imag], axis=-1)
+        return array[..., None].view(dtypes.part_type(array.dtype))
     return dtypes.bits(array) if dtypes.is_float(array.dtype) else array.astype(np.int8)
 
 
@@ -180,7 +193,8 @@ def _checksum(record: dict[str, Any], stored: _Tensors) -> str:
     digest = hashlib.sha256(_canonical(record).encode())
     for name, array in sorted(stored.items()):
         digest.update(_canonical([name, array.dtype.name, array.shape]).encode())
-        digest.update(raw.encode(array))
+        for block in in_blocks(array, "checksum"):
+            digest.update(raw.encode(block))
     return digest.hexdigest()
 
 

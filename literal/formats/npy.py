@@ -4,13 +4,14 @@ import io
 import math
 import warnings
 from tokenize import TokenError
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from literal import dtypes
+from literal.formats.blocks import in_blocks
 
 _HEADER_READERS = {1: npy_format.read_array_header_1_0, 2: npy_format.read_array_header_2_0}
 # np.save describes float8_e5m2 so, and then cannot read it.
@@ -36,11 +37,13 @@ def decode(data: bytes) -> NDArray[Any]:
         fault = "is truncated" if held < needed else "has data after its array"
         raise ValueError(f"it {fault}: shape {shape} takes {needed:,} bytes, not {held:,}")
     flat = np.frombuffer(data, dtype, offset=stream.tell())
-    return flat.reshape(shape, order="F" if fortran_order else "C").astype(dtype.newbyteorder("="))
+    array = flat.reshape(shape, order="F" if fortran_order else "C")
+    return array.astype(dtype.newbyteorder("="), copy=False)
 
 
-def encode(array: NDArray[Any]) -> bytes:
-    stream = io.BytesIO()
+def write(array: NDArray[Any], file: IO[bytes]) -> None:
     plain = array if dtypes.is_numpy_type(array.dtype) else array.view(f"V{array.itemsize}")
-    np.save(stream, plain, allow_pickle=False)
-    return stream.getvalue()
+    header = npy_format.header_data_from_array_1_0(plain) | {"fortran_order": False}
+    npy_format.write_array_header_1_0(file, header)
+    for block in in_blocks(plain):  # not np.save, which hides why a write fell short
+        file.write(block.tobytes())

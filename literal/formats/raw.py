@@ -1,25 +1,32 @@
 """Bare little-endian elements in row-major order. A type under 8 bits takes a byte each."""
 
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
 from literal.dtypes import DType
+from literal.formats.blocks import in_blocks
 
 
-def decode(data: bytes, dtype: DType) -> NDArray[Any]:
+def decode(data: bytes | bytearray, dtype: DType) -> NDArray[Any]:
+    """The array may share the memory of `data`."""
     if len(data) % dtype.itemsize:
         raise ValueError(
             f"its {len(data):,} bytes are not a whole number of {dtype} values; is it truncated?"
         )
-    values = np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype)
-    if dtype.itemsize == 1:
+    values = np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False)
+    if dtype.itemsize == 1 and dtype not in (np.int8, np.uint8):
         _refuse_stray_bits(np.frombuffer(data, np.uint8), values)
         if dtypes.is_integer(dtype):  # ml_dtypes keeps the unused bits clear
             return values.astype(np.int8).astype(dtype)
     return values
+
+
+def write(array: NDArray[Any], file: IO[bytes]) -> None:
+    for block in in_blocks(array):
+        file.write(encode(block))
 
 
 def encode(array: NDArray[Any]) -> bytes:

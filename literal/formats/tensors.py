@@ -1,36 +1,46 @@
-"""The safetensors container, through the library's raw layer.
+"""The safetensors container.
 
-Its NumPy layer cannot load float8, and writes strided arrays wrongly.
+It is read through the library's raw layer, as its NumPy layer cannot load float8. It is written
+here, a block at a time and to the byte as the library would, which needs two copies of the data.
 """
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import IO, Any
 
-import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
 from literal import dtypes
 from literal.formats import raw
 
+# In the library's order, which puts wider types first so that every tensor is aligned.
 TYPES = {
     code: dtypes.element_type(name)
     for code, name in {
-        "BOOL": "bool",
-        **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-        **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-        **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-        "BF16": "bfloat16",
-        "F8_E4M3": "float8_e4m3fn",
-        "F8_E4M3FNUZ": "float8_e4m3fnuz",
-        "F8_E5M2": "float8_e5m2",
-        "F8_E5M2FNUZ": "float8_e5m2fnuz",
-        "F8_E8M0": "float8_e8m0fnu",
+        "U64": "uint64",
+        "I64": "int64",
+        "F64": "float64",
         "C64": "complex64",
+        "F32": "float32",
+        "U32": "uint32",
+        "I32": "int32",
+        "BF16": "bfloat16",
+        "F16": "float16",
+        "U16": "uint16",
+        "I16": "int16",
+        "F8_E5M2FNUZ": "float8_e5m2fnuz",
+        "F8_E4M3FNUZ": "float8_e4m3fnuz",
+        "F8_E8M0": "float8_e8m0fnu",
+        "F8_E4M3": "float8_e4m3fn",
+        "F8_E5M2": "float8_e5m2",
+        "I8": "int8",
+        "U8": "uint8",
+        "BOOL": "bool",
     }.items()
 }
 _LENGTH_BYTES = 8
+_LONGEST_HEADER = 100_000_000  # that the library reads
 
 
 def decode(data: bytes) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
@@ -52,16 +62,19 @@ def decode(data: bytes) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
     return arrays, json.loads(data[_LENGTH_BYTES:header_end]).get("__metadata__") or {}
 
 
-def encode(arrays: Mapping[str, NDArray[Any]], metadata: dict[str, str]) -> bytes:
-    # The specs hold bare pointers, so `buffers` must outlive the call.
-    buffers = {name: np.frombuffer(raw.encode(array), np.uint8) for name, array in arrays.items()}
-    specs = {
-        name: safetensors.TensorSpec(
-            dtype=array.dtype.name,
-            shape=list(array.shape),
-            data_ptr=buffers[name].ctypes.data,
-            data_len=buffers[name].size,
-        )
-        for name, array in arrays.items()
-    }
-    return bytes(safetensors.serialize(specs, metadata))
+def write(arrays: Mapping[str, NDArray[Any]], metadata: dict[str, str], file: IO[bytes]) -> None:
+    codes = {dtype: code for code, dtype in TYPES.items()}
+    names = sorted(arrays, key=lambda name: (list(codes).index(arrays[name].dtype), name))
+    header: dict[str, Any] = {"__metadata__": metadata}
+    end = 0
+    for name in names:
+        array = arrays[name]
+        offsets = [end, end := end + array.nbytes]
+        header[name] = {"dtype": codes[array.dtype], "shape": array.shape, "data_offsets": offsets}
+    text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    text += b" " * (-len(text) % _LENGTH_BYTES)
+    if len(text) > _LONGEST_HEADER:
+        raise ValueError(f"the names and the provenance take over {_LONGEST_HEADER:,} bytes")
+    file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
+    for name in names:
+        raw.write(arrays[name], file)

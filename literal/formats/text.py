@@ -1,106 +1,63 @@
-"""Numbers printed as UTF-8 text, between commas, semicolons or white space."""
+"""Numbers as UTF-8 text: in lines, as a CSV file or a log has them, or as source code."""
 
 import io
-import math
-import re
-from collections.abc import Callable
-from decimal import Decimal, InvalidOperation
-from typing import Any
+import itertools
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from literal.conversion import convert, exact_array
 from literal.dtypes import DType
+from literal.formats import text_code, text_lines
+from literal.formats.blocks import in_blocks
+from literal.formats.layout import Layout
+from literal.progress import progress_bar
 
-# Not parentheses: a spreadsheet's (2) is -2.
-_SEPARATORS = str.maketrans(dict.fromkeys(',;"[]{}', " ") | {"\N{MINUS SIGN}": "-"})
-_COMMENT = re.compile(r"^# .*", re.M)  # as np.savetxt writes a header
-_FAULTS = {
-    r'(?:^|[,;])[ \t]*(?:"")?[,;](?=[ \t]*"?[^\s,;"])': "has an empty field",
-    r'\d,\d[\d.eE+-]*(?:"|[ \t;]+[-+]?\d)|;[-+\d]+,\d': "may have a comma inside a number; "
-    "write numbers as 1234.5, and separate them all alike",
-}
-_BOOLS = {"false": 0, "true": 1}
+SUFFIXES = (".txt", ".csv", ".tsv", ".log", ".h", ".c", ".cc", ".inc")
 
-
-def decode(data: bytes, dtype: DType) -> NDArray[Any]:
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()  # any line ending
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text; save it as UTF-8, or name raw data .bin") from None
-    text = _COMMENT.sub("", text)
-    for pattern, fault in _FAULTS.items():
-        if found := re.search(pattern, text, re.M):
-            raise ValueError(f"line {_line_at(text, found.start())} {fault}")
-    words = text.translate(_SEPARATORS).split()
-    parsers: dict[str, Callable[[str], Any]] = {"float": _float, "complex": complex}
-    parse = parsers.get(dtypes.kind(dtype), _integer)
-    numbers = []
-    for word in words:
-        try:
-            numbers.append(parse(word))
-        except (ValueError, OverflowError, InvalidOperation):
-            line = _line_at(text, _position(text, len(numbers)))
-            raise ValueError(f"line {line}: cannot read {word[:40]!r} as {dtype}") from None
-    if not dtypes.is_inexact(dtype):
-        return convert(exact_array(numbers), dtype)
-    wide = np.array(numbers, dtypes.wide_type(dtype))
-    if dtypes.is_float(dtype):
-        _break_false_ties(wide, words, dtype)
-    return convert(wide, dtype, keep_finite=True)
+_CHUNK_SIZE = 2**19
+_NOT_UTF8 = (
+    "it is not UTF-8 text. If it is UTF-16, as from PowerShell's > or Excel's Unicode Text, "
+    "save it as UTF-8; if it is raw data, name it .bin"
+)
 
 
-def encode(array: NDArray[Any]) -> bytes:
+def read(file: IO[bytes], suffix: str, dtype: DType) -> tuple[NDArray[Any], Layout]:
+    """The values, flat, and how the file arranges them."""
+    chunks = _chunks(file)
+    head = next(chunks, "")
+    if text_code.is_code(head):
+        return text_code.read("".join([head, *chunks]), dtype)
+    return text_lines.read(itertools.chain([head], chunks), suffix, dtype)
+
+
+def write(array: NDArray[Any], file: IO[bytes]) -> None:
     """A line per row of the last axis, with the fewest digits that read back exactly."""
-    if not array.size:
-        return b""
-    if dtypes.is_float(array.dtype):
-        narrow = array.astype(np.float32) if array.itemsize < 4 else array
-        words = np.where(np.isnan(narrow) & np.signbit(narrow), "-nan", narrow.astype(str))
-    else:
-        words = dtypes.widen(array).astype(str)
-    rows = words.reshape(-1, array.shape[-1] if array.ndim else 1).tolist()
-    return "".join(",".join(row) + "\n" for row in rows).encode()
+    width, written = array.shape[-1] if array.ndim else 1, 0
+    for block in in_blocks(array):
+        if dtypes.is_float(block.dtype):
+            narrow = block.astype(np.float32) if block.itemsize < 4 else block
+            words = np.where(np.isnan(narrow) & np.signbit(narrow), "-nan", narrow.astype(str))
+        else:
+            words = dtypes.widen(block).astype(str)
+        ends = np.where((written + np.arange(1, block.size + 1)) % width, ",", "\n")
+        file.write("".join(np.strings.add(words, ends).tolist()).encode())
+        written += block.size
 
 
-def _float(word: str) -> float:
-    value = float.fromhex(word) if "p" in word or "P" in word else float(word)
-    if math.isinf(value) and "inf" not in word.lower():
-        raise OverflowError
-    return value
-
-
-def _integer(word: str) -> int:
-    try:
-        return int(word)
-    except ValueError:
-        lowered = word.lower()
-    if lowered in _BOOLS:
-        return _BOOLS[lowered]
-    if "0x" in lowered:
-        return int(word, 16)
-    number = Decimal(word)  # np.savetxt prints integers as 1.000000000000000000e+00
-    if number.adjusted() > 20 or number != number.to_integral_value():
-        raise ValueError
-    return int(number)
-
-
-def _break_false_ties(wide: NDArray[np.float64], words: list[str], dtype: DType) -> None:
-    """Reading can land just between two values of `dtype`, and rounding again would then err."""
-    with np.errstate(invalid="ignore"):
-        ties = np.abs(wide / dtypes.ulp_size(wide, dtype)) % 1 == 0.5
-    for place in np.flatnonzero(ties):
-        if "p" not in words[place].lower():
-            side = int(Decimal(words[place]).compare(Decimal(wide[place])))
-            wide[place] = np.nextafter(wide[place], side * np.inf if side else wide[place])
-
-
-def _position(text: str, word_number: int) -> int:
-    words = re.finditer(r"\S+", text.translate(_SEPARATORS))
-    return next(word.start() for number, word in enumerate(words) if number == word_number)
-
-
-def _line_at(text: str, position: int) -> int:
-    return text.count("\n", 0, position) + 1
+def _chunks(file: IO[bytes]) -> Iterator[str]:
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    text = io.TextIOWrapper(file, "utf-8-sig")  # any line ending
+    with text, progress_bar("reading", size, "B") as progress:
+        try:
+            for chunk in iter(partial(text.read, _CHUNK_SIZE), ""):
+                if "\0" in chunk:
+                    raise ValueError(_NOT_UTF8)
+                yield chunk
+                progress.update(len(chunk))
+        except UnicodeDecodeError:
+            raise ValueError(_NOT_UTF8) from None

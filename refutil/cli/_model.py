@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from literal import files
-from literal.files import StoredArray
+from literal.stored import StoredArray
 
 if TYPE_CHECKING:
     from refutil.tflite import Graph
@@ -33,7 +33,7 @@ def read_inputs(graph: "Graph", paths: Sequence[Path]) -> list[NDArray[Any]]:
 
     if len(paths) != len(graph.inputs) and not (len(paths) == 1 and files.is_collection(paths[0])):
         raise ValueError(f"the model takes {len(graph.inputs)} input(s), got {len(paths)} file(s)")
-    opened = {path: files.open_arrays(path) for path in paths}
+    opened = {path: files.open_arrays(path, whole=False) for path in paths}
     arrays = []
     for position, index in enumerate(graph.inputs):
         tensor, path = graph.tensors[index], paths[min(position, len(paths) - 1)]

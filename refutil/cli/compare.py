@@ -1,7 +1,8 @@
 """Compare two files of arrays.
 
-Reads .npy, .npz, golden .safetensors, raw little-endian .bin, numbers as text (.txt, .csv), and
-folders of these. With no bound it tests equality, or uses the ErrorSpec of a golden EXPECTED.
+Reads .npy, .npz, golden .safetensors, raw little-endian .bin, numbers as text (.txt, .csv,
+.log, .h), and folders of these. With no bound it tests equality, or uses the ErrorSpec of a golden
+EXPECTED.
 """
 
 import argparse
@@ -11,7 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from literal import Bounded, Comparison, ErrorSpec, compare, dtypes, files, golden
-from literal.files import StoredArray
+from literal.atomic import refuse_to_replace
+from literal.figures import plot_format
+from literal.shaping import read_alike, read_as
+from literal.stored import StoredArray
 from refutil.cli._output import add_json_flag, print_result
 
 _BOUNDS = {
@@ -70,6 +74,9 @@ class _Outcome:
 def run(args: argparse.Namespace) -> int:
     bounds = {name: bound for name in _BOUNDS if (bound := getattr(args, name)) is not None}
     spec = ErrorSpec(**bounds) if bounds else None
+    if args.plot:
+        plot_format(args.plot)
+        refuse_to_replace([args.plot], [args.expected, args.actual])
     expected, stored_spec = _open_expected(args.expected)
     if bounds and any(isinstance(each, Bounded) for each in expected.values()):
         raise ValueError(f"{args.expected}: it brings its own tolerances: give no bound")
@@ -111,14 +118,12 @@ def _read_sides(
 
 def _read_pair(expected: Any, actual: StoredArray, args: argparse.Namespace) -> tuple[Any, Any]:
     flags = {"dtype": args.dtype and dtypes.element_type(args.dtype), "shape": args.shape}
-    given = {}
+    given: dict[str, Any] = {}
     for name, flag in flags.items():
         told = [value for side in (expected, actual) if (value := getattr(side, name)) is not None]
         if flag is not None and len(told) == 2 and flag not in told:
             raise ValueError(f"{actual.source}: its {name} is {told[1]}, but --{name} says {flag}")
         given[name] = next(iter(told), None) if flag is None else flag
     if isinstance(expected, StoredArray):
-        expected = expected.read(**given)
-        if given["shape"] is None:
-            given["shape"] = expected.shape
-    return expected, actual.read(**given)
+        return read_alike(expected, actual, **given)
+    return expected, read_as(actual, **given)

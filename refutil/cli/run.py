@@ -30,7 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         metavar="PATH",
-        type=Path,
         help="save every tensor under its index: in an .npz, a golden .safetensors or a folder",
     )
     add_json_flag(parser)
@@ -77,9 +76,7 @@ def run(args: argparse.Namespace) -> int:
         inputs = tflite.random_inputs(graph, provenance["seed"])
     values = tflite.run_all(graph, inputs, args.profile)
     if args.out:
-        for source in args.model, *(args.input or []):
-            if args.out.is_file() and args.out.samefile(source):
-                raise ValueError(f"{args.out}: --out would overwrite a file that this run reads")
-        files.write_arrays(args.out, {str(i): values[i] for i in sorted(values)}, provenance)
+        tensors = {str(index): values[index] for index in sorted(values)}
+        files.write_arrays(args.out, tensors, provenance, [args.model, *(args.input or [])])
     outputs = [(index, graph.tensors[index].name, values[index]) for index in graph.outputs]
     return print_result(_Outputs(args.profile, outputs), args)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from literal.figures import plot_format
 from refutil.cli._output import add_json_flag, print_result
 
 
@@ -38,10 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from refutil.sweep import SweepError, check, dask_executor, process_executor
     from refutil.sweep.loading import Imported
-    from refutil.sweep.plot import check_plot_path
 
     if args.plot:
-        check_plot_path(args.plot)
+        plot_format(args.plot)  # a bad path must not show only after a long sweep
     local = args.scheduler is None
     try:
         with _working_directory_on_path():

@@ -1,13 +1,12 @@
 """Draws error against input."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from literal import dtypes
 from literal.dtypes import DType
-from literal.extras import import_extra
+from literal.figures import new_figure
 from refutil.sweep.inputs import Array, Inputs
 from refutil.sweep.profile import Profile
 from refutil.sweep.scoring import Kind, Rule
@@ -21,22 +20,9 @@ _COLOURS = {
 }
 
 
-def check_plot_path(path: Path) -> None:
-    """Raises now what saving a plot would raise after a long sweep."""
-    formats = _new_figure().canvas.get_supported_filetypes()
-    if path.suffix[1:].lower() not in formats:
-        raise ValueError(f"{path} needs a suffix that names its format: {', '.join(formats)}")
-    if not path.parent.is_dir():
-        raise ValueError(f"{path.parent} is not a folder")
-
-
-def _new_figure() -> Any:
-    return import_extra("matplotlib.figure", "plot").Figure(figsize=(10, 5.5), layout="constrained")
-
-
 def draw_errors(profile: Profile, inputs: Inputs, rule: Rule, title: str) -> Any:
     """The axes count a type's values in order, so every binade gets the same room."""
-    figure = _new_figure()
+    figure = new_figure(10, 5.5)
     axes = figure.subplots()
     axes.set_title(title, fontsize="medium", parse_math=False, wrap=True)
     (_draw_unary if inputs.arity == 1 else _draw_binary)(axes, profile, inputs, rule)

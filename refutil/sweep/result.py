@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from literal import ErrorSpec, compare
+from literal.figures import save_figure
 from literal.strict_json import json_number
 from refutil.sweep.cases import Case
 from refutil.sweep.inputs import Inputs
@@ -110,5 +111,5 @@ class SweepResult:
         """Error against input, as a matplotlib Figure. It is also saved to `path`, if given."""
         figure = draw_errors(self.profile, self.inputs, self.rule, headline(self))
         if path is not None:
-            figure.savefig(path)
+            save_figure(figure, path)
         return figure

@@ -180,3 +180,12 @@ def test_importing_loads_no_extra():
         "print({'jax', 'pytest', 'matplotlib', 'scipy', 'ai_edge_litert'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("empty", [{}, (), [], {"a": {}}, [[], []], (None,)], ids=repr)
+def test_two_empty_collections_prove_nothing(empty):
+    result = compare(empty, empty)
+    assert (result.ok, result.verdict) == (False, "inconclusive")
+    assert "nothing was compared" in str(result)
+    assert compare((empty, 1), (empty, 1))
+    assert compare(np.zeros((0, 2)), np.zeros((0, 2)))

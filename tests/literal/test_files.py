@@ -26,7 +26,7 @@ def npy_bytes(array, saver=np.save):
 
 
 @every_type
-@pytest.mark.parametrize("file_format", files.ENCODERS)
+@pytest.mark.parametrize("file_format", files.WRITERS)
 def test_what_we_write_reads_back(dtype, file_format, tmp_path):
     values = corner_values(dtype, 60).reshape(3, 4, 5).transpose(2, 0, 1)
     if file_format == "csv":  # text keeps a NaN, but not its payload
@@ -161,7 +161,7 @@ def test_any_name_stays_a_name(target, tmp_path):
     assert compare(arrays, files.read_arrays(tmp_path / "in" / target))
     assert [path.name for path in tmp_path.glob("*/*")] == [target]
     if target == "folder":
-        assert len({path.name.lower() for path in tmp_path.glob("in/folder/*")}) == len(names)
+        assert len({path.name.lower() for path in tmp_path.glob("in/folder/*.npy")}) == len(names)
 
 
 def test_a_folder_may_mix_formats_and_nest(save, tmp_path):
@@ -193,8 +193,8 @@ SAMPLES = {
     "x.npz": npy_bytes(VALUES, np.savez),
     "packed.npz": npy_bytes(VALUES, np.savez_compressed),
     "x.safetensors": golden.encode({"x": VALUES}),
-    "x.csv": files.ENCODERS["csv"](VALUES),
-    "x.bin": files.ENCODERS["bin"](VALUES),
+    "x.csv": b"-6.0,-5.0,-4.0,-3.0\n-2.0,-1.0,0.0,1.0\n2.0,3.0,4.0,5.0\n",
+    "x.bin": VALUES.tobytes(),
 }
 
 

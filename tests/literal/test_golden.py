@@ -1,4 +1,5 @@
 import hashlib
+import io
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 import safetensors.numpy
 
 from literal import Bounded, ErrorSpec, LowPrecisionFPErrorSpec, compare, dtypes, golden
+from literal.formats import tensors
 from tests.support.values import corner_values, every_type, same_bits
 
 FULL_SPEC = ErrorSpec(
@@ -163,3 +165,19 @@ def test_format_1_bounded_opens():
     assert (loaded.rms_limit, loaded.scale, loaded.alternatives.tolist()) == (0.5, 2, [[0.1, 4]])
     assert compare(loaded, dtypes.round_to([0.1, 4], "bfloat16"))
     assert not compare(loaded, dtypes.round_to([0.1, 5], "bfloat16"))
+
+
+def test_the_container_has_the_bytes_that_the_library_would_give_it():
+    arrays = {
+        f"{prefix}{dtype}": corner_values(dtype, 3)
+        for dtype in tensors.TYPES.values()
+        for prefix in ("é\n", "a", '"')
+    }
+    specs = {
+        name: safetensors.TensorSpec(
+            dtype=each.dtype.name, shape=[3], data_ptr=each.ctypes.data, data_len=each.nbytes
+        )
+        for name, each in arrays.items()
+    }
+    tensors.write(arrays, {"key": '{"a":"\\u00e9"}'}, stream := io.BytesIO())
+    assert stream.getvalue() == safetensors.serialize(specs, {"key": '{"a":"\\u00e9"}'})

@@ -3,8 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
-from operator import mul
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +10,8 @@ from numpy.typing import NDArray
 
 from literal import files
 from literal.conversion import as_array, has_type
-from literal.files import StoredArray
+from literal.formats.layout import merges_axes
+from literal.stored import StoredArray
 from refutil.tflite.graph import Graph, Shape, Tensor, describe
 
 Dumps: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
@@ -22,7 +21,7 @@ Dumps: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
 def read_dumps(graph: Graph, dumps: Dumps) -> dict[int, NDArray[Any]]:
     """Each dump by index, in its tensor's type and shape."""
     if isinstance(dumps, str | os.PathLike):
-        dumps = files.open_arrays(dumps)
+        dumps = files.open_arrays(dumps, whole=False)  # the verdicts say what is missing
     if not isinstance(dumps, Mapping):
         raise TypeError(
             f"dumps must map tensor indices or names to arrays, got {type(dumps).__name__}"
@@ -84,5 +83,4 @@ def _is_layout_of(given: Shape, declared: Shape) -> bool:
     """Whether `given` only merges axes, or is NCHW, which is then reported as a mistake."""
     if len(declared) == 4 and given == tuple(declared[axis] for axis in (0, 3, 1, 2)):
         return True
-    cuts, declared_cuts = (list(accumulate(shape, mul, initial=1)) for shape in (given, declared))
-    return cuts[-1] == declared_cuts[-1] and set(cuts) <= set(declared_cuts)
+    return merges_axes(given, declared)

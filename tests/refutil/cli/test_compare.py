@@ -102,3 +102,9 @@ def test_a_stored_spec_is_printed_when_it_is_used(cli):
 def test_plot(cli, actual):
     cli("compare", "e.npy", actual, "--plot", "map.png")
     assert Path("map.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_plot_goes_only_where_it_was_told_to(cli):
+    Path("map.png").write_text("mine")
+    assert "needs a suffix" in cli("compare", "e.npy", "off.npy", "--plot", "map").err
+    assert Path("map.png").read_text() == "mine"

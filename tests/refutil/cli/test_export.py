@@ -1,10 +1,13 @@
+import dataclasses
+import json
+import re
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from literal import Bounded, ErrorSpec, files, golden
+from literal import Bounded, ErrorSpec, LowPrecisionFPErrorSpec, files, golden
 
 WEIGHTS = np.float32([[0.1, -np.inf], [3, -0.0]])
 
@@ -54,3 +57,52 @@ def test_a_bad_target_is_refused(cli, file_format, out, words):
     done = cli("export", "case.safetensors", "--format", file_format, "--out", out)
     assert (done.status, words in done.err) == (2, True)
     assert len(golden.load("case.safetensors")) == 2
+
+
+def test_only_our_own_header_is_replaced_in_a_folder(cli):
+    def export(out):
+        return cli("export", "case.safetensors", "--format", "c", "--out", out)
+
+    assert export("src/").status == export("src").status == 0
+    header = Path("src/case.h")
+    for text in "int mine;", header.read_text().replace("0x1p-1", "0x1p-2"):
+        header.write_text(text)
+        done = export("src")
+        assert (done.status, header.read_text()) == (2, text)
+        assert "src/case.h: refutil did not write this file" in done.err
+    assert export(header).status == 0
+    assert "0x1p-1" in header.read_text()
+
+
+def test_a_final_slash_makes_a_folder_whatever_the_suffix(cli):
+    assert cli("export", "case.safetensors", "--format", "csv", "--out", "out.csv/").status == 0
+    assert Path("out.csv/weights.csv").is_file()
+
+
+def test_every_field_of_the_spec_and_every_limit_is_exported(cli):
+    low = LowPrecisionFPErrorSpec("bfloat16", 2)
+    spec = ErrorSpec(allow_integer_rounding_difference=True, low_precision_fp_error_spec=low)
+    golden.save("s.safetensors", {"x": [1]}, spec)
+    truth = Bounded([1, 2], 0.125, "float32", rms_limit=0.5, bias_limit=0.25, distinct_axis=0)
+    golden.save("b.safetensors", {"y": truth})
+    for name in "sb":
+        for file_format in "c", "bin":
+            cli("export", f"{name}.safetensors", "--format", file_format, "--out", "out/")
+    macros = dict(re.findall(r"#define (\w+) \((.*)\)", Path("out/s.h").read_text()))
+    assert macros["s_spec_allow_integer_rounding_difference"] == "true"
+    assert macros["s_spec_relaxed_nans"] == "false"
+    assert macros["s_spec_low_precision_mantissa_bits"] == "7"
+    assert len(macros) == len(dataclasses.fields(ErrorSpec)) + 3
+    macros = dict(re.findall(r"#define (\w+) \((.*)\)", Path("out/b.h").read_text()))
+    assert (macros["b_y_rms_limit"], macros["b_y_bias_limit"]) == ("0x1p-1", "0x1p-2")
+    assert json.loads(Path("out/s.spec.json").read_text())["spec"] == spec.to_json()
+    assert json.loads(Path("out/b.spec.json").read_text())["bounded"]["y"]["distinct_axis"] == 0
+    done = cli("export", "s.safetensors", "--format", "npy", "--out", "x.npy")
+    assert "x.npy cannot hold ErrorSpec(" in done.err
+
+
+def test_a_nans_payload_is_not_lost(cli):
+    golden.save("n.safetensors", {"x": np.uint32([0x7FC00123]).view(np.float32)})
+    cli("export", "n.safetensors", "--format", "c", "--out", "n.h")
+    assert f"n_x_bits[1] REFUTIL_UNUSED = {{{0x7FC00123}u}}" in Path("n.h").read_text()
+    assert "payload" in cli("export", "n.safetensors", "--format", "csv", "--out", "n.csv").err

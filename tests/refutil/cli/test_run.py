@@ -74,3 +74,21 @@ def test_bad_input(cli, folder, arguments, message):
     assert (finished.status, finished.out) == (2, "")
     assert message in finished.err
     assert finished.err.count("\n") == 1
+
+
+@pytest.mark.parametrize("given", ["dumps", "dumps/0.npy", "link.npy"])
+def test_what_is_read_is_never_replaced(cli, folder, given):
+    assert cli("run", "net.tflite", "--out", "dumps").status == 0
+    (folder / "link.npy").symlink_to("dumps/0.npy")
+    before = {path: path.stat().st_ino for path in folder.glob("dumps/*")}
+    done = cli("run", "net.tflite", "--input", given, "--out", "dumps")
+    assert (done.status, "would overwrite" in done.err) == (2, True)
+    assert before == {path: path.stat().st_ino for path in folder.glob("dumps/*")}
+
+
+def test_a_devices_dumps_are_not_replaced(cli, folder):
+    (folder / "dumps").mkdir()
+    np.save("dumps/1.npy", np.int8([7]))
+    assert cli("run", "net.tflite", "--out", "dumps").status == 2
+    assert list(folder.glob("dumps/*")) == [folder / "dumps/1.npy"]
+    assert np.load("dumps/1.npy").tolist() == [7]

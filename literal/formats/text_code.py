@@ -1,0 +1,147 @@
+"""An array as source code: a C definition, nested brackets, or what Python's `repr` prints."""
+
+import itertools
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from literal.dtypes import DType
+from literal.formats.layout import Layout
+from literal.formats.numbers import SEPARATORS, UnreadableWordError, read_words
+from literal.progress import progress_bar
+
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*|^# [^\n]*", re.M | re.S)
+_CODE = re.compile(r"\A\s*[\[{]|[\]\w]\s*=\s*[\[{]|(?:[aA]rray|[tT]ensor)\(")
+_DEFINITION = re.compile(r"\b(\w+)\s*((?:\[[^\]\n]*\]\s*)+)[^=;{\[]{0,200}=\s*(?=\{)")
+_ASSIGNMENT = re.compile(r"\A[^=\[{(]{0,400}=\s*(?=[\[{]|[\w.]+\()")
+_OCTAL = re.compile(r"(?<![\w.])(?<![eEpP][-+])0\d+(?![\d.eE])")
+# What NumPy, JAX, PyTorch and TensorFlow print before and after the values.
+_CALL = re.compile(r"\b[\w.]*(?:[aA]rray|[tT]ensor)\(")
+_SCALAR = re.compile(r"\bnp\.\w+\(([^()]*)\)")
+_TYPE_NAME = re.compile(r"\bdtype=(?:torch\.)?(\w+)|\bnp\.(\w+)\(")
+_WRAPPING = re.compile(
+    r"Parameter containing:|<tf\.\w+[^<>]{0,400}?numpy=|(?:,\s*\w+=(?:\([^()]*\)|[^,()]*))*\)>?"
+)
+_EMPTY_ITEM = re.compile(r"[\[{,]\s*,")
+_BRACKET = re.compile(r"[\[\]{}]")
+_WORD_END = re.compile(r"[\s,\[\]{}]|\Z")
+_PIECE_SIZE = 2**19
+
+
+def is_code(head: str) -> bool:
+    """Whether a text that starts with `head` is source code, and not lines of numbers."""
+    return bool(_CODE.search(_COMMENT.sub("", head)) or re.search(r"^(?!# ).*/\*", head, re.M))
+
+
+def read(text: str, dtype: DType) -> tuple[NDArray[Any], Layout]:
+    text, declared_size = _initializer(_COMMENT.sub(_blanked, text))
+    text = _unwrapped(text, dtype)
+    if found := _EMPTY_ITEM.search(text):
+        raise ValueError(f"line {_line_at(text, found.end())} has an empty field")
+    if "{" in text and (found := _OCTAL.search(text)):
+        raise ValueError(f"line {_line_at(text, found.start())}: C would read {found[0]} as octal")
+    content = bytearray()
+    for start, piece in _pieces(text):
+        try:
+            content += read_words(piece.split(), dtype).tobytes()
+        except UnreadableWordError as error:
+            word = next(itertools.islice(re.finditer(r"\S+", piece), error.position, None))
+            raise ValueError(f"line {_line_at(text, start + word.start())}: {error}") from None
+    values = np.frombuffer(content, dtype)
+    if declared_size not in (None, values.size):
+        raise ValueError(f"it declares {declared_size:,} values, but lists {values.size:,}")
+    return values, Layout(_nesting(text) or values.shape)
+
+
+def _initializer(text: str) -> tuple[str, int | None]:
+    """What stands in the one C array that `text` defines, if any, and the size that it declares."""
+    definitions = list(_DEFINITION.finditer(text))
+    names = {each[1] for each in definitions}
+    # Our own headers define NAME_shape beside each array.
+    arrays = [d for d in definitions if not (d[1].endswith("_shape") and d[1][:-6] in names)]
+    if len(arrays) > 1:
+        listed = ", ".join(each[1] for each in arrays[:4])
+        raise ValueError(f"it defines {len(arrays)} arrays ({listed}), where one is needed")
+    if not arrays:
+        return _ASSIGNMENT.sub(_blanked, text), None
+    start = arrays[0].end()
+    end = text.find(";", start)
+    sizes = re.findall(r"\[\s*(.*?)\s*\]", arrays[0][2])
+    declared = math.prod(map(int, sizes)) if all(map(str.isdecimal, sizes)) else None
+    return "\n" * text.count("\n", 0, start) + text[start : end if end > 0 else None], declared
+
+
+def _unwrapped(text: str, dtype: DType) -> str:
+    """Takes away what `repr` puts around the brackets, having checked the type that it names."""
+    if "(" not in text:
+        return text
+    known = {each.name for each in dtypes.ELEMENT_TYPES}
+    for name in {each[1] or each[2] for each in _TYPE_NAME.finditer(text)} & known - {dtype.name}:
+        raise ValueError(f"it says that it holds {name}, not {dtype}")
+    text, calls = _CALL.subn(" ", _SCALAR.sub(r"\1", text))
+    if dtypes.is_complex(dtype):
+        text = re.sub(r"(?<=[\d.]) +(?=[-+][^\s,]*j)", "", text)  # NumPy aligns the two parts
+    return _WRAPPING.sub(_blanked, text) if calls else text
+
+
+def _pieces(text: str) -> Iterator[tuple[int, str]]:
+    start = 0
+    with progress_bar("parsing", len(text), "B") as progress:
+        while start < len(text):
+            found = _WORD_END.search(text, start + _PIECE_SIZE)
+            end = found.start() if found else len(text)
+            yield start, text[start:end].translate(SEPARATORS)
+            progress.update(end - start)
+            start = end
+
+
+def _nesting(text: str) -> tuple[int, ...]:
+    """The shape that the brackets give; () if there are none."""
+    lengths: dict[int, set[tuple[int, int]]] = defaultdict(set)
+    stack, position = [[0, 0]], 0  # the numbers of values and of lists in each open bracket
+    for bracket in itertools.chain(_BRACKET.finditer(text), [None]):
+        between = text[position : bracket.start() if bracket else None]
+        stack[-1][0] += sum(len(piece.split()) for piece in _spaced(between))
+        if bracket is None:
+            break
+        position = bracket.end()
+        if bracket[0] in "[{":
+            stack[-1][1] += 1
+            stack.append([0, 0])
+        elif len(stack) == 1:
+            raise ValueError(f"line {_line_at(text, position)} closes a bracket that is not open")
+        else:
+            values, lists = stack.pop()
+            lengths[len(stack)].add((values, lists))
+    if len(stack) > 1:
+        raise ValueError("a bracket in it is never closed; is it truncated?")
+    values, lists = stack[0]
+    if lists and values:
+        raise ValueError("it has values both inside and outside its brackets")
+    shape = [lists] * (lists > 1)
+    for _, found in sorted(lengths.items()):
+        if len(found) > 1 or all(min(found)):
+            raise ValueError("its brackets hold lists of unequal lengths")
+        shape.append(sum(min(found)))
+    return tuple(shape)
+
+
+def _spaced(text: str) -> Iterator[str]:
+    if len(text) <= _PIECE_SIZE:
+        return iter([text.translate(SEPARATORS)])
+    return (piece for _, piece in _pieces(text))
+
+
+def _blanked(found: re.Match[str]) -> str:
+    """Keeps the line breaks, so that a message can name a line."""
+    return " " + "\n" * found[0].count("\n")
+
+
+def _line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
