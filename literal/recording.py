@@ -1,15 +1,13 @@
 """One test's goldens: finds their files, then checks against them or records them."""
 
-import hashlib
-import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from literal import golden
+from literal import dtypes, golden, golden_paths
 from literal.atomic import write_atomically
 from literal.bounded import Bounded
 from literal.comparison import compare
@@ -21,7 +19,7 @@ from literal.report import headline
 __tracebackhide__ = True
 __unittest = True
 
-_LONGEST_STEM = 80
+_UNDER_TEST = "the code under test"
 
 
 class Goldens:
@@ -30,7 +28,8 @@ class Goldens:
     def __init__(self, test_file: Path, test_name: str, record: bool, flag: str) -> None:
         self._test_file, self._test_name = test_file, test_name
         self._record, self._flag = record, flag
-        self._used: list[str | None] = []
+        self._claimed: set[Path] = set()
+        self._unnamed = 0
         self.changes: list[str] = []
 
     def assert_matches(
@@ -51,41 +50,51 @@ class Goldens:
             raise TypeError("reference must be a function of no arguments, such as lambda: f(x)")
         path = self._claim_path(name)
         if self._record:
-            self._store(path, actual, spec, reference)
+            self._store(path, name, actual, spec, reference)
         if not path.exists():
             raise AssertionError(f"No golden at {path}\nRun with {self._flag} to create it.")
-        result = compare(golden.load(path), _leaves(actual), spec, check_dtype=check_dtype)
+        expected = golden.load(path)
+        if expected.provenance.get("source") == _UNDER_TEST:
+            _require_numbers(expected, f"The golden {path} proves nothing")
+        result = compare(expected, _leaves(actual), spec, check_dtype=check_dtype)
         if not result.ok:
             advice = "" if self._record else f"\nIf the change is right, run with {self._flag}."
             raise AssertionError(f"{result}\nExpected is the golden {path}{advice}")
 
+    def complaint(self) -> str:
+        """Once the test has passed: says which of its goldens it did not check, if any."""
+        recorded = golden_paths.recorded_for(self._test_file, self._test_name)
+        unchecked = [str(path) for path in recorded if path not in self._claimed]
+        if not unchecked:
+            return ""
+        advice = "If the test no longer needs them, delete those files."
+        return "\n".join(["This test has goldens that it did not check:", *unchecked, advice])
+
     def _claim_path(self, name: str | None) -> Path:
-        if name is not None and name in self._used:
+        self._unnamed += name is None
+        label = self._unnamed if name is None else name
+        path = golden_paths.path_of(self._test_file, self._test_name, label)
+        if path in self._claimed:
             raise ValueError(f"this test already has a golden named {name!r}")
-        self._used.append(name)
-        label = self._used.count(None) if name is None else name
-        # The hash keeps apart what the readable part cannot: case, punctuation and long ids.
-        identity = json.dumps([self._test_file.name, self._test_name, label])
-        words = re.findall(r"[A-Za-z0-9]+", f"{self._test_name} {'' if label == 1 else label}")
-        stem = "_".join(words)[:_LONGEST_STEM]
-        digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
-        folder = self._test_file.parent / "goldens" / self._test_file.stem
-        return folder / f"{stem}-{digest}{golden.SUFFIX}"
+        self._claimed.add(path)
+        return path
 
     def _store(
         self,
         path: Path,
+        name: str | None,
         actual: object,
         spec: ErrorSpec | None,
         reference: Callable[[], object] | None,
     ) -> None:
         if reference is None:
-            arrays, provenance = _leaves(actual), {"source": "the code under test"}
+            arrays, provenance = _leaves(actual), {"source": _UNDER_TEST}
+            _require_numbers(arrays, "This result cannot be recorded")
         else:
             function = getattr(reference, "__qualname__", type(reference).__qualname__)
             arrays = _reference_leaves(reference(), actual)
             provenance = {"source": "a reference", "function": function}
-        data = golden.encode(arrays, spec, provenance)
+        data = golden.encode(arrays, spec, provenance | {"name": name})
         if not path.exists():
             change = "new"
         elif path.read_bytes() == data:
@@ -94,6 +103,16 @@ class Goldens:
             change = _describe_change(path, golden.decode(data))
         write_atomically(path, data)
         self.changes.append(f"{path}: {change}")
+
+
+def _require_numbers(arrays: Mapping[str, Any], problem: str) -> None:
+    """With no reference to vouch for it, such a result is what a broken kernel would give too."""
+    advice = "If that is right, record it with a `reference` that says so."
+    if not any(array.size for array in arrays.values()):
+        raise AssertionError(f"{problem}: it has no elements. {advice}")
+    for name, array in arrays.items():
+        if array.size and not np.isfinite(dtypes.widen(array)).any():
+            raise AssertionError(f"{problem}: {name!r} is all NaN or infinite. {advice}")
 
 
 def _leaves(value: object) -> dict[str, Any]:

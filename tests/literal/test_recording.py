@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from literal import Bounded, ErrorSpec, golden
+from literal import Bounded, ErrorSpec, golden, golden_paths
 from literal.recording import Goldens
 
 F32 = np.float32
@@ -94,3 +94,49 @@ def test_misuse(run):
         goldens.assert_matches({"a.b": 1, "a": {"b": 2}})
     with pytest.raises(AssertionError, match="lacks it"):
         goldens.assert_matches({"a": 1}, reference=lambda: {"a": 1, "b": 2})
+
+
+@pytest.mark.parametrize(
+    "value",
+    [F32([np.nan] * 3), {"loss": np.nan, "w": F32([1])}, F32([np.inf, np.nan]), [], F32([])],
+    ids=repr,
+)
+def test_a_result_with_no_number_needs_a_reference(value, run, tmp_path):
+    with pytest.raises(AssertionError, match=r"cannot be recorded.*`reference`"):
+        run(record=True).assert_matches(value)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_all_nan_golden_holds_only_if_a_reference_gave_it(run, tmp_path):
+    nans = F32([np.nan, np.nan])
+    run(record=True).assert_matches(nans, reference=lambda: nans)
+    run().assert_matches(nans)
+    (path,) = tmp_path.rglob("*.safetensors")
+    golden.save(path, {"value": nans}, provenance={"source": "the code under test"})
+    with pytest.raises(AssertionError, match="proves nothing: 'value' is all NaN"):
+        run().assert_matches(nans)
+
+
+@pytest.mark.parametrize("dropped", [None, "2", "a b", "é?"])
+def test_a_golden_that_its_test_no_longer_checks_is_named(dropped, run, tmp_path):
+    def check(goldens, names):
+        for name in names:
+            goldens.assert_matches(1, name=name)
+        return goldens.complaint()
+
+    names = [None, None, "2", "a b", "é?"]
+    assert not check(run(record=True), names)
+    assert not check(run(record=True, test="test_x_2"), [None])
+    assert not check(run(), names)
+    names.remove(dropped)
+    assert check(run(), names).count(str(tmp_path)) == 1
+
+
+def test_goldens_of_earlier_releases_are_known_by_their_file_names(run, tmp_path):
+    test_file = tmp_path / "test_a.py"
+    paths = [golden_paths.path_of(test_file, "test_x", label) for label in (1, 3, "a b", "a+b")]
+    for path in paths:
+        golden.save(path, {"value": 1}, provenance={"source": "the code under test"})
+    assert set(golden_paths.recorded_for(test_file, "test_x")) == set(paths[:3])
+    assert golden_paths.orphans(test_file, ["test_x"]) == []
+    assert set(golden_paths.orphans(test_file, ["test_y"])) == set(paths)

@@ -77,3 +77,43 @@ def test_absltest_records(python):
     assert (recorded.count("Recorded "), "FAILED (failures=4)" in recorded) == (2, True)
     assert "literal/" not in recorded
     assert python("test_absl.py").endswith("OK\n")
+
+
+def test_goldens_that_are_no_longer_used_fail_their_test_or_are_listed(python, tmp_path):
+    (tmp_path / "test_gone.py").write_text("def test_x(goldens): goldens.assert_matches(1)")
+    assert "8 passed" in python(*PYTEST, "--record-goldens")
+    for selection in ["-k", "near"], ["test_plain.py::test_near"]:
+        assert "no test uses" not in python(*PYTEST, *selection)
+    (tmp_path / "test_gone.py").unlink()
+    plain = PYTEST_FILE.replace('"a", "A"', '"a"').replace("(goldens, name)", "(name)")
+    (tmp_path / "test_plain.py").write_text(plain.replace("goldens.assert_matches", "print"))
+    absl = ABSL_FILE.replace("parameters(1, 2)", "parameters([1])")
+    (tmp_path / "test_absl.py").write_text(absl.replace("self.assertGolden([n, VALUE],", "dict("))
+
+    printed = python(*PYTEST, "-n2")
+    assert printed.count("\nThis test has goldens that it did not check") == 2
+    assert "2 errors" in printed
+    listed = printed.partition("goldens that no test uses: 3")[2]
+    assert all(each in listed for each in ("test_gone/test_x-", "test_golden_A-", "test_golden1-"))
+    printed = python("test_absl.py")
+    assert "FAILED (failures=1)" in printed
+    assert printed.count("No test uses the golden") == 1
+    assert len(list(tmp_path.rglob("*.safetensors"))) == 5
+
+
+def test_a_project_may_have_a_flag_of_the_same_name(python, tmp_path):
+    hook = "def pytest_addoption(parser): parser.addoption('--record-goldens', action='store_true')"
+    (tmp_path / "conftest.py").write_text(hook)
+    assert "7 passed" in python(*PYTEST, "--record-goldens")
+
+
+def test_the_plugin_asks_nothing_of_pluggy_that_1_0_lacks(python):
+    script = """
+import pluggy, pytest
+def hookimpl(function=None, hookwrapper=False, optionalhook=False, tryfirst=False, trylast=False):
+    return lambda function: function
+pytest.hookimpl = hookimpl
+import literal.pytest_plugin
+print("loaded")
+"""
+    assert python("-c", script) == "loaded\n"
