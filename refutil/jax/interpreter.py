@@ -1,14 +1,15 @@
 """Evaluates a jaxpr in NumPy, for the clean run and the noisy members at once."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
-from tqdm import tqdm
 
 from literal import dtypes
 from literal.dtypes import DType
+from literal.progress import progress_bar
 from refutil.jax.ensemble import Runs, held, with_noise
 from refutil.jax.error_model import (
     ErrorModel,
@@ -24,8 +25,6 @@ from refutil.jax.step import CONSTANT_SALT, DRIFT_SALT, Step, dtype_of
 
 # Is shown each equation, with its operands and results.
 Observer: TypeAlias = Callable[[JaxprEqn, Sequence[Runs], Sequence[Runs]], None]
-
-_QUIET_SECONDS = 2
 
 
 def evaluate(
@@ -50,17 +49,7 @@ def _evaluate(
     program: Program, model: ErrorModel, observer: Observer | None, overflows: bool
 ) -> tuple[list[Runs], Flips]:
     total = _length(program.jaxpr.jaxpr)
-    with (
-        np.errstate(all="ignore"),
-        tqdm(
-            desc="ground truth",
-            total=total,
-            unit="op",
-            delay=_QUIET_SECONDS,
-            leave=False,
-            disable=None,
-        ) as progress,
-    ):
+    with np.errstate(all="ignore"), progress_bar("ground truth", total, "op") as progress:
         interpreter = _Interpreter(model, progress.update, observer, overflows)
         arguments = [interpreter.given(each, each.dtype) for each in program.arguments]
         return interpreter.call(program.jaxpr, arguments), interpreter.flips
@@ -111,11 +100,18 @@ class _Interpreter:
                 del live[variable]
         return list(map(read, jaxpr.outvars))
 
+    def call_rounded(self, callee: ClosedJaxpr | Jaxpr, operands: Sequence[Runs]) -> list[Runs]:
+        return self._rounding.call(callee, [each[:1] for each in operands])
+
+    @cached_property
+    def _rounding(self) -> "_Interpreter":
+        return _RoundingInterpreter(ErrorModel(), self.advance, None, overflows=True)
+
     def _apply(self, equation: JaxprEqn, operands: Sequence[Runs]) -> list[Runs]:
         if self.outgrown and _tests_for_infinity(equation, operands):
             raise _OverflowIsMeant
         salt = self.salts.setdefault(equation, DRIFT_SALT + 1 + len(self.salts))
-        step = Step(equation, salt, self.model, self.flips, self.call)
+        step = Step(equation, salt, self.model, self.flips, self.call, self.call_rounded)
         returned = RULES[equation.primitive.name](step, *operands)
         each = [returned] if isinstance(returned, np.ndarray) else returned
         results = [held(r, dtype_of(v)) for r, v in zip(each, equation.outvars, strict=True)]
@@ -128,6 +124,19 @@ class _Interpreter:
             self.observer(equation, operands, results)
         self.advance()
         return results
+
+
+class _RoundingInterpreter(_Interpreter):
+    """A single run, in which every operand and result is rounded to its declared type."""
+
+    def _apply(self, equation: JaxprEqn, operands: Sequence[Runs]) -> list[Runs]:
+        results = super()._apply(equation, _rounded(operands, equation.invars))
+        return _rounded(results, equation.outvars)
+
+
+def _rounded(values: Sequence[Runs], variables: Sequence[Any]) -> list[Runs]:
+    pairs = zip(values, map(dtype_of, variables), strict=True)
+    return [held(dtypes.round_to(runs[:1], dtype), dtype) for runs, dtype in pairs]
 
 
 def _tests_for_infinity(equation: JaxprEqn, operands: Sequence[Runs]) -> bool:

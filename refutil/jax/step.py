@@ -39,6 +39,7 @@ class Step:
     model: ErrorModel
     flips: Flips
     call: Callable[[Any, Sequence[Runs]], list[Runs]]  # evaluates a jaxpr among the parameters
+    call_rounded: Callable[[Any, Sequence[Runs]], list[Runs]]  # once, rounding as IEEE 754 does
 
     def __getitem__(self, name: str) -> Any:
         return self.equation.params[name]

@@ -1,15 +1,14 @@
 """Calls, branches and loops. After a near-tie, members may part ways."""
 
-from collections.abc import Sequence
 from functools import lru_cache
-from itertools import count
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from refutil.jax.ensemble import RUNS, Array, Runs, aligned, held, in_full, varies
+from refutil.jax.ensemble import Runs, held, in_full
+from refutil.jax.rules.loops import call_for, merged, while_loop
 from refutil.jax.step import Rule, Step, dtype_of
 
 
@@ -27,44 +26,13 @@ def expansion(equation: JaxprEqn) -> ClosedJaxpr:
     return expand(*high.in_avals_flat)
 
 
-def _call_for(step: Step, jaxpr: Any, operands: Sequence[Runs], taking: Array) -> list[Runs]:
-    """Evaluates `jaxpr` for some of the runs. The others copy one, as theirs might never end."""
-    if not taking.all():
-        stand_ins = np.where(taking, np.arange(RUNS), taking.argmax())
-        operands = [each[stand_ins] if varies(each) else each for each in operands]
-    return step.call(jaxpr, operands)
-
-
-def _merged(taking: Runs, taken: Sequence[Runs], others: Sequence[Runs]) -> list[Runs]:
-    if taking.all():
-        return list(taken)
-    return [np.where(*aligned(taking, *pair)) for pair in zip(taken, others, strict=True)]
-
-
 def _cond(step: Step, index: Runs, *operands: Runs) -> list[Runs]:
     index = np.clip(index, 0, len(step["branches"]) - 1)
     results: list[Runs] = []
     for branch in np.unique(index):
-        taken = _call_for(step, step["branches"][branch], operands, index == branch)
-        results = _merged(index == branch, taken, results) if results else taken
+        taken = call_for(step, step["branches"][branch], operands, index == branch)
+        results = merged(index == branch, taken, results) if results else taken
     return results
-
-
-def _while(step: Step, *operands: Runs) -> Sequence[Runs]:
-    first, second = step["cond_nconsts"], step["cond_nconsts"] + step["body_nconsts"]
-    carry: Sequence[Runs] = operands[second:]
-    clean_trips = 0
-    for trip in count():
-        # Under vmap there is a condition for each item of the batch.
-        (going,) = step.call(step["cond_jaxpr"], [*operands[:first], *carry])
-        active = np.asarray(going.any(axis=tuple(range(1, going.ndim))))
-        clean_trips += bool(active[0])
-        # Noise can keep a member from the fixed point on which real arithmetic settles.
-        if not active.any() or trip > 2 * clean_trips + 32:
-            break
-        advanced = _call_for(step, step["body_jaxpr"], [*operands[first:second], *carry], active)
-        carry = _merged(going, advanced, carry)
-    return carry
 
 
 def _scan(step: Step, *operands: Runs) -> list[Runs]:
@@ -104,5 +72,5 @@ RULES: dict[str, Rule] = CALLS | {
     "cond": _cond,
     "platform_index": _platform_index,
     "scan": _scan,
-    "while": _while,
+    "while": while_loop,
 }

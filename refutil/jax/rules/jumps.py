@@ -94,8 +94,12 @@ def _reduce_precision(step: Step, operand: Runs) -> Runs:
         return operand
 
     def reduced(x: Array) -> Array:
-        fraction, exponent = np.frexp(x)
-        y: Array = np.ldexp(np.rint(np.ldexp(fraction, digits)), exponent - digits)
+        exponent = np.maximum(np.frexp(x)[1], int(info.minexp) + 1)  # subnormals have fewer digits
+        steps = np.ldexp(x, digits - exponent)
+        whole = np.rint(steps)
+        if digits == 1:  # a tie goes to the even bit pattern, whose last bit is now the exponent's
+            whole = np.where((np.abs(steps) == 1.5) & (exponent % 2 == 0), np.trunc(steps), whole)
+        y: Array = np.ldexp(whole, exponent - digits)
         if limit >= info.maxexp:
             return np.where(np.abs(y) > float(info.max), y * np.inf, y)
         y = np.where(np.abs(y) < 2.0 ** (2 - limit), y * 0, y)

@@ -224,7 +224,7 @@ def test_memory_follows_the_live_values():
 
 
 def test_long_checks_show_progress_on_a_terminal_only(monkeypatch, capsys):
-    monkeypatch.setattr("refutil.jax.interpreter._QUIET_SECONDS", 0)
+    monkeypatch.setattr("literal.progress._QUIET_SECONDS", 0)
     ground_truth(jnp.sin, A)
     assert capsys.readouterr().err == ""
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)

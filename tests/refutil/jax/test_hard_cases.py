@@ -18,7 +18,7 @@ from benchmarks.jax_workloads import (
     sequential_sum,
     split_k,
 )
-from literal import assert_near, compare
+from literal import assert_near, compare, dtypes
 from refutil.jax import assert_correct, check, ground_truth
 
 F32, BF16 = jnp.float32, jnp.bfloat16
@@ -193,3 +193,35 @@ def test_a_long_bfloat16_accumulation_can_be_accepted_and_still_shows_a_bug():
     truth = ground_truth(jnp.matmul, a, b, accumulate="bfloat16")
     assert_near(truth, split_k(a, b, 512, rounded))
     assert compare(truth, a[:, 32:] @ b[32:]).verdict == "mismatch"
+
+
+def count_to_one(t, stride=0.2):
+    return lax.while_loop(lambda s: s[0] != 1.0, lambda s: (s[0] + stride, s[1] + 1), (t, 0))
+
+
+def test_a_loop_that_only_rounding_ends_takes_the_trips_of_its_declared_type():
+    zero = np.float32(0)
+    assert ground_truth(count_to_one, zero)[1].value == 5
+    assert check(count_to_one, zero, reference=count_to_one)
+    assert not check(lambda t: count_to_one(t, 0.25), zero, reference=count_to_one)
+    each = jax.vmap(count_to_one)
+    assert ground_truth(each, np.float32([0, 0.8, 1]))[1].value.tolist() == [5, 1, 0]
+
+
+def test_a_loop_that_never_ends_is_refused(monkeypatch):
+    monkeypatch.setattr("refutil.jax.rules.loops.MOST_TRIPS", 200)
+    with pytest.raises(ValueError, match=r"loop at .*test_hard_cases\.py.* after 200 trips"):
+        ground_truth(lambda t: count_to_one(t, 0.3), np.float32(0))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("mantissa_bits", [0, 1, 3])
+@pytest.mark.parametrize("exponent_bits", [3, 5, 8])
+def test_reduce_precision_rounds_bit_patterns_as_xla_does(dtype, exponent_bits, mantissa_bits):
+    every = np.arange(2**16, dtype=np.uint16).view("float16" if dtype == "float16" else "bfloat16")
+    x = every[np.isfinite(dtypes.widen(every))].astype(dtype)
+
+    def reduced(x):
+        return lax.reduce_precision(x, exponent_bits, mantissa_bits)
+
+    assert np.array_equal(ground_truth(reduced, x).value, dtypes.widen(np.asarray(reduced(x))))
