@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
     where.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+    add("--timeout", type=float, metavar="S", help="seconds that one call may take (default 120)")
     add("--plot", type=Path, metavar="FILE", help="draw error against input (.png, .svg, .pdf)")
     add_json_flag(parser)
 
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from refutil.sweep import SweepError, check, dask_executor, process_executor
     from refutil.sweep.loading import Imported
+    from refutil.sweep.watchdog import DEFAULT_TIMEOUT
 
     if args.plot:
         plot_format(args.plot)  # a bad path must not show only after a long sweep
@@ -61,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
                     result_dtype=args.result_dtype,
                     arity=args.arity,
                     executor=executor,
+                    timeout=DEFAULT_TIMEOUT if args.timeout is None else args.timeout,
                 )
     except SweepError as error:
         raise ValueError(f"no verdict: {error}") from error

@@ -20,10 +20,13 @@ from refutil.sweep.job import Function, Job
 from refutil.sweep.result import SweepResult
 from refutil.sweep.running import positive, run
 from refutil.sweep.scoring import Kind, Rule
+from refutil.sweep.watchdog import DEFAULT_TIMEOUT, noticing_stalls
 
 # pytest and unittest leave these frames out, so a traceback ends in the user's test.
 __tracebackhide__ = True
 __unittest = True
+
+_LONGEST_ALARM = 1e8  # seconds that a timer can be set for
 
 
 def check(
@@ -39,12 +42,13 @@ def check(
     arity: int | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
 ) -> SweepResult:
     """Calls `function` on every input of type `dtype`, and scores it against `reference`.
 
     Args:
         function: takes one or two 1-D NumPy arrays, and returns an array of the same shape.
-        max_ulp: the largest error that passes. A correctly rounded result is within 0.5.
+        max_ulp: the largest error that passes. 0.5 demands correct rounding, ties to even.
         reference: a name in REFERENCES, by default the function's own; or a function that takes
             float64 arrays (int64 for an integer `dtype`) and does not round its result.
         sample: visit only this many inputs, spread evenly, the special values among them.
@@ -54,9 +58,10 @@ def check(
         arity: the number of operands, if neither signature shows it.
         workers: how many threads; by default one for each core. With 1, the calling thread.
         executor: runs the work in place of those threads, and is left open.
+        timeout: the seconds that one call may take, or None for no limit.
 
     Raises:
-        SweepError: the function raised, or part of the work was lost.
+        SweepError: the function raised or hung, or part of the work was lost.
     """
     if not callable(function):
         raise TypeError(f"function must be callable, not {type(function).__name__}")
@@ -67,10 +72,10 @@ def check(
     inputs = _inputs(dtype, _arity(function, reference, arity), positive("sample", sample))
     result_type = dtype if result_dtype is None else _swept_type(result_dtype)
     rule = Rule(result_type, _bound(max_ulp), allow_flush, ignore_zero_sign)
-    job = Job(function, reference, inputs, rule)
-    with np.errstate(all="ignore"):
-        audit_reference(job)
-        tally, note = run(job, executor, workers)
+    job = Job(function, reference, inputs, rule, _timeout(timeout))
+    with np.errstate(all="ignore"), noticing_stalls() as sign_of_life:
+        trusted = audit_reference(job)
+        tally, note = run(job, executor, workers, sign_of_life)
         worst = worst_cases(job, tally)
     return SweepResult(
         function=_name(function),
@@ -82,6 +87,7 @@ def check(
         histogram=tally.histogram(),
         worst=worst,
         profile=tally.profile,
+        trusted=trusted,
         note=note,
     )
 
@@ -162,3 +168,9 @@ def _bound(max_ulp: object) -> float:
     if not 0 <= float(max_ulp) < math.inf:
         raise ValueError(f"max_ulp must be finite and 0 or more, not {max_ulp}")
     return float(max_ulp)
+
+
+def _timeout(seconds: float | None) -> float | None:
+    if seconds is not None and not seconds > 0:
+        raise ValueError(f"timeout must be above 0 seconds, not {seconds}")
+    return None if seconds is None or seconds > _LONGEST_ALARM else float(seconds)

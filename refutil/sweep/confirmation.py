@@ -9,28 +9,33 @@ from literal import dtypes
 from refutil.sweep.inputs import Array
 from refutil.sweep.job import Job
 from refutil.sweep.precise import precise_values, require_mpmath
+from refutil.sweep.probing import rivals
 
 _AUDITED_INPUTS = 256
+_PROBED_INPUTS = 4096
 _SHARE_OF_BOUND = 1 / 64  # what a reference's own error may take of the bound, or of one ULP
 _FLOAT64_NOISE = 2.0**-40
 
 
-def audit_reference(job: Job) -> None:
+def audit_reference(job: Job) -> bool:
     """Refuses a reference of the user's own that overflows or cancels in float64.
 
     The worst cases would not show it: a function with the same flaw agrees with such a reference.
+    Returns whether it is taken on trust, because mpmath cannot follow it.
     """
     require_mpmath()
     if isinstance(job.reference, str):
-        return
-    spread = replace(job.inputs, sample=_AUDITED_INPUTS)
-    patterns = np.concatenate(
-        [block for chunk in spread.chunks() for block in spread.blocks(chunk)]
-    )
-    operands = job.wide_operands(patterns)
-    _refuse_if_inaccurate(
-        job, operands, job.expected(operands), precise_values(job.reference, operands)
-    )
+        return False
+    operands = _spread(job, _AUDITED_INPUTS)
+    precise = precise_values(job.reference, operands)
+    _refuse_if_inaccurate(job, operands, job.expected(operands), _as_floats(precise))
+    if any(value is not None for value in precise):
+        return False
+    operands = _spread(job, _PROBED_INPUTS)
+    expected = job.expected(operands)
+    for rival, values in rivals(job.reference, operands, expected):
+        _refuse_if_inaccurate(job, operands, expected, values, rival)
+    return True
 
 
 def confirm(job: Job, cases: Array) -> tuple[Array, Array]:
@@ -44,7 +49,7 @@ def confirm(job: Job, cases: Array) -> tuple[Array, Array]:
     precise = precise_values(job.reference, operands)
     confirmed = np.array([value is not None for value in precise])
     if not isinstance(job.reference, str):
-        _refuse_if_inaccurate(job, operands, expected, precise)
+        _refuse_if_inaccurate(job, operands, expected, _as_floats(precise))
     elif job.is_integer_op:
         confirmed[:] = False
     else:
@@ -56,11 +61,26 @@ def confirm(job: Job, cases: Array) -> tuple[Array, Array]:
     return errors, confirmed
 
 
+def _spread(job: Job, count: int) -> list[Array]:
+    inputs = replace(job.inputs, sample=count)
+    blocks = [block for chunk in inputs.chunks() for block in inputs.blocks(chunk)]
+    return job.wide_operands(np.concatenate(blocks))
+
+
+def _as_floats(precise: list[Any]) -> Array:
+    return np.array([np.nan if value is None else float(value) for value in precise])
+
+
 def _refuse_if_inaccurate(
-    job: Job, operands: list[Array], expected: Array, precise: list[Any]
+    job: Job,
+    operands: list[Array],
+    expected: Array,
+    exact: Array,
+    judge: str = "the same formula in mpmath",
 ) -> None:
-    known = np.array([value is not None for value in precise])
-    exact = np.array([0.0 if value is None else float(value) for value in precise])
+    """`exact` is NaN where `judge` cannot tell."""
+    known = ~np.isnan(exact)
+    exact = np.where(known, exact, 0)
     allowed = job.rule.ulps(exact, expected) * max(job.rule.max_ulp, 1) * _SHARE_OF_BOUND
     agrees = np.isclose(expected, exact, rtol=_FLOAT64_NOISE, atol=allowed)
     if dtypes.is_float(job.rule.dtype):
@@ -71,6 +91,6 @@ def _refuse_if_inaccurate(
         at = ", ".join(f"{operand[row]:.9g}" for operand in operands)
         raise ValueError(
             f"the reference is itself inaccurate in float64: at {at} it gives "
-            f"{expected[row]:.12g}, but the same formula in mpmath gives {exact[row]:.12g}; "
+            f"{expected[row]:.12g}, but {judge} gives {exact[row]:.12g}; "
             "write it so that it neither overflows nor cancels, or use a named reference"
         )

@@ -1,6 +1,5 @@
 """Executors outside this process: local processes, and a Dask cluster."""
 
-import os
 import pickle
 import signal
 import subprocess
@@ -13,7 +12,8 @@ from functools import partial
 from typing import Any
 
 from literal.extras import import_extra
-from refutil.sweep.job import SweepError
+from refutil.lifeline import worker_environment
+from refutil.sweep.job import OverdueError, SweepError
 from refutil.sweep.running import worker_count
 
 _POLL_SECONDS = 0.5
@@ -65,6 +65,8 @@ class _ProcessPool(ThreadPoolExecutor):
             result, error = pickle.load(process.stdout)
         except (EOFError, BrokenPipeError):
             status = process.wait()
+            if status == -signal.SIGALRM:
+                raise OverdueError from None
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise SweepError(f"a worker died ({how})") from None
         if error is not None:
@@ -81,7 +83,7 @@ class _ProcessPool(ThreadPoolExecutor):
                     [sys.executable, "-P", "-m", "refutil.sweep.worker"],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                    env=worker_environment(),
                     process_group=0,  # Ctrl-C reaches this process alone, which ends the others
                 )
             return self._processes[thread]

@@ -9,10 +9,12 @@ import numpy as np
 
 from literal import dtypes
 from literal.conversion import as_array, has_type
+from refutil.sweep import watchdog
 from refutil.sweep.inputs import Array, Inputs
 from refutil.sweep.references import NAMED
 from refutil.sweep.scoring import Kind, Rule, Scores
 from refutil.sweep.tally import Tally
+from refutil.sweep.ties import correctly_rounded
 
 Function = Callable[..., Any]
 
@@ -23,6 +25,10 @@ class SweepError(RuntimeError):
     """The sweep did not finish, so there is no verdict."""
 
 
+class OverdueError(SweepError):
+    """A call did not return within the timeout."""
+
+
 @dataclass(frozen=True)
 class Job:
     function: Function
@@ -30,6 +36,7 @@ class Job:
     """A key of NAMED, or the user's own."""
     inputs: Inputs
     rule: Rule
+    timeout: float | None = None
 
     @property
     def is_integer_op(self) -> bool:
@@ -44,12 +51,15 @@ class Job:
         tally = Tally(self.inputs, self.rule)
         with np.errstate(all="ignore"):
             for patterns in self.inputs.blocks(chunk):
-                actual = self.actual(patterns)
                 wide = self.wide_operands(patterns)
-                expected = self.expected(wide)
+                with watchdog.timed((id(self), chunk), self.timeout):
+                    actual, expected = self.actual(patterns), self.expected(wide)
                 scores = self._score(patterns, wide, expected, actual)
                 tally.add(patterns, expected, actual, scores)
         return chunk, tally
+
+    def is_overdue(self, chunk: range) -> bool:
+        return watchdog.is_overdue((id(self), chunk))
 
     def wide_operands(self, patterns: Array) -> list[Array]:
         return [dtypes.widen(operand) for operand in self.inputs.operands(patterns)]
@@ -79,15 +89,30 @@ class Job:
 
     def _score(self, patterns: Array, wide: list[Array], expected: Array, actual: Array) -> Scores:
         if dtypes.is_integer(self.inputs.dtype):
-            return self.rule.score(expected, actual)
+            return self._with_ties(self.rule.score(expected, actual), wide, expected, actual)
         if self.reference in ("power", "hypot") or self.reference in (np.power, np.hypot):
             # These two can ignore a NaN, as in pow(NaN, 0) = 1, but need not if it signals.
             signals = np.any([_is_signalling(x) for x in self.inputs.operands(patterns)], axis=0)
             np.copyto(expected, np.nan, where=signals & np.isnan(actual))
-        scores = self.rule.score(expected, actual)
+        scores = self._with_ties(self.rule.score(expected, actual), wide, expected, actual)
         if scores.kinds is None and scores.errors.max() <= self.rule.max_ulp:
             return scores
         return self._mark_flushed_inputs(scores, wide, actual)
+
+    def _with_ties(
+        self, scores: Scores, wide: list[Array], expected: Array, actual: Array
+    ) -> Scores:
+        """A bound of half an ULP demands correct rounding. Integer types have no rule for ties."""
+        if self.rule.max_ulp != 0.5 or dtypes.is_integer(self.rule.dtype):
+            return scores
+        ties = scores.errors == 0.5
+        if not ties.any():
+            return scores
+        ties &= scores.of_kind(Kind.MEASURED)
+        name = self.reference if isinstance(self.reference, str) else None
+        right = correctly_rounded(name, [x[ties] for x in wide], expected[ties], self.rule.dtype)
+        ties[ties] = right != actual[ties]
+        return scores.marked(ties, Kind.TIE)
 
     def _mark_flushed_inputs(self, scores: Scores, wide: list[Array], actual: Array) -> Scores:
         """Marks the wrong results that are right for a zero in place of a subnormal operand."""

@@ -17,6 +17,7 @@ _COLOURS = {
     Kind.ZERO_SIGN: "tab:cyan",
     Kind.INFINITY: "tab:pink",
     Kind.NAN: "black",
+    Kind.TIE: "tab:purple",
 }
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from literal.extras import import_extra
 from refutil.sweep.inputs import Array
@@ -19,6 +20,8 @@ class Named:
     arity: int = 1
     integer: Callable[..., Array] | None = None
     """The op from integers to integers, before it wraps, where XLA has one."""
+    lost: Callable[..., ArrayLike] = lambda *operands: np.nan
+    """Where float64 gives a tie: the sign of what it lost, or NaN to ask mpmath, which is slow."""
 
 
 def _scipy(name: str) -> Callable[[Array], Array]:
@@ -48,6 +51,21 @@ def _precise_logaddexp(mp: Any, x: Any, y: Any) -> Any:
     return max(x, y) + mp.log1p(mp.exp(-abs(x - y)))
 
 
+def _nothing(*operands: Array) -> float:
+    return 0.0
+
+
+def _lost_in_sum(x: Array, y: Array) -> Array:
+    """Knuth's two-sum."""
+    share = (x + y) - x
+    return np.asarray((x - ((x + y) - share)) + (y - share))
+
+
+def _lost_in_gate(x: Array) -> Array:
+    """Near 0 a gate rounds to 1/2, and the true result is above x / 2."""
+    return np.where(np.abs(x) < 2.0**-50, 1.0, np.nan)
+
+
 def _maximum(x: Array, y: Array) -> Array:
     """IEEE 754's maximum: NaN wins, and +0 is above -0, which NumPy leaves open."""
     return np.where((x == y) & np.signbit(x), y, np.where(x == y, x, np.maximum(x, y)))
@@ -62,7 +80,7 @@ def _integer_remainder(x: Array, y: Array) -> Array:
 
 
 NAMED: dict[str, Named] = {
-    "abs": Named(np.absolute, lambda mp, x: abs(x), integer=np.absolute),
+    "abs": Named(np.absolute, lambda mp, x: abs(x), integer=np.absolute, lost=_nothing),
     "acos": Named(np.arccos, "acos"),
     "acosh": Named(np.arccosh, "acosh"),
     "asin": Named(np.arcsin, "asin"),
@@ -81,41 +99,45 @@ NAMED: dict[str, Named] = {
     "expm1": Named(np.expm1, "expm1"),
     "floor": Named(np.floor, None),
     "gelu": Named(
-        lambda x: _gated(x, _scipy("erfc")(-x / np.sqrt(2)) / 2), lambda mp, x: x * mp.ncdf(x)
+        lambda x: _gated(x, _scipy("erfc")(-x / np.sqrt(2)) / 2),
+        lambda mp, x: x * mp.ncdf(x),
+        lost=_lost_in_gate,
     ),
-    "gelu_tanh": Named(_gelu_tanh, _precise_gelu_tanh),
-    "identity": Named(np.positive, lambda mp, x: x, integer=np.positive),
+    "gelu_tanh": Named(_gelu_tanh, _precise_gelu_tanh, lost=_lost_in_gate),
+    "identity": Named(np.positive, lambda mp, x: x, integer=np.positive, lost=_nothing),
     "log": Named(np.log, "ln"),
     "log10": Named(np.log10, "log10"),
     "log1p": Named(np.log1p, "log1p"),
     "log2": Named(np.log2, lambda mp, x: mp.log(x, 2)),
     "logistic": Named(_logistic, "sigmoid"),
-    "negative": Named(np.negative, lambda mp, x: -x, integer=np.negative),
+    "negative": Named(np.negative, lambda mp, x: -x, integer=np.negative, lost=_nothing),
     "reciprocal": Named(np.reciprocal, lambda mp, x: 1 / x),
     "relu": Named(lambda x: np.where(x <= 0, 0.0, x), None),
     "rint": Named(np.rint, None),
     "rsqrt": Named(lambda x: 1 / np.sqrt(x), lambda mp, x: 1 / mp.sqrt(x)),
-    "silu": Named(lambda x: _gated(x, _logistic(x)), lambda mp, x: x * mp.sigmoid(x)),
+    "silu": Named(
+        lambda x: _gated(x, _logistic(x)), lambda mp, x: x * mp.sigmoid(x), lost=_lost_in_gate
+    ),
     "sin": Named(np.sin, "sin"),
     "sinh": Named(np.sinh, "sinh"),
     "softplus": Named(lambda x: np.logaddexp(x, 0), lambda mp, x: _precise_logaddexp(mp, x, 0)),
     "sqrt": Named(np.sqrt, "sqrt"),
-    "square": Named(np.square, lambda mp, x: x * x, integer=np.square),
+    "square": Named(np.square, lambda mp, x: x * x, integer=np.square, lost=_nothing),
     "tan": Named(np.tan, "tan"),
     "tanh": Named(np.tanh, "tanh"),
     "trunc": Named(np.trunc, None),
-    "add": Named(np.add, "fadd", 2, np.add),
+    "add": Named(np.add, "fadd", 2, np.add, _lost_in_sum),
     "atan2": Named(np.arctan2, "atan2", 2),
     "copysign": Named(np.copysign, None, 2),
-    "divide": Named(np.divide, "fdiv", 2, _integer_divide),
+    "divide": Named(np.divide, "fdiv", 2, _integer_divide, _nothing),
     "fmod": Named(np.fmod, None, 2, _integer_remainder),
     "hypot": Named(np.hypot, "hypot", 2),
     "logaddexp": Named(np.logaddexp, _precise_logaddexp, 2),
-    "maximum": Named(_maximum, lambda mp, x, y: max(x, y), 2),
-    "minimum": Named(lambda x, y: -_maximum(-x, -y), lambda mp, x, y: min(x, y), 2),
-    "multiply": Named(np.multiply, "fmul", 2, np.multiply),
+    "maximum": Named(_maximum, lambda mp, x, y: max(x, y), 2, lost=_nothing),
+    "minimum": Named(lambda x, y: -_maximum(-x, -y), lambda mp, x, y: min(x, y), 2, lost=_nothing),
+    "multiply": Named(np.multiply, "fmul", 2, np.multiply, _nothing),
     "power": Named(np.power, "power", 2),
-    "subtract": Named(np.subtract, "fsub", 2, np.subtract),
+    "subtract": Named(np.subtract, "fsub", 2, np.subtract, lambda x, y: _lost_in_sum(x, -y)),
 }
 
 REFERENCES = tuple(NAMED)

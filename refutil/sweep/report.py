@@ -25,7 +25,8 @@ def headline(result: SweepResult) -> str:
     else:
         scope = f"a sample of {scope} (of {result.inputs.total:,})"
     verdict = "Match" if result.ok else "Mismatch"
-    return f"{verdict}: {result.function} against the reference {result.reference} on {scope}"
+    reference = f"{result.reference}{' (taken on trust)' * result.trusted}"
+    return f"{verdict}: {result.function} against the reference {reference} on {scope}"
 
 
 def describe(result: SweepResult) -> str:

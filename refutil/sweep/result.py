@@ -26,6 +26,7 @@ class SweepResult:
         above_bound: how many of the measured inputs have an error above the bound.
         histogram: for each bin, its greatest error and its number of measured inputs.
         worst: up to ten cases of each kind; failures first, and the worst of them first.
+        trusted: whether the reference was taken on trust, as mpmath could not follow it.
     """
 
     function: str
@@ -37,6 +38,7 @@ class SweepResult:
     histogram: dict[float, int]
     worst: tuple[Case, ...]
     profile: Profile
+    trusted: bool = False
     note: str = ""
 
     @property
@@ -96,6 +98,7 @@ class SweepResult:
             "total": self.inputs.total,
             "function": self.function,
             "reference": self.reference,
+            "trusted": self.trusted,
             "dtype": self.inputs.dtype.name,
             "result_dtype": self.rule.dtype.name,
             "flushed": self.flushed,

@@ -2,16 +2,18 @@
 
 import os
 from collections import deque
-from collections.abc import Generator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator
+from concurrent.futures import BrokenExecutor, Executor, Future, wait
+from contextlib import ExitStack, closing, suppress
 from numbers import Integral
 
-from literal.extras import import_extra
-from refutil.sweep.job import Job, SweepError
+from literal.progress import progress_bar
+from refutil.sweep.job import Job, OverdueError, SweepError
 from refutil.sweep.parcel import Parcel
 from refutil.sweep.tally import Tally
+from refutil.sweep.threads import DaemonThreads
 
+_POLL_SECONDS = 0.1
 _UNSTEADY = (
     "The function gave other results when it was called again from one thread. "
     "If it is not thread-safe, pass workers=1."
@@ -33,26 +35,25 @@ def worker_count(workers: int | None) -> int:
     return positive("workers", workers) or cores or 1
 
 
-def run(job: Job, executor: Executor | None, workers: int | None) -> tuple[Tally, str]:
+def run(
+    job: Job, executor: Executor | None, workers: int | None, sign_of_life: Callable[[], None]
+) -> tuple[Tally, str]:
     """The tally of all inputs, and a note for the report."""
     chunks = job.inputs.chunks()
     threads = 0 if executor is not None else min(worker_count(workers), len(chunks))
     total = Tally(job.inputs, job.rule)
     first_failure = None
     with ExitStack() as stack:
-        if threads > 1:
-            executor = stack.enter_context(ThreadPoolExecutor(threads, "sweep"))
-        progress = stack.enter_context(
-            import_extra("tqdm", "sweep").tqdm(
-                total=job.inputs.count, unit="", unit_scale=True, delay=1, leave=False, disable=None
-            )
-        )
+        if threads and workers != 1:
+            executor = stack.enter_context(DaemonThreads(threads))
+        progress = stack.enter_context(progress_bar("sweep", job.inputs.count))
         answers = stack.enter_context(closing(_answers(job, chunks, executor)))
         for chunk, (answered, tally) in zip(chunks, answers, strict=True):
             if answered != chunk or tally.counts.total() != len(chunk):
                 raise SweepError("the executor returned one chunk's result for another")
             total.merge(tally)
             progress.update(len(chunk))
+            sign_of_life()
             if first_failure is None and tally.failures:
                 first_failure = chunk, tally
     unsteady = threads > 1 and first_failure and not _repeats(job, *first_failure)
@@ -70,8 +71,8 @@ def _answers(
     pending: deque[Future[tuple[range, Tally]]] = deque()
     try:
         pending.extend(executor.submit(_run_chunk, parcel, chunk) for chunk in chunks)
-        while pending:
-            yield pending.popleft().result()
+        for chunk in chunks:
+            yield _answer(job, chunk, pending.popleft())
     except BrokenExecutor as error:
         pending.clear()  # the executor fails them itself, and must not find them cancelled
         raise SweepError(f"a worker died ({error})") from error
@@ -83,6 +84,19 @@ def _answers(
     finally:
         for future in pending:
             future.cancel()
+
+
+def _answer(job: Job, chunk: range, future: Future[tuple[range, Tally]]) -> tuple[range, Tally]:
+    with suppress(OverdueError):
+        while not (future.done() or job.is_overdue(chunk)):
+            wait([future], _POLL_SECONDS)
+        if future.done():
+            return future.result()
+    where = f" on bits from {chunk[0]:#x} to {chunk[-1]:#x}" if job.inputs.exhaustive else ""
+    raise SweepError(
+        f"a call{where} gave no result in {job.timeout:g} s: the function hangs, "
+        "or it needs a longer timeout"
+    )
 
 
 def _run_chunk(parcel: Parcel, chunk: range) -> tuple[range, Tally]:

@@ -22,9 +22,12 @@ class Kind(IntEnum):
     ZERO_SIGN = 3
     INFINITY = 4
     NAN = 5
+    TIE = 6
 
     @property
     def label(self) -> str:
+        if self is Kind.TIE:
+            return "tie rounded the wrong way"
         wrong = {"ZERO_SIGN": "sign of zero", "INFINITY": "infinity", "NAN": "NaN"}.get(self.name)
         return f"{wrong} differs" if wrong else self.name.lower().replace("_", " ")
 

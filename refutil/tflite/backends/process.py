@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal.extras import import_extra
+from refutil.lifeline import worker_environment
 from refutil.tflite.backends import worker
 
 TIMEOUT_SECONDS = 600.0
@@ -54,7 +55,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            env=worker_environment(),
         )
         atexit.register(self.close)
 

@@ -8,6 +8,7 @@ import tracemalloc
 import jax
 import jax.numpy as jnp
 import ml_dtypes
+import mpmath
 import numpy as np
 import pytest
 import scipy.special
@@ -194,6 +195,8 @@ def test_mpmath_overrules_a_double_rounding():
     # In float64, this input's logarithm lies exactly between two float32 values.
     float32 = np.dtype(np.float32)
     job = Job(rounded(np.log), "log", Inputs(float32, 1), Rule(float32, 0.5))
+    assert job.run(range(0x41170000, 0x41180000))[1].counts[Kind.TIE] == 1
+    job = Job(rounded(np.log), "log", Inputs(float32, 1), Rule(float32, 0.5 + 2**-50))
     _, tally = job.run(range(0x41170000, 0x41180000))
     assert tally.failures == 0
     worst, second, *_ = worst_cases(job, tally)
@@ -318,3 +321,100 @@ def test_the_plot_marks_the_one_wrong_input(dtype, arity):
         assert axes.lines[1].get_xydata().tolist() == [[one, result.max_ulp]]
     else:
         assert axes.collections[1].get_offsets().tolist() == [[one, one]]
+
+
+def test_half_an_ulp_demands_ties_to_even():
+    def cast(x, nudge=0.0):
+        return (x.astype(np.float64) * (1 + nudge)).astype("float8_e4m3fn")
+
+    def ties_away(x):
+        return np.where(np.abs(x) < 448, cast(x, 2.0**-30), cast(x))
+
+    def check(function, max_ulp=0.5, reference="identity"):
+        options = {"reference": reference, "result_dtype": "float8_e4m3fn"}
+        return sweep.check(function, "float16", max_ulp=max_ulp, **options)
+
+    assert check(cast) and check(ties_away, 0.501)
+    for reference in "identity", lambda x: x:
+        result = check(ties_away, reference=reference)
+        assert (result.ok, result.failures, result.counts[sweep.Kind.TIE]) == (False, 126, 126)
+    assert "126  tie rounded the wrong way" in str(result)
+
+
+def test_an_integer_to_float_cast_has_ties_too():
+    def check(nudge):
+        options = {"reference": "identity", "result_dtype": "float16"}
+        return sweep.check(lambda x: np.float16(x * nudge), "int16", max_ulp=0.5, **options)
+
+    assert check(1.0) and not check(1 + 2.0**-30)
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "result_dtype"),
+    [
+        ("silu", lambda x: x / (1 + mpmath.exp(-x)), "bfloat16"),
+        ("tanh", mpmath.tanh, "float8_e5m2"),
+        ("sin", mpmath.sin, "bfloat16"),
+    ],
+)
+def test_a_tie_that_only_float64_makes_goes_the_way_of_the_true_value(name, truth, result_dtype):
+    float64 = sweep.references.NAMED[name].float64
+    dtype = "float32" if name == "sin" else "bfloat16"
+
+    def correctly_rounded(x):
+        wide = x.astype(np.float64)
+        values = float64(wide)
+        steps = values / dtypes.ulp_size(values, dtypes.element_type(result_dtype))
+        with mpmath.workprec(600):
+            for row in np.flatnonzero(np.abs(steps) % 1 == 0.5):
+                side = float(mpmath.sign(truth(mpmath.mpf(wide[row])) - values[row]))
+                values[row] += side * abs(values[row]) * 2.0**-50
+        return values.astype(result_dtype)
+
+    options = {"max_ulp": 0.5, "reference": name, "result_dtype": result_dtype, "sample": 2**21}
+    options["workers"] = 1  # mpmath has one precision for all threads
+    assert sweep.check(correctly_rounded, dtype, **options)
+    if name != "tanh":
+        twice = sweep.check(lambda x: float64(np.float64(x)).astype(result_dtype), dtype, **options)
+        assert twice.failures == twice.counts[sweep.Kind.TIE] > 0
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        lambda x: np.exp(np.asarray(x)) - 1,
+        lambda x: np.exp(np.asarray(x, np.float64)) - 1,
+        lambda x: np.log(1 + np.exp(np.asarray(x, np.float64))),
+        lambda x: np.sinh(np.array(x, float)) / np.cosh(np.array(x, float)),
+        np.vectorize(lambda x: math.exp(min(x, 700)) - 1 if x < 700 else math.inf, otypes=[float]),
+        pytest.param(
+            lambda x: (1 - np.cos(np.asarray(x))) * 3,
+            marks=pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="no longdouble"),
+        ),
+    ],
+)
+def test_a_flawed_reference_is_refused_though_mpmath_cannot_follow_it(reference):
+    with pytest.raises(ValueError, match="itself inaccurate"):
+        sweep.check(np.expm1, "float32", max_ulp=4, reference=reference, sample=1000)
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        lambda x: np.expm1(np.asarray(x)),
+        lambda x: np.rint(x * 0.1) / 0.1,
+        lambda x: np.floor(x / 3 * 3),
+        lambda x: np.where(np.abs(np.asarray(x)) < 1e-20, x * 0, np.tanh(np.asarray(x))),
+        lambda x: np.exp(np.clip(np.asarray(x), -80, 80)),
+        lambda x: np.float64(np.tanh(np.float32(x))),
+    ],
+)
+def test_any_other_such_reference_is_said_to_be_taken_on_trust(reference):
+    def function(x):
+        return np.float32(reference(np.float64(x)))
+
+    result = sweep.check(function, "float32", max_ulp=1, reference=reference, sample=1000)
+    assert result.ok and result.to_json()["trusted"]
+    assert "the reference <lambda> (taken on trust) on" in repr(result)
+    followed = sweep.check(np.tanh, "float32", max_ulp=4, reference=np.tanh, sample=1000)
+    assert "trust" not in str(followed)

@@ -2,6 +2,7 @@ import importlib
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -191,3 +192,49 @@ def test_a_dask_workers_death_is_an_error(cluster, dying):
         sweep.dask_executor(cluster.scheduler_address) as executor,
     ):
         sweep.check(negative, "int16", max_ulp=0, executor=executor)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_function_that_hangs_is_reported_and_given_up_on(dtype, monkeypatch, capsys):
+    released = threading.Event()
+
+    def negative(x):
+        if 100 in x:
+            released.wait()
+        return -x
+
+    monkeypatch.setattr(sweep.watchdog, "NOTICE_SECONDS", 0.1)
+    monkeypatch.setattr(sweep.threads, "_GRACE_SECONDS", 0)
+    try:
+        with pytest.raises(SweepError, match=r"bits from 0x0 to 0xff+ gave no result in 1 s"):
+            sweep.check(negative, dtype, max_ulp=0, timeout=1)
+    finally:
+        released.set()
+    assert capsys.readouterr().err.count("the function is slow, or it hangs") == 1
+
+
+def test_a_worker_that_hangs_holding_the_gil_is_ended():
+    with sweep.process_executor(1) as executor, pytest.raises(SweepError, match="no result in"):
+        check(lambda x: sum(range(2**62)), executor=executor, timeout=0.5)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_busy_worker_ends_with_the_command(stop, tmp_path):
+    source = "def tanh(x):\n    print('started', flush=True)\n    while True: pass\n"
+    (tmp_path / "kernels.py").write_text(source)
+    command = [
+        "-m",
+        "refutil",
+        "sweep",
+        "kernels:tanh",
+        "--dtype",
+        "float16",
+        "--max-ulp",
+        "1",
+        "--workers",
+        "1",
+    ]
+    with subprocess.Popen([sys.executable, *command], cwd=tmp_path, stderr=subprocess.PIPE) as run:
+        assert run.stderr.readline() == b"started\n"
+        run.send_signal(stop)
+        run.communicate(timeout=60)  # the pipe stays open for as long as the worker lives
