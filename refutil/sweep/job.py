@@ -89,20 +89,19 @@ class Job:
 
     def _score(self, patterns: Array, wide: list[Array], expected: Array, actual: Array) -> Scores:
         if dtypes.is_integer(self.inputs.dtype):
-            return self._with_ties(self.rule.score(expected, actual), wide, expected, actual)
+            return self._scored(wide, expected, actual)
         if self.reference in ("power", "hypot") or self.reference in (np.power, np.hypot):
             # These two can ignore a NaN, as in pow(NaN, 0) = 1, but need not if it signals.
             signals = np.any([_is_signalling(x) for x in self.inputs.operands(patterns)], axis=0)
             np.copyto(expected, np.nan, where=signals & np.isnan(actual))
-        scores = self._with_ties(self.rule.score(expected, actual), wide, expected, actual)
+        scores = self._scored(wide, expected, actual)
         if scores.kinds is None and scores.errors.max() <= self.rule.max_ulp:
             return scores
         return self._mark_flushed_inputs(scores, wide, actual)
 
-    def _with_ties(
-        self, scores: Scores, wide: list[Array], expected: Array, actual: Array
-    ) -> Scores:
+    def _scored(self, wide: list[Array], expected: Array, actual: Array) -> Scores:
         """A bound of half an ULP demands correct rounding. Integer types have no rule for ties."""
+        scores = self.rule.score(expected, actual)
         if self.rule.max_ulp != 0.5 or dtypes.is_integer(self.rule.dtype):
             return scores
         ties = scores.errors == 0.5
@@ -124,7 +123,7 @@ class Job:
             for x, mask in zip(wide, subnormal, strict=True)
         ]
         for operands in itertools.islice(itertools.product(*choices), 1, None):
-            if_flushed = self.rule.score(self.expected(list(operands)), actual)
+            if_flushed = self._scored(list(operands), self.expected(list(operands)), actual)
             explained = wrong & self._right_or_flushed(if_flushed)
             scores = scores.marked(explained, Kind.FLUSHED_INPUT)
         return scores
