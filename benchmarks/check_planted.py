@@ -92,9 +92,9 @@ def trial(fault, models, runtime, seed):
         plant = {"bias": shift_bias, "weight": zero_weight}[fault]
     graph, position, dumps = planted(plant, models, runtime, seed)
     result = tflite.check(graph, dumps)
-    failed = [(op.index, op.verdict) for op in result.ops if not op.passed]
+    blamed = [op.index for op in result.mismatches]
     named = {cause.mistake.family for op in result.ops for cause in op.causes}
-    return failed == [(position, "mismatch")], family in named if family else not named
+    return blamed == [position], family in named if family else not named
 
 
 def main():

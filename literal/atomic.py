@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
 
+from literal.progress import progress_over
+
 StrPath: TypeAlias = str | os.PathLike[str]
 Contents: TypeAlias = bytes | Callable[[IO[bytes]], object]
 """A file's bytes, or a function that writes them to an open file."""
@@ -35,7 +37,9 @@ def staged(files: Mapping[Path, Contents]) -> Iterator[dict[Path, Path]]:
     """
     partials: dict[Path, Path] = {}
     try:
-        for path, contents in files.items():
+        for path, contents in (
+            progress_over(files.items(), "files") if len(files) > 1 else files.items()
+        ):
             with _naming(path):
                 target = Path(os.path.realpath(path))  # write through a symlink, not over it
                 if target.exists() and not target.is_file():

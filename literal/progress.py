@@ -1,6 +1,9 @@
 """A progress bar for jobs that turn out to be long."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, TypeVar
+
+_Item = TypeVar("_Item")
 
 _QUIET_SECONDS = 1
 
@@ -18,3 +21,11 @@ def progress_bar(description: str, total: int | None, unit: str = "") -> Any:
         leave=False,
         disable=None,
     )
+
+
+def progress_over(items: Iterable[_Item], description: str) -> Iterator[_Item]:
+    """`items`, with a bar that counts them as they are done with."""
+    with progress_bar(description, len(items) if isinstance(items, Sized) else None) as bar:
+        for item in items:
+            yield item
+            bar.update()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
@@ -27,7 +28,9 @@ class Tensor:
     """A tensor's description, with its values in `data` if it is a constant.
 
     `unsupported` says why no kernel can take it (it is sparse, say, or holds strings); the writer
-    then copies `stored`, its schema object and its buffer.
+    then copies `stored`, its schema object and its buffer. `shape_signature` has -1 for each size
+    that may change. `quantized_dimension` is what a file states where it means nothing, as for a
+    single scale; it can still decide whether XNNPACK takes an op.
     """
 
     shape: Shape
@@ -37,6 +40,8 @@ class Tensor:
     name: str = ""
     unsupported: str = ""
     stored: Any = field(default=None, repr=False)
+    shape_signature: Shape = field(default=(), repr=False)
+    quantized_dimension: int = field(default=0, repr=False)
 
     def __post_init__(self) -> None:
         check_shape(self.shape)
@@ -86,13 +91,20 @@ class Op:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """Tensors, and ops in the order in which they run. Control flow calls `subgraphs`."""
+    """Tensors, and ops in the order in which they run. Control flow calls `subgraphs`.
+
+    `metadata` holds a model's named buffers, and `signatures` the schema's objects, for the
+    writer. `source` is the file of a graph that was loaded; a changed copy has none.
+    """
 
     tensors: tuple[Tensor, ...]
     ops: tuple[Op, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     subgraphs: tuple["Graph", ...] = ()
+    metadata: tuple[tuple[bytes, bytes], ...] = ()
+    signatures: tuple[Any, ...] = ()
+    source: bytes | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for name in "tensors", "ops", "inputs", "outputs":
@@ -108,18 +120,32 @@ class Graph:
         """The tensors that ops write, in order."""
         return tuple(index for op in self.ops for index in op.outputs)
 
-    def with_every_output(self) -> "Graph":
-        """The same graph, with each other tensor that depends on an input after its own outputs.
-
-        A runtime may fold the rest, such as dequantized weights, and never write them.
-        """
-        fixed = {None, *(index for index, each in enumerate(self.tensors) if each.data is not None)}
-        fixed -= set(self.inputs)
+    @cached_property
+    def fixed(self) -> frozenset[int]:
+        """The constants, and what depends on them alone, such as dequantized weights."""
+        fixed = {
+            index
+            for index, each in enumerate(self.tensors)
+            if each.data is not None
+            or (each.stored and each.stored[1] and not each.stored[0].isVariable)
+        } - set(self.inputs)
         for op in self.ops:
-            if op.inputs and fixed.issuperset(op.inputs):
+            if op.inputs and all(index is None or index in fixed for index in op.inputs):
                 fixed.update(op.outputs)
-        varying = tuple(index for index in self.computed if index not in fixed)
-        return replace(self, outputs=tuple(dict.fromkeys(self.outputs + varying)))
+        return frozenset(fixed)
+
+    @cached_property
+    def observable(self) -> tuple[int, ...]:
+        """The tensors that a runtime can give as outputs besides the model's own, in order.
+
+        It may fold the fixed ones and never write them, and it cannot return a resource's handle.
+        """
+        left_out = self.fixed | set(self.outputs)
+        return tuple(
+            index
+            for index in dict.fromkeys(self.computed)
+            if index not in left_out and not self.tensors[index].unsupported
+        )
 
     def with_tensor(self, index: int, **changes: Any) -> "Graph":
         """The same graph, with some fields of one tensor changed."""

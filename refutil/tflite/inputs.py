@@ -1,6 +1,6 @@
 """A model's inputs: checks given ones, and draws random ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from literal import dtypes
 from literal.conversion import as_array, has_type
 from refutil.tflite.graph import Graph, Tensor, UnsupportedError, describe
 from refutil.tflite.reader import Model, load
+
+_PATCHES = 4  # along each inner axis
 
 
 def checked_inputs(graph: Graph, inputs: Sequence[ArrayLike]) -> list[NDArray[Any]]:
@@ -40,6 +42,46 @@ def random_inputs(model: Model, seed: int = 0) -> list[NDArray[Any]]:
     graph = load(model)
     generator = np.random.default_rng(seed)
     return [_random(graph.tensors[index], generator) for index in graph.inputs]
+
+
+def varied_inputs(graph: Graph, seed: int) -> Iterator[list[NDArray[Any]]]:
+    """`random_inputs`, and then others: in patches, fainter, stronger or all above zero."""
+    variations: list[Callable[[NDArray[Any]], NDArray[Any]]] = [
+        _in_patches,
+        lambda x: x,
+        lambda x: x / 4,
+        lambda x: _in_patches(x) * 16,
+        lambda x: x / 32,
+        np.abs,
+        lambda x: np.abs(_in_patches(x)) * 128,
+        lambda x: np.abs(x) / 2**13,  # small whole numbers, such as indices
+    ]
+    yield random_inputs(graph, seed)
+    for turn, vary in enumerate(variations):
+        generator = np.random.default_rng([seed, turn + 1])
+        tensors = (graph.tensors[index] for index in graph.inputs)
+        yield [_varied(each, _random(each, generator), vary) for each in tensors]
+
+
+def _in_patches(values: NDArray[Any]) -> NDArray[Any]:
+    """A network averages noise away, and responds to an image with large areas of one colour."""
+    coarse = values
+    for axis in range(1, values.ndim - 1):
+        places = np.arange(size := values.shape[axis])
+        coarse = coarse.take(places - places % max(size // _PATCHES, 1), axis)
+    return np.asarray(coarse + values / 8)
+
+
+def _varied(
+    tensor: Tensor, values: NDArray[Any], vary: Callable[[NDArray[Any]], NDArray[Any]]
+) -> NDArray[Any]:
+    if dtypes.is_bool(tensor.dtype):
+        return values
+    if dtypes.is_inexact(tensor.dtype):
+        return dtypes.round_to(vary(dtypes.widen(values)), tensor.dtype)
+    zero = tensor.quantization.along(tensor.shape)[1] if tensor.quantization else 0
+    steps = np.rint(vary(values.astype(np.float64) - zero)) + zero
+    return dtypes.round_to(np.clip(steps, *dtypes.integer_range(tensor.dtype)), tensor.dtype)
 
 
 def _random(tensor: Tensor, generator: np.random.Generator) -> NDArray[Any]:

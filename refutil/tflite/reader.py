@@ -55,8 +55,22 @@ def _parse(content: bytes) -> Graph:
     if not model.subgraphs:
         raise ValueError("the model has no graph")
     buffers = [_buffer(each, content) for each in model.buffers or []]
+    for op in (op for subgraph in model.subgraphs for op in subgraph.operators or []):
+        if op.largeCustomOptionsOffset > 1:
+            op.customOptions = bytes(
+                _appended(op.largeCustomOptionsOffset, op.largeCustomOptionsSize, content)
+            )
+            op.largeCustomOptionsOffset = op.largeCustomOptionsSize = 0
     main, *others = (_graph(each, model.operatorCodes or [], buffers) for each in model.subgraphs)
-    return replace(main, subgraphs=tuple(others))
+    metadata = [each for each in model.metadata or [] if each.name and each.buffer < len(buffers)]
+    graph = replace(
+        main,
+        subgraphs=tuple(others),
+        metadata=tuple((each.name, bytes(buffers[each.buffer])) for each in metadata),
+        signatures=tuple(model.signatureDefs or ()),
+    )
+    object.__setattr__(graph, "source", content)
+    return graph
 
 
 def _unpack(content: bytes) -> Any:
@@ -77,10 +91,14 @@ def _unpack(content: bytes) -> Any:
 def _buffer(buffer: Any, content: bytes) -> memoryview:
     if buffer.offset <= 1:
         return memoryview(b"" if buffer.data is None else buffer.data)
-    # Large models keep their weights after the flatbuffer.
-    if buffer.offset + buffer.size > len(content):
+    return _appended(buffer.offset, buffer.size, content)
+
+
+def _appended(offset: int, size: int, content: bytes) -> memoryview:
+    """Large models keep their weights and custom options after the flatbuffer."""
+    if offset + size > len(content):
         raise ValueError("the model is truncated: a buffer lies past its end")
-    return memoryview(content)[buffer.offset : buffer.offset + buffer.size]
+    return memoryview(content)[offset : offset + size]
 
 
 def _graph(subgraph: Any, codes: list[Any], buffers: list[memoryview]) -> Graph:
@@ -115,7 +133,17 @@ def _tensor(stored: Any, buffers: list[memoryview]) -> Tensor:
         if len(content) != math.prod(shape) * dtype.itemsize:
             raise ValueError(f"{len(content)} bytes do not fill {dtype}{list(shape)}")
         data = np.frombuffer(content, dtype).reshape(shape)
-    return Tensor(shape, dtype, _quantization(stored.quantization, shape), data, name)
+    quantization = _quantization(stored.quantization, shape)
+    stated = stored.quantization.quantizedDimension if quantization else 0
+    return Tensor(
+        shape,
+        dtype,
+        quantization,
+        data,
+        name,
+        shape_signature=_ints(stored.shapeSignature),
+        quantized_dimension=0 if quantization and quantization.per_channel else stated,
+    )
 
 
 def _why_unsupported(stored: Any, type_name: str) -> str:

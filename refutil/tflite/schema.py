@@ -15,6 +15,8 @@ from refutil.tflite.kernel import Kernel
 
 IDENTIFIER = b"TFL3"
 VERSION = 3
+MEMORY_PLAN = b"OfflineMemoryAllocation"
+"""The metadata that fixes where in TFLM's arena each tensor lies."""
 
 # The schema module does not say which fields are enums.
 _ENUMS = {"activation": "ActivationFunctionType", "padding": "Padding"} | {

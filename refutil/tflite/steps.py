@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from refutil.quant import Rule
 from refutil.tflite import registry
+from refutil.tflite.delegation import may_delegate
 from refutil.tflite.graph import Graph, Tensor, UnsupportedError, describe
 from refutil.tflite.kernel import Kernel
 from refutil.tflite.plan import Plan
@@ -44,8 +45,12 @@ def prepare_step(
     *,
     profile: str = DEFAULT_PROFILE,
     rule: Rule | None = None,
+    delegated: bool | None = None,
 ) -> Step:
-    """Prepares op `position`. `values` supplies the tensors that `needed_to_prepare` lists."""
+    """Prepares op `position`. `values` supplies the tensors that `needed_to_prepare` lists.
+
+    `delegated` is for an op that was cut out of the graph which decides that.
+    """
     op = graph.ops[position]
     needed = needed_to_prepare(graph, position)
     operands = [None if index is None else graph.tensors[index] for index in op.inputs]
@@ -62,7 +67,7 @@ def prepare_step(
             dtype=output.dtype,
             profile=profile,
             rule=rule,
-            delegated=not needed,  # XNNPACK takes only constant filters and axes
+            delegated=may_delegate(graph, op, kernel) if delegated is None else delegated,
         )
         if plan.shape != output.shape:
             given = describe(plan.dtype, plan.shape)

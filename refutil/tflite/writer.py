@@ -9,7 +9,12 @@ from refutil.tflite.graph import Graph, Op, Tensor
 
 
 def to_bytes(graph: Graph) -> bytes:
-    """The model's file. Tensors keep their indices; metadata and signatures are not written."""
+    """The model's file: for a loaded graph, the very one. Tensors keep their indices.
+
+    A changed graph loses only a plan of TFLM's arena, which may no longer fit it.
+    """
+    if graph.source is not None:
+        return graph.source
     module = schema.module()
     model = module.ModelT(schema.VERSION, operatorCodes=[], buffers=[_Buffer(b"")])
     model.subgraphs = [
@@ -21,6 +26,11 @@ def to_bytes(graph: Graph) -> bytes:
         )
         for each in (graph, *graph.subgraphs)
     ]
+    model.signatureDefs = list(graph.signatures) or None
+    for name, content in graph.metadata:
+        if name != schema.MEMORY_PLAN:
+            model.metadata = [*(model.metadata or ()), module.MetadataT(name, len(model.buffers))]
+            model.buffers.append(_Buffer(content))
     builder = import_extra("flatbuffers", "tflite").Builder()
     builder.Finish(model.Pack(builder), file_identifier=schema.IDENTIFIER)
     return bytes(builder.Output())
@@ -51,11 +61,16 @@ def _tensor(tensor: Tensor, buffers: list[_Buffer]) -> Any:
     else:
         stored = module.TensorT(list(tensor.shape), schema.type_code(tensor.dtype), hasRank=True)
         content = b"" if tensor.data is None else tensor.data.tobytes()
+        sizes = zip(tensor.shape_signature, tensor.shape, strict=False)
+        if len(tensor.shape_signature) == tensor.ndim > 0:
+            stored.shapeSignature = [-1 if stated == -1 else size for stated, size in sizes]
     if tensor.quantization is not None:
         stored.quantization = module.QuantizationParametersT(
             scale=list(tensor.quantization.scales),
             zeroPoint=list(tensor.quantization.zero_points),
-            quantizedDimension=tensor.quantization.axis,
+            quantizedDimension=tensor.quantization.axis
+            if tensor.quantization.per_channel
+            else tensor.quantized_dimension,
         )
     stored.name = tensor.name
     stored.buffer = len(buffers) if content else 0

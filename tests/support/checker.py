@@ -178,3 +178,8 @@ def verdicts(result):
 
 def blamed(result):
     return [op.index for op in result.ops if not op.passed]
+
+
+def matches(op):
+    """Whether the op's dump was right, even if its input proves nothing."""
+    return op.passed or (op.verdict == "unchecked" and bool(op.doubt))

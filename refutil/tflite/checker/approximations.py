@@ -7,12 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
+from literal.pairing import Problem
 from refutil.quant import Quantization
 from refutil.tflite.checker.call import Call
 
 _ELEMENTWISE = ("LOGISTIC", "TANH")
 _BY_ROWS = ("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION")
 _PROBE_SIZE = 2**14
+_RANGES, _SMALLEST_RANGE = 16, 64
+_ROUNDING_BIAS = 1 + 2**-20  # steps between a last rounding up and one down
+_DEVIATIONS = 3
 
 
 def is_approximation(call: Call) -> bool:
@@ -47,16 +51,57 @@ def reach(call: Call) -> NDArray[Any]:
     return np.asarray(worst[np.searchsorted(every_size[order], largest, "right") - 1])
 
 
+def drift(call: Call, actual: NDArray[Any]) -> Problem | None:
+    """Says if `actual` is biased, or noisy, beyond every runtime's kernel on the same input.
+
+    A kernel's worst error is far above its usual one, so `reach` alone would pass a result that is
+    nearly that far off everywhere. The whole result is tried, and then each range of its values.
+    """
+    real = real_steps(call).ravel()
+    errors = np.array([each.ravel() - real for each in (actual, np.rint(real), *_results(call))])
+    ranges = np.array_split(np.argsort(real), np.clip(real.size // _SMALLEST_RANGE, 1, _RANGES))
+    doubt = None
+    for rows in np.arange(real.size), *ranges:
+        measures = {
+            "on average": np.abs(errors[:, rows].mean(axis=1)),
+            "in RMS": np.sqrt(np.square(errors[:, rows]).mean(axis=1)),
+        }
+        chance = _DEVIATIONS * measures["in RMS"][1:].max() / np.sqrt(rows.size)
+        for how, (own, *others) in measures.items():
+            if own <= max(others) + _ROUNDING_BIAS:
+                continue
+            where = f" from {real[rows].min():.0f} to {real[rows].max():.0f}" * (
+                rows.size < real.size
+            )
+            reason = (
+                f"{own:.3f} steps from the real function {how}{where}, "
+                f"where the runtimes' kernels come within {max(others):.3f}"
+            )
+            if own > max(others) + _ROUNDING_BIAS + chance:
+                return Problem("", reason)
+            advice = "so few values cannot tell a bias from chance: dump a larger tensor"
+            doubt = Problem("", f"{reason}; {advice}", "inconclusive")
+    return doubt
+
+
 def _sizes_and_errors(call: Call) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each real result's distance from zero, and the worst runtime's from it."""
-    assert call.plan.rules is not None
     real = real_steps(call)
     rounding = 0.5 + 256**call.output.dtype.itemsize * 2.0**-20  # of a float32 result
     errors = np.full(real.shape, rounding)
+    for result in _results(call):
+        errors = np.maximum(errors, np.abs(result - real))
+    return np.abs(real - _output_quantization(call).zero_point), errors
+
+
+def _results(call: Call) -> list[NDArray[Any]]:
+    """That of each runtime's kernel."""
+    assert call.plan.rules is not None
+    results = []
     for rule in set(call.plan.rules.by_profile.values()):
         with suppress(ValueError):
-            errors = np.maximum(errors, np.abs(call.with_rule(rule).result - real))
-    return np.abs(real - _output_quantization(call).zero_point), errors
+            results.append(call.with_rule(rule).result)
+    return results
 
 
 def _output_quantization(call: Call) -> Quantization:

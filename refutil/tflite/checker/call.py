@@ -1,5 +1,6 @@
 """One op with the values of its operands, cut out of its graph so that it is easy to vary."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from refutil import quant
 from refutil.quant import Rule
 from refutil.tflite import registry
+from refutil.tflite.delegation import may_delegate
 from refutil.tflite.graph import Graph, Op, Tensor
 from refutil.tflite.plan import Plan
 from refutil.tflite.profiles import DEFAULT_PROFILE
@@ -25,6 +27,7 @@ class Call:
     output: Tensor
     profile: str = DEFAULT_PROFILE
     rule: Rule | None = None
+    delegated: bool = True
 
     @classmethod
     def at(
@@ -42,7 +45,8 @@ class Call:
         for slot, index in enumerate(op.inputs):
             if index is not None and index in values:
                 operands[slot] = replace(graph.tensors[index], data=values[index])
-        return cls(op, tuple(operands), graph.tensors[op.outputs[0]], profile, rule)
+        delegated = may_delegate(graph, op, registry.find(op.name))
+        return cls(op, tuple(operands), graph.tensors[op.outputs[0]], profile, rule, delegated)
 
     @property
     def plan(self) -> Plan:
@@ -68,6 +72,17 @@ class Call:
         data = self.named[name].data
         assert data is not None
         return data
+
+    def result_for(self, changes: Mapping[int, NDArray[Any]]) -> NDArray[Any]:
+        """The result with other values for the operands in these slots."""
+        step, values = self._prepared
+        if changes.keys() <= set(step.inputs):
+            return step({**values, **changes})
+        operands = (
+            replace(each, data=changes[slot]) if each and slot in changes else each
+            for slot, each in enumerate(self.operands)
+        )
+        return replace(self, operands=tuple(operands)).result
 
     def changed(self, name: str, **changes: Any) -> "Call":
         """With some fields of one operand, or of "output", changed."""
@@ -109,7 +124,9 @@ class Call:
         tensors = (*(each or self.output for each in self.operands), self.output)
         graph = Graph(tensors, (replace(self.op, inputs=slots, outputs=(len(slots),)),), (), ())
         try:
-            step = prepare_step(graph, 0, profile=self.profile, rule=self.rule)
+            step = prepare_step(
+                graph, 0, profile=self.profile, rule=self.rule, delegated=self.delegated
+            )
         except ValueError as error:  # which blames "op 0"
             raise ValueError(str(error.__cause__)) from None
         return step, constants(graph)

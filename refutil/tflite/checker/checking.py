@@ -1,21 +1,24 @@
 """`check`, and its assertion form."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
 from literal.assertions import assert_ok
-from refutil.tflite.backends import Backend, BackendError, run_backend
+from literal.progress import progress_over
+from refutil.tflite.backends import Backend, BackendError, Deployment
 from refutil.tflite.checker.dump_faults import with_dump_faults
 from refutil.tflite.checker.dumps import Dumps, read_dumps
+from refutil.tflite.checker.fusions import Fusions
 from refutil.tflite.checker.judge import judge
 from refutil.tflite.checker.result import CheckResult
 from refutil.tflite.checker.stretches import cut
-from refutil.tflite.checker.verdicts import OpResult, combined
+from refutil.tflite.checker.verdicts import OpResult, across_inputs, combined, settled
 from refutil.tflite.graph import Graph
-from refutil.tflite.inputs import checked_inputs, random_inputs
+from refutil.tflite.inputs import checked_inputs, varied_inputs
 from refutil.tflite.profiles import check_profile
 from refutil.tflite.reader import Model, load
 from refutil.tflite.steps import Values, constants
@@ -40,7 +43,8 @@ def check(
     Args:
         dumps: arrays by tensor index or name, or the path of an archive or a folder of them.
         backend: in place of `dumps`, a runtime's name or a callable to run the model on.
-        inputs: the model's inputs. A backend gets random ones from `seed` by default.
+        inputs: the model's inputs. By default a backend gets random ones from `seed`, and
+            further ones while those leave an op unproved.
         profile: if given, only its rules pass.
         skip: ops that may be unchecked or wrong, by opcode, index or their output's name.
     """
@@ -53,16 +57,12 @@ def check(
     if backend is None:
         assert dumps is not None
         values = _with_inputs(graph, read_dumps(graph, dumps), inputs)
+        result = CheckResult(graph, tuple(_verdicts(graph, values, profile)))
     else:
-        given = random_inputs(graph, seed) if inputs is None else inputs
-        try:
-            values = read_dumps(graph, run_backend(backend, graph, given))
-        except BackendError as error:
-            line = " ".join(str(error).split())
-            results = [_unchecked(graph, position, line) for position in range(len(graph.ops))]
-            return CheckResult(graph, tuple(results), line)
-    results = _verdicts(graph, values, profile)
-    return CheckResult(graph, tuple(replace(op, skipped=op.index in skipped) for op in results))
+        candidates = varied_inputs(graph, seed) if inputs is None else [inputs]
+        result = _on_backend(graph, Deployment(backend, graph), candidates, profile, skipped)
+    ops = (replace(settled(op), skipped=op.index in skipped) for op in result.ops)
+    return replace(result, ops=tuple(ops))
 
 
 def assert_correct(model: Model, dumps: Dumps | None = None, **options: Any) -> None:
@@ -70,16 +70,76 @@ def assert_correct(model: Model, dumps: Dumps | None = None, **options: Any) -> 
     assert_ok(check(model, dumps, **options))
 
 
-def _verdicts(graph: Graph, values: Values, profile: str | None) -> list[OpResult]:
+def _on_backend(
+    graph: Graph,
+    deployment: Deployment,
+    candidates: Iterable[Sequence[ArrayLike]],
+    profile: str | None,
+    skipped: set[int],
+) -> CheckResult:
+    """Tries inputs until each op that we can compute is proved right, or one is proved wrong."""
+    results: list[OpResult] = []
+    count = 0
+    for candidate in candidates:
+        count += 1
+        inputs = checked_inputs(graph, candidate)
+        proved = {op.index for op in results if op.passed and not op.doubt}
+        try:
+            found, remark = _on_one_input(graph, deployment, inputs, profile, proved)
+        except BackendError as error:
+            line = " ".join(str(error).split())
+            ops = (_unchecked(graph, position, line) for position in range(len(graph.ops)))
+            return CheckResult(graph, tuple(ops), line, inputs=tuple(inputs))
+        results = list(map(across_inputs, results, found)) if results else found
+        counted = [op for op in results if op.index not in skipped]
+        if any(op.verdict == "mismatch" for op in counted) or not any(op.doubt for op in counted):
+            break
+    notes = deployment.mended, remark, f"It took {count} random inputs." * (count > 1)
+    return CheckResult(graph, tuple(results), None, tuple(filter(None, notes)), tuple(inputs))
+
+
+def _on_one_input(
+    graph: Graph,
+    deployment: Deployment,
+    inputs: list[NDArray[Any]],
+    profile: str | None,
+    proved: Set[int],
+) -> tuple[list[OpResult], str]:
+    """The verdicts, and a remark. Only a failure on the untouched file is the backend's fault."""
+
+    @cache
+    def run(shown: Sequence[int]) -> Values:
+        return read_dumps(graph, deployment.run(inputs, shown))
+
+    untouched = run(())
+    try:
+        results = _verdicts(graph, run(graph.observable), profile, proved)
+        faults = Fusions(graph, run, profile).faults()
+    except BackendError as error:
+        remark = "The backend runs the model, but cannot give its inner tensors as outputs"
+        return _verdicts(graph, untouched, profile), f"{remark} ({' '.join(str(error).split())})."
+    # Ops that are wrong by themselves are blamed alone, and account for any fusion with them.
+    wrong = {each.index for each in results if each.verdict == "mismatch"}
+    for fault in faults:
+        if wrong.isdisjoint(fault.together or [fault.index]):
+            results[fault.index] = combined(results[fault.index], fault)
+    return results, ""
+
+
+def _verdicts(
+    graph: Graph, values: Values, profile: str | None, proved: Set[int] = frozenset()
+) -> list[OpResult]:
+    """Ops that another input has `proved` may be left unchecked."""
     fixed = constants(graph).keys() - set(graph.inputs)
     dumps = {index: dump for index, dump in values.items() if index not in fixed}
     stretches, reasons = cut(graph, dumps)
     found = {position: _unchecked(graph, position, why) for position, why in reasons.items()}
-    for stretch in stretches:
+    stretches = [each for each in stretches if not proved >= set(each.positions)]
+    for stretch in progress_over(stretches, "checking"):
         for result in judge(stretch, profile):
             earlier = found.get(result.index)
             found[result.index] = combined(earlier, result) if earlier else result
-    results = [found[position] for position in range(len(graph.ops))]
+    results = [found.get(at) or _unchecked(graph, at, "") for at in range(len(graph.ops))]
     dumped_constants = {index: dump for index, dump in values.items() if index in fixed}
     return with_dump_faults(graph, results, dumps, dumped_constants)
 

@@ -28,6 +28,7 @@ class Attempt:
     choice: Choice
     fits: bool
     remoteness: float
+    digest: int
 
 
 class Choices:
@@ -37,7 +38,7 @@ class Choices:
         self._stretch = stretch
         self._tried: dict[Choice, Attempt | None] = {}
         calls = self._first_run()
-        self._last = calls[-1]
+        self._first, self._last = calls, calls[-1]
         self._record(tuple(call.plan.rule for call in calls), self._last.result)
         self.rules = [call.plan.rules for call in calls]
         self.by_profile: dict[str, Choice] = {
@@ -74,11 +75,13 @@ class Choices:
                 errors.append(error)
         raise errors[0]
 
+    def calls(self, choice: Choice) -> list[Call]:
+        if choice == tuple(call.plan.rule for call in self._first):
+            return self._first
+        return [self._last.with_rule(choice[0])] if len(choice) == 1 else self._stretch.run(choice)
+
     def result(self, choice: Choice) -> NDArray[Any]:
-        last = (
-            self._last.with_rule(choice[0]) if len(choice) == 1 else self._stretch.run(choice)[-1]
-        )
-        return last.result
+        return self.calls(choice)[-1].result
 
     def _record(self, choice: Choice, expected: NDArray[Any]) -> None:
         actual = self._stretch.actual
@@ -87,7 +90,7 @@ class Choices:
         if dtypes.is_float(actual.dtype):
             with np.errstate(invalid="ignore"):
                 remoteness = float(np.nansum(np.abs(dtypes.widen(expected) - actual)))
-        self._tried[choice] = Attempt(choice, comparison.ok, remoteness)
+        self._tried[choice] = Attempt(choice, comparison.ok, remoteness, hash(expected.tobytes()))
 
     def _others(self) -> Iterator[Choice]:
         if len(self.rules) > 1 and self._stretch.actual.size < ENOUGH_VALUES:

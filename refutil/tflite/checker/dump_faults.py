@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import compare
+from refutil.tflite.checker.evidence import TELLING_SIZE
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.graph import Graph
 from refutil.tflite.steps import Values
-
-_TELLING_SIZE = 16  # fewer values could be zero, or equal, by chance
 
 
 def with_dump_faults(
@@ -33,7 +32,7 @@ def with_dump_faults(
 
 def _why_blank(dumps: Values) -> str | None:
     """Memory that was cleared or erased, and never written, passes through many ops unchanged."""
-    if sum(dump.size for dump in dumps.values()) < _TELLING_SIZE:
+    if sum(dump.size for dump in dumps.values()) < TELLING_SIZE:
         return None
     if not any(dump.any() for dump in dumps.values()):
         return "every dump is all zeros"
@@ -46,10 +45,7 @@ def _if_proved(result: OpResult, dumps: Values, blank: str | None) -> OpResult:
     assert result.tensor is not None
     if not blank and dumps[result.tensor].size and np.isnan(dumps[result.tensor]).all():
         blank = f"the dump of tensor {result.tensor} is all NaN"
-    if not blank:
-        return result
-    reason = f"{blank}, which proves nothing"
-    return OpResult(result.index, result.op, result.tensor, "unchecked", reason=reason)
+    return replace(result, doubt=f"{blank}, which proves nothing") if blank else result
 
 
 def _hinted(graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: Values) -> OpResult:
@@ -72,7 +68,7 @@ def _has_six_decimals(dump: NDArray[Any]) -> bool:
     if dump.dtype != np.float32:
         return False
     small = dump[(np.abs(dump) < 1) & (dump != 0)].astype(np.float64)  # larger ones may by chance
-    return np.unique(small).size >= _TELLING_SIZE and bool(
+    return np.unique(small).size >= TELLING_SIZE and bool(
         (small.round(6).astype(np.float32) == small).all()
     )
 
@@ -90,7 +86,7 @@ def _overwriters(
             copies.update(op.outputs)
         for index in set(op.outputs).intersection(dumps) - copies:
             shorter, longer = sorted((content, dumps[index].tobytes()), key=len)
-            if shorter in longer and len(set(shorter)) >= _TELLING_SIZE:
+            if shorter in longer and len(set(shorter)) >= TELLING_SIZE:
                 yield index
 
 

@@ -5,23 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from literal import Comparison, ErrorSpec, compare, dtypes
 from refutil.tflite.checker.causes import find_causes
 from refutil.tflite.checker.choices import Attempt, Choices
+from refutil.tflite.checker.evidence import doubts
 from refutil.tflite.checker.slack import Slack, find_slack
-from refutil.tflite.checker.stretches import Stretch
+from refutil.tflite.checker.stretches import Choice, Stretch
 from refutil.tflite.checker.verdicts import OpResult, Verdict
 from refutil.tflite.checker.wording import listed
 from refutil.tflite.profiles import DEFAULT_PROFILE, KEEPS_INFINITIES
 
 
-def judge(stretch: Stretch, profile: str | None) -> list[OpResult]:
-    clamped, actual = _judged(stretch, profile), stretch.actual
+def judge(stretch: Stretch, profile: str | None, *, weigh_evidence: bool = True) -> list[OpResult]:
+    clamped, actual = _judged(stretch, profile, weigh_evidence), stretch.actual
     overflows = actual.dtype == np.float32 and not (np.abs(actual) < np.finfo(np.float32).max).all()
     if not overflows or profile not in (None, KEEPS_INFINITIES):
         return clamped
-    kept = _judged(replace(stretch, profile=KEEPS_INFINITIES), KEEPS_INFINITIES)
+    kept = _judged(replace(stretch, profile=KEEPS_INFINITIES), KEEPS_INFINITIES, weigh_evidence)
     if clamped[-1].passed == kept[-1].passed:
         return clamped
     if kept[-1].passed:
@@ -39,20 +41,16 @@ def judge(stretch: Stretch, profile: str | None) -> list[OpResult]:
     ]
 
 
-def _judged(stretch: Stretch, profile: str | None) -> list[OpResult]:
+def _judged(stretch: Stretch, profile: str | None, weigh_evidence: bool) -> list[OpResult]:
     try:
-        return _Judge(stretch, profile).results()
+        return _Judge(stretch, profile, weigh_evidence).results()
     except ValueError as error:
         return _alike(stretch, "unchecked", reason=f"cannot compute {error}")
 
 
 def _alike(stretch: Stretch, verdict: Verdict, **fields: Any) -> list[OpResult]:
     if len(stretch.positions) > 1:
-        commonest = np.unique_counts(stretch.actual).counts.max(initial=0)
-        fields |= {
-            "together": stretch.positions,
-            "evidence": stretch.actual.size - int(commonest) + 1,
-        }
+        fields["together"] = stretch.positions
     return [
         OpResult(at, stretch.graph.ops[at].name, stretch.tensor, verdict, **fields)
         for at in stretch.positions
@@ -60,8 +58,9 @@ def _alike(stretch: Stretch, verdict: Verdict, **fields: Any) -> list[OpResult]:
 
 
 class _Judge:
-    def __init__(self, stretch: Stretch, profile: str | None) -> None:
-        self.stretch, self.profile = stretch, profile
+    def __init__(self, stretch: Stretch, profile: str | None, weigh_evidence: bool) -> None:
+        self.stretch, self.profile, self.weigh_evidence = stretch, profile, weigh_evidence
+        self._slacks: dict[tuple[Choice, bool], Slack | None] = {}
         self.choices = Choices(stretch)
         self.alone = len(stretch.positions) == 1
         if profile is None:
@@ -78,17 +77,49 @@ class _Judge:
             tried = self.choices.of_all_kinds()
         fits = [attempt for attempt in tried if attempt.fits]
         if fits and (not self.profile or self.usual[0] in fits):
-            return self._passed(fits)
+            return self._weighed(self._passed(fits), fits[0], tried)
         nearest = min(self.usual if self.profile else tried, key=lambda each: each.remoteness)
-        return self._within_slack(nearest) or self._mismatch(nearest, tried, fits)
+        if results := self._within_slack(nearest):
+            return self._weighed(results, nearest, tried)
+        return self._mismatch(nearest, tried, fits)
+
+    def _weighed(
+        self, results: list[OpResult], fit: Attempt, tried: Sequence[Attempt]
+    ) -> list[OpResult]:
+        """Marks the ops in which a gross fault would have passed just as well."""
+        if not (self.weigh_evidence and results[-1].passed):
+            return results
+        calls = self.choices.calls(fit.choice)
+        digests = {attempt.digest for attempt in (self.usual if self.profile else tried)}
+
+        def passes(dump: NDArray[Any]) -> bool:
+            slacks = (self._slack(fit.choice, approximate) for approximate in self._looseness)
+            return hash(dump.tobytes()) in digests or any(
+                slack and slack.proves and slack.admits(dump) for slack in slacks
+            )
+
+        found = doubts(self.stretch, calls, passes)
+        return [replace(each, doubt=doubt) for each, doubt in zip(results, found, strict=True)]
+
+    @property
+    def _looseness(self) -> tuple[bool, ...]:
+        """Whether approximations must follow a rule, and then whether they need not."""
+        return (False,) if self.profile else (False, True)
+
+    def _slack(self, choice: Choice, approximate: bool) -> Slack | None:
+        if (choice, approximate) not in self._slacks:
+            calls = self.choices.calls(choice)
+            found = find_slack(self.stretch, choice, calls, approximate=approximate)
+            self._slacks[choice, approximate] = found
+        return self._slacks[choice, approximate]
 
     def _within_slack(self, nearest: Attempt) -> list[OpResult] | None:
         """Floats come first, so that an approximation that follows a rule is held to it."""
         actual = self.stretch.actual
-        for approximate in (False,) if self.profile else (False, True):
+        for approximate in self._looseness:
             near: dict[Attempt, tuple[Slack, Comparison]] = {}
             for attempt in [nearest] if self.alone else dict.fromkeys([*self.usual, nearest]):
-                slack = find_slack(self.stretch, attempt.choice, approximate=approximate)
+                slack = self._slack(attempt.choice, approximate)
                 if slack and (comparison := slack.judge(actual)).verdict != "mismatch":
                     near[attempt] = slack, comparison
             proved = [each for each, (slack, verdict) in near.items() if slack.proves and verdict]
@@ -120,12 +151,12 @@ class _Judge:
     ) -> list[OpResult]:
         comparison, spec = compare(self.choices.result(nearest.choice), self.stretch.actual), None
         reason = self._expectation(nearest)
-        slack = find_slack(self.stretch, nearest.choice, approximate=False)
+        slack = self._slack(nearest.choice, approximate=False)
         if slack and slack.proves:
             comparison = slack.judge(self.stretch.actual)
             spec = ErrorSpec(2 * float(slack.tolerance.max(initial=0)))
         elif self.alone and not self.profile:
-            loose = find_slack(self.stretch, nearest.choice, approximate=True)
+            loose = self._slack(nearest.choice, approximate=True)
             reason += f"; the dump is {self._distance(loose)}" if loose else ""
         choices = [attempt.choice for attempt in (tried if self.alone else self.usual)]
         causes = () if fits else find_causes(self.stretch, choices, spec)
@@ -155,6 +186,8 @@ class _Judge:
         return f"expected follows {rule}{'' if self.profile else ', the nearest fit'}"
 
     def _distance(self, slack: Slack) -> str:
+        if slack.admits(self.stretch.actual) and (drift := slack.drift(self.stretch.actual)):
+            return drift.reason
         errors = np.abs(self.stretch.actual - slack.centre)
         worst = np.argmax(errors - slack.tolerance)
         return (

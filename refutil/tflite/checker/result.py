@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from refutil.tflite.checker.choices import ENOUGH_VALUES
+from numpy.typing import NDArray
+
 from refutil.tflite.checker.verdicts import VERDICTS, OpResult
 from refutil.tflite.checker.wording import listed
 from refutil.tflite.graph import Graph
@@ -18,11 +19,16 @@ _IMAGE_AXES = ("batch", "row", "column", "channel")
 
 @dataclass(frozen=True, repr=False)
 class CheckResult:
-    """A verdict for each op. `error` says why a runtime gave nothing to check."""
+    """A verdict for each op. `error` says why a runtime gave nothing to check.
+
+    `notes` say how a backend was run, and `inputs` are the last that it was given.
+    """
 
     graph: Graph = field(compare=False)
     ops: tuple[OpResult, ...]
     error: str | None = None
+    notes: tuple[str, ...] = ()
+    inputs: tuple[NDArray[Any], ...] = field(default=(), compare=False)
 
     @property
     def ok(self) -> bool:
@@ -44,6 +50,9 @@ class CheckResult:
 
     @property
     def conclusion(self) -> str:
+        return " ".join([self._verdict(), *self.notes])
+
+    def _verdict(self) -> str:
         if self.error:
             return f"FAIL: {self.error}"
         counts = Counter(
@@ -53,7 +62,7 @@ class CheckResult:
             f"{counts[each]} {each}" for each in (*VERDICTS, "skipped") if counts[each]
         )
         if self.ok:
-            return " ".join([f"PASS: {tally}.", *self._qualifications()])
+            return f"PASS: {tally}.{self._rounding()}"
         if self.mismatches:
             return f"FAIL: {self._blame()} ({tally})."
         unchecked = [op.index for op in self.ops if not (op.passed or op.skipped)]
@@ -81,16 +90,9 @@ class CheckResult:
             "ops": [op.to_json() for op in self.ops],
         }
 
-    def _qualifications(self) -> Iterator[str]:
-        if 0 < len(self.profiles) < len(PROFILES) and any(op.rules for op in self.ops):
-            yield f"Rounds as {' or '.join(self.profiles)}."
-        sizes = {op.index: op.evidence for op in self.ops if op.passed and op.together}
-        if thin := {index: size for index, size in sizes.items() if size < ENOUGH_VALUES}:
-            fewest = min(thin.values())
-            yield (
-                f"For {listed('op', thin)} that rests on as few as {fewest} dumped "
-                f"value{'s' * (fewest != 1)}, which can hide a fault."
-            )
+    def _rounding(self) -> str:
+        is_telling = 0 < len(self.profiles) < len(PROFILES) and any(op.rules for op in self.ops)
+        return f" Rounds as {' or '.join(self.profiles)}." if is_telling else ""
 
     def _blame(self) -> str:
         first, *others = self.mismatches
@@ -135,7 +137,7 @@ class CheckResult:
             lines.append(f"Cause{place}: {cause.mistake}. This reproduces the dump.")
         if op.hint:
             lines.append(op.hint)
-        if op.together:
+        if op.together and not op.fused:
             undumped = [self.graph.ops[index].outputs[0] for index in op.together[:-1]]
             lines.append(f"To narrow it down, dump {listed('tensor', undumped)}.")
         subject = listed("Op", op.together) if op.together else f"Op {op.index}, {op.op}"
@@ -147,7 +149,7 @@ class CheckResult:
 def _remark(op: OpResult) -> str:
     parts = ["skipped"] if op.skipped and not op.passed else []
     if op.together:
-        parts.append(f"{listed('op', op.together)} together")
+        parts.append(f"{listed('op', op.together)} {'fused' if op.fused else 'together'}")
     if op.verdict == "mismatch" and op.comparison is not None:
         parts.append(f"{op.comparison.mismatch_count:,} of {op.comparison.element_count:,} wrong")
         parts += [str(cause.mistake) for cause in op.causes if cause.index == op.index]

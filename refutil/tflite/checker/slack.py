@@ -1,14 +1,16 @@
 """What a right result may differ by, where no rule fixes every bit of it."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from literal import Bounded, Comparison, ErrorSpec, compare, dtypes
-from refutil.tflite.checker.approximations import is_approximation, reach, real_steps
+from literal.pairing import Problem
+from refutil.tflite.checker.approximations import drift, is_approximation, reach, real_steps
 from refutil.tflite.checker.call import Call
 from refutil.tflite.checker.float_bounds import rounding_error
 from refutil.tflite.checker.stretches import Choice, Stretch
@@ -22,28 +24,51 @@ _WIDEST = 0.005  # of the peak: a stretch that magnifies its rounding errors fur
 class Slack:
     """A right result is within `tolerance` of `centre`, before it is clamped to `limits`.
 
-    Unless `proves`, a result that is so near may still be wrong.
+    Unless `proves`, a result that is so near may still be wrong. `drift` finds the errors that
+    are each small enough, but too large together.
     """
 
     centre: NDArray[Any]
     tolerance: NDArray[Any]
     limits: tuple[float, float]
     proves: bool
+    drift: Callable[[NDArray[Any]], Problem | None] = lambda actual: None
 
-    def judge(self, actual: NDArray[Any]) -> Comparison:
-        value = np.clip(self.centre, *self.limits)
-        if not self.proves or not dtypes.is_float(actual.dtype):
-            spec = ErrorSpec(self.tolerance)
-            return compare(value, actual.astype(np.float64), spec)
+    @cached_property
+    def value(self) -> NDArray[Any]:
+        return np.asarray(np.clip(self.centre, *self.limits))
+
+    @cached_property
+    def clamped_tolerance(self) -> NDArray[Any]:
+        """What the activation clamps for certain has none."""
         with np.errstate(invalid="ignore"):
             moved = [np.clip(self.centre + sign * self.tolerance, *self.limits) for sign in (1, -1)]
-            tolerance = _finite(np.maximum(moved[0] - value, value - moved[1]))
-        return compare(Bounded(value, tolerance, actual.dtype, scale=_peak(self.centre)), actual)
+            return _finite(np.maximum(moved[0] - self.value, self.value - moved[1]))
+
+    def admits(self, actual: NDArray[Any]) -> bool:
+        """Whether no element is too far off. It is quicker than `judge`, which says where."""
+        with np.errstate(invalid="ignore"):
+            return not (np.abs(actual - self.value) > self.clamped_tolerance).any()
+
+    def judge(self, actual: NDArray[Any]) -> Comparison:
+        if self.proves and dtypes.is_float(actual.dtype):
+            scale = _peak(self.centre)
+            return compare(
+                Bounded(self.value, self.clamped_tolerance, actual.dtype, scale=scale), actual
+            )
+        comparison = compare(self.value, actual.astype(np.float64), ErrorSpec(self.tolerance))
+        if comparison and (problem := self.drift(actual)):
+            return Comparison(actual.size, (problem,))
+        return comparison
 
 
-def find_slack(stretch: Stretch, choice: Choice, *, approximate: bool) -> Slack | None:
-    """None if the rules fix every bit. With `approximate`, approximations need follow no rule."""
-    calls = stretch.run(choice)
+def find_slack(
+    stretch: Stretch, choice: Choice, calls: list[Call], *, approximate: bool
+) -> Slack | None:
+    """None if the rules fix every bit. With `approximate`, approximations need follow no rule.
+
+    `calls` are the stretch's under `choice`.
+    """
     loose = [approximate and is_approximation(call) for call in calls]
     errors = [
         reach(call) if is_loose else rounding_error(call)
@@ -65,7 +90,8 @@ def find_slack(stretch: Stretch, choice: Choice, *, approximate: bool) -> Slack 
     tolerance = errors[-1] + _MARGIN * (spread.max(initial=0) if stepped else spread)
     proves = not stepped and spread.max(initial=0) <= _WIDEST * _peak(centre)
     limits = last.plan.limits or (-np.inf, np.inf)
-    return Slack(centre, np.asarray(tolerance), limits, proves)
+    slack = Slack(centre, np.asarray(tolerance), limits, proves)
+    return replace(slack, drift=partial(drift, last)) if proves and loose[-1] else slack
 
 
 def _centre(call: Call, loose: bool) -> NDArray[Any]:

@@ -114,6 +114,12 @@ def _why_unsupported(graph: Graph, position: int) -> str:
     return ""
 
 
+def leading_to(graph: Graph, tensor: int, dumps: Values) -> tuple[int, ...]:
+    """The op that writes `tensor`, and those before it back to other dumps."""
+    writers = _writers(graph)
+    return _leading_to(graph, writers[tensor], writers, dumps)
+
+
 def _leading_to(graph: Graph, last: int, writers: dict[int, int], dumps: Values) -> tuple[int, ...]:
     found, waiting = {last}, [last]
     while waiting:

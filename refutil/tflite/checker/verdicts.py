@@ -21,7 +21,8 @@ class OpResult:
         runtimes: each rule that reproduces the dump, with the profiles that follow it here.
         profiles: those under which the op passes.
         together: the ops that were checked as one, if some of their outputs were not dumped.
-        evidence: for those, the dump's size with its commonest value counted once.
+        doubt: why a match proves nothing. The op is unchecked unless another dump proves it.
+        fused: whether the verdict holds only with the ops' inner tensors hidden.
         reason: why the op is unchecked or a mismatch, or how close it is.
         comparison: for a mismatch, the dump against the nearest right result.
         causes: the mistakes that reproduce the dump.
@@ -35,7 +36,8 @@ class OpResult:
     runtimes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     profiles: tuple[str, ...] = ()
     together: tuple[int, ...] = ()
-    evidence: int = 0
+    doubt: str = ""
+    fused: bool = False
     reason: str = ""
     comparison: Comparison | None = None
     causes: tuple[Cause, ...] = ()
@@ -86,4 +88,19 @@ def combined(first: OpResult, second: OpResult) -> OpResult:
             "dump its own output"
         )
         return replace(worse, verdict="unchecked", runtimes={}, profiles=(), reason=reason)
-    return replace(worse, runtimes=runtimes, profiles=profiles)
+    doubt = first.doubt and second.doubt
+    return replace(worse, runtimes=runtimes, profiles=profiles, doubt=doubt)
+
+
+def across_inputs(earlier: OpResult, later: OpResult) -> OpResult:
+    """For an op that was tried on two inputs: one that proves nothing takes nothing away."""
+    if "unchecked" not in (earlier.verdict, later.verdict):
+        return combined(earlier, later)
+    return earlier if later.verdict == "unchecked" else later
+
+
+def settled(result: OpResult) -> OpResult:
+    """Once there are no more dumps to go by, a match that is in doubt is no pass."""
+    if not (result.passed and result.doubt):
+        return result
+    return replace(result, verdict="unchecked", runtimes={}, profiles=(), reason=result.doubt)

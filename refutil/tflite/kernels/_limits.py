@@ -19,7 +19,7 @@ def activation_range(context: Context, activation: str) -> tuple[float, float]:
     """The least and greatest output of the op that `context` has chosen its rule for."""
     low, high = quant.activation_range(activation, context.dtype, context.quantization)
     if dtypes.is_float(context.dtype):
-        if context.profile == KEEPS_INFINITIES:
+        if context.profile == KEEPS_INFINITIES and context.delegated:
             return low, high
         largest = float(np.finfo(np.float32).max)  # the others clamp even an infinity
         return max(low, -largest), min(high, largest)

@@ -91,6 +91,7 @@ def weighted_sum(
     weights = _filter_quantization(filter, products)
     if bias is not None and bias.quantization is not None:
         require(not any(bias.quantization.zero_points), "the zero point of bias must be 0")
+    context.delegated &= min(weights.scales) > 0
     rule = context.requantization(case)
     scales = np.full(channels, weights.scales)
     rescale = rule.prepare(source.scale, _along_rows(scales, products.shape), output.scale)

@@ -13,7 +13,7 @@ from refutil.quant import Quantization, Rule
 from refutil.tflite.graph import Shape, Tensor
 from refutil.tflite.kernel import Kernel, kernel
 from refutil.tflite.kernels._checks import require, require_positive, require_rank
-from refutil.tflite.kernels._limits import xnnpack_range
+from refutil.tflite.kernels._limits import activation_range, xnnpack_range
 from refutil.tflite.kernels._output import inherited
 from refutil.tflite.plan import Context, Plan
 from refutil.tflite.profiles import Rules
@@ -41,6 +41,8 @@ def _maximum(window: ops.Window, values: NDArray[Any]) -> Any:
 
 
 def _limits(context: Context, activation: str, output: Quantization | None) -> tuple[float, float]:
+    if dtypes.is_float(context.dtype):
+        return activation_range(context, activation)
     limits = quant.activation_range(activation, context.dtype, output)
     if _ON_A_TIE not in context.cases or output is None or context.dtype.itemsize > 1:
         return limits
@@ -68,6 +70,7 @@ def _pool(
         require_positive(filter_height=filter_height, filter_width=filter_width)
         require_positive(stride_h=stride_h, stride_w=stride_w)
         require(padding in ("SAME", "VALID"), f"padding must be SAME or VALID, got {padding!r}")
+        context.delegated &= stride_h <= filter_height and stride_w <= filter_width
         output = inherited(context, input=input)
         sizes, strides = (1, filter_height, filter_width, 1), (1, stride_h, stride_w, 1)
         require(

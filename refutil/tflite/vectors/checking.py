@@ -3,11 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
-from literal import compare
+from literal import ErrorSpec, compare
 from refutil.quant import Rule
 from refutil.tflite import registry
 from refutil.tflite.backends import Backend, BackendError, run_backend
@@ -15,7 +17,7 @@ from refutil.tflite.profiles import PROFILES, Rules, check_profile
 from refutil.tflite.vectors.contest import rivals
 from refutil.tflite.vectors.folder import by_set, read_vectors
 from refutil.tflite.vectors.result import Failure, Finding, SetResult, VectorsResult
-from refutil.tflite.vectors.vector import Vector
+from refutil.tflite.vectors.vector import Vector, float_spec
 
 Run: TypeAlias = tuple[Vector, NDArray[Any]]
 
@@ -34,7 +36,16 @@ def check_vectors(
         vectors = [each for each in vectors if each.profile == profile]
         if not vectors:
             raise ValueError(f"{folder}: it holds no vectors for {profile}, only for {made_for}")
-    return VectorsResult(tuple(_check_set(each, backend) for each in by_set(vectors).values()))
+    sets = by_set(map(_tightened, vectors)).values()
+    return VectorsResult(tuple(_check_set(each, backend) for each in sets))
+
+
+def _tightened(vector: Vector) -> Vector:
+    """Early folders hold one tolerance for a whole result, which its small elements slip under."""
+    if vector.spec is None or np.ndim(vector.spec.abs):
+        return vector
+    derived = float_spec(vector.model, vector.inputs, vector.profile) or vector.spec
+    return replace(vector, spec=ErrorSpec(np.minimum(vector.spec.abs, derived.abs)))
 
 
 def _check_set(vectors: Sequence[Vector], backend: str | Backend) -> SetResult:

@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from literal import golden
-from literal.atomic import write_atomically
+from literal.atomic import move_into_place, refuse_foreign, staged
+from literal.c_header import is_unedited_header
 from refutil.tflite.profiles import check_profile
 from refutil.tflite.reader import load
 from refutil.tflite.vectors.header import render_headers
@@ -15,30 +18,39 @@ from refutil.tflite.vectors.vector import Vector
 from refutil.tflite.writer import to_bytes
 
 _SOURCE = "refutil vectors"
+_LEADING_COMMENTS = re.compile(rb"/\* .* computes it\. \*/\n(/\* Rule .* \*/\n)?")
 
 
 def write_vectors(folder: str | os.PathLike[str], vectors: Iterable[Vector]) -> None:
-    """Replaces only files of the same names: other ops, types, profiles and seeds stay."""
+    """Replaces only our own files of the same names: other ops, types, profiles and seeds stay.
+
+    Each golden file lists the cases that were written with it, so that a missing one is noticed.
+    """
     if Path(folder).is_file():
         raise ValueError(f"{folder}: it is a file, and vectors need a folder")
+    files: dict[Path, bytes] = {}
     for members in by_set(vectors).values():
         for vector, header in zip(members, render_headers(members), strict=True):
             model, path = to_bytes(vector.model), Path(folder, f"{vector.name}.tflite")
             provenance = {
                 "source": _SOURCE,
                 "case": vector.case,
+                "cases": [each.case for each in members if each.seed == vector.seed],
                 "profile": vector.profile,
                 "seed": vector.seed,
                 "model_sha256": hashlib.sha256(model).hexdigest(),
             }
-            write_atomically(path, model)
-            write_atomically(path.with_suffix(".h"), header.encode())
-            golden_path = path.with_suffix(golden.SUFFIX)
-            golden.save(golden_path, vector.arrays, vector.spec, provenance=provenance)
+            files[path.with_suffix(golden.SUFFIX)] = golden.encode(
+                vector.arrays, vector.spec, provenance
+            )
+            files |= {path: model, path.with_suffix(".h"): header.encode()}
+    refuse_foreign(files, lambda path: path.read_bytes() == files[path] or _is_ours(path))
+    with staged(files) as partials:
+        move_into_place(partials)
 
 
 def read_vectors(folder: str | os.PathLike[str]) -> list[Vector]:
-    """Every vector in the folder. A model or a golden file without its partner is an error."""
+    """Every vector in the folder. A missing case, model or golden file is an error."""
     stems = {
         path.stem
         for path in Path(folder).iterdir()
@@ -49,7 +61,15 @@ def read_vectors(folder: str | os.PathLike[str]) -> list[Vector]:
         raise ValueError(
             f"{folder}: it holds no vectors; `refutil vectors OP --out DIR` makes them"
         )
-    return [_read(Path(folder, f"{stem}.tflite")) for stem in sorted(stems)]
+    read = [_read(Path(folder, f"{stem}.tflite")) for stem in sorted(stems)]
+    present = {vector.name for vector, _ in read}
+    for vector, cases in read:
+        for name in sorted({replace(vector, case=case).name for case in cases} - present):
+            raise ValueError(
+                f"{folder}: it is not whole: the case {name} is missing; "
+                "run `refutil vectors` again, or write just the cases you want with write_vectors"
+            )
+    return [vector for vector, _ in read]
 
 
 def by_set(vectors: Iterable[Vector]) -> dict[tuple[str, str, str], list[Vector]]:
@@ -60,7 +80,22 @@ def by_set(vectors: Iterable[Vector]) -> dict[tuple[str, str, str], list[Vector]
     return sets
 
 
-def _read(model_path: Path) -> Vector:
+def _is_ours(path: Path) -> bool:
+    """Each kind of file shows by itself, or by its golden, that it is as we wrote it."""
+    if path.suffix == ".h":
+        with path.open("rb") as file:
+            comments = _LEADING_COMMENTS.match(file.read(2**12))
+            file.seek(comments.end() if comments else 0)
+            return is_unedited_header(file)
+    made = golden.provenance_of(path.with_suffix(golden.SUFFIX))
+    return made.get("source") == _SOURCE and (
+        path.suffix == golden.SUFFIX
+        or made.get("model_sha256") == hashlib.sha256(path.read_bytes()).hexdigest()
+    )
+
+
+def _read(model_path: Path) -> tuple[Vector, list[str]]:
+    """The vector, and the cases that were written with it. Early releases listed none."""
     golden_path = model_path.with_suffix(golden.SUFFIX)
     for path, partner in (model_path, golden_path), (golden_path, model_path):
         if not partner.exists():
@@ -75,4 +110,5 @@ def _read(model_path: Path) -> Vector:
     model = load(content)
     inputs = [arrays[f"input{position}"] for position in range(len(model.inputs))]
     expected = arrays["output0"]
-    return Vector(made["case"], model, inputs, expected, arrays.spec, made["profile"], made["seed"])
+    fields = made["case"], model, inputs, expected, arrays.spec, made["profile"], made["seed"]
+    return Vector(*fields), made.get("cases", [])

@@ -49,7 +49,7 @@ def _contents(vector: Vector) -> dict[str, Any]:
         limits = np.array(plan.limits, plan.dtype)
         contents |= {"activation_min": limits[0], "activation_max": limits[1]}
     if vector.spec is not None:
-        contents["spec_abs"] = np.float64(vector.spec.abs)
+        contents["spec_abs"] = np.broadcast_to(np.float64(vector.spec.abs), vector.expected.shape)
     return contents | vector.arrays
 
 

@@ -13,15 +13,17 @@ from literal.dtypes import DType
 from refutil.quant import Rule
 from refutil.tflite import registry
 from refutil.tflite.builder import one_op_model
+from refutil.tflite.checker.call import Call
+from refutil.tflite.checker.float_bounds import rounding_error
+from refutil.tflite.checker.slack import Slack
 from refutil.tflite.graph import Graph, UnsupportedError
 from refutil.tflite.kernel import Kernel
 from refutil.tflite.plan import Plan
 from refutil.tflite.profiles import DEFAULT_PROFILE, check_profile
+from refutil.tflite.runner import run
 from refutil.tflite.steps import prepare_step
 from refutil.tflite.vectors.drafts import Draft, Draw, is_quantized
 from refutil.tflite.vectors.recipes import recipe_for
-
-_FLOAT_TOLERANCE = 2.0**-17  # of the largest result; runtimes stay within a fifth of that
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,12 +125,21 @@ def _vector(draft: Draft, profile: str, seed: int) -> Vector:
     assert draft.kernel.opcode
     arguments = {"output": draft.output, "dtype": draft.dtype, **draft.options}
     model, inputs = one_op_model(draft.kernel.opcode, *draft.operands, **arguments)
-    plan = prepare_step(model, 0, profile=profile).plan
-    wide = plan.unsaturated(*inputs)
-    spec = None
-    if dtypes.is_float(plan.dtype):
-        # Right kernels differ where float32 rounds more than once: where ours work in float64,
-        # and where a value and its zero point may be scaled apart.
-        inexact = wide.dtype == np.float64 or any(each.quantization for each in model.tensors)
-        spec = ErrorSpec(float(np.float32(np.abs(wide).max()) * _FLOAT_TOLERANCE) if inexact else 0)
-    return Vector(draft.name, model, inputs, plan.saturate(wide), spec, profile, seed)
+    (expected,) = run(model, inputs, profile)
+    spec = float_spec(model, inputs, profile)
+    return Vector(draft.name, model, inputs, expected, spec, profile, seed)
+
+
+def float_spec(model: Graph, inputs: list[NDArray[Any]], profile: str) -> ErrorSpec | None:
+    """Each element's own tolerance, as `check` derives it. None if the result is no float."""
+    call = Call.at(model, 0, dict(zip(model.inputs, inputs, strict=True)), profile=profile)
+    if not dtypes.is_float(call.output.dtype):
+        return None
+    # Where ours work in float32 and there is no zero point to scale apart, it rounds only once.
+    if call.unsaturated.dtype != np.float64 and not any(x.quantization for x in model.tensors):
+        return ErrorSpec(np.zeros(call.output.shape))
+    bound = rounding_error(call) + np.abs(call.unsaturated) * 2.0**-24  # `expected` is rounded too
+    slack = Slack(
+        dtypes.widen(call.unsaturated), bound, call.plan.limits or (-np.inf, np.inf), True
+    )
+    return ErrorSpec(slack.clamped_tolerance)

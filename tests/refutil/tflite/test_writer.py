@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -20,7 +22,7 @@ def test_a_built_network_runs_on_the_runtimes(runtime):
 
 def test_writing_is_stable_and_aligned():
     content = tflite.to_bytes(small_network())
-    assert tflite.to_bytes(tflite.load(content)) == content
+    assert tflite.to_bytes(replace(tflite.load(content))) == content
     for tensor in small_network().tensors:
         if tensor.data is not None and tensor.data.nbytes > 8:
             assert content.index(tensor.data.tobytes()) % 16 == 0
@@ -42,7 +44,7 @@ def test_what_has_no_kernel_is_written_back():
 
     loaded = tflite.load(packed(model))
     assert [op.name for op in loaded.ops[:2]] == ["CUSTOM:Mine", "LSTM"]
-    written = unpacked(loaded)
+    written = unpacked(replace(loaded))
     custom, lstm = written.subgraphs[0].operators[:2]
     assert custom.customOptions.tolist() == [1, 2, 3]
     assert written.operatorCodes[custom.opcodeIndex].customCode == b"Mine"

@@ -7,8 +7,8 @@ import pytest
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite.backends import run_backend
-from tests.support.checker import blamed, network, simulate, verdicts
-from tests.support.tflite import LITERT, every_value
+from tests.support.checker import blamed, matches, network, simulate, verdicts
+from tests.support.tflite import LITERT, RUNTIMES, every_value
 
 FLOATS = network("float32")
 DATA = {
@@ -42,7 +42,9 @@ def test_the_bounds_hold_on_hard_data(kind):
     for case in float_cases(kind):
         graph, inputs = tflite.one_op_model(*case)
         for runtime in LITERT:
-            tflite.assert_correct(graph, backend=runtime, inputs=inputs)
+            (op,) = tflite.check(graph, backend=runtime, inputs=inputs).ops
+            assert matches(op), (case[0], runtime, op)
+            assert op.passed or kind in ("constant", "offset", "subnormal")
 
 
 def test_no_float_op_may_be_off_by_a_ten_thousandth_of_its_peak():
@@ -166,12 +168,46 @@ def test_floats_printed_with_six_decimals_get_a_hint():
     assert "printed with %f" in str(tflite.check(FLOATS, dumps))
 
 
-def test_a_pass_on_a_saturated_dump_says_how_little_it_rests_on():
-    builder = tflite.Builder()
-    x = builder.input((100,), "float32")
-    graph = builder.build(builder.op("RELU", builder.op("FLOOR", x)))
-    result = tflite.check(graph, {0: -np.arange(100, dtype="f4") - 1, 2: np.zeros(100, "f4")})
-    assert "rests on as few as 1 dumped value" in result.conclusion
+@pytest.mark.parametrize(
+    "error",
+    [
+        lambda x: 8,
+        lambda x: -2,
+        lambda x: 8 * np.sign(x),
+        lambda x: 8 * (-1) ** np.arange(x.size),
+        lambda x: 6 * ((x > 2000) & (x < 6000)),
+    ],
+    ids=["8 high", "2 low", "too large", "noisy", "biased in one range"],
+)
+@pytest.mark.parametrize("count", [512, 2**16])
+def test_an_approximation_may_not_be_biased_though_no_error_is_too_large(error, count):
+    values = np.linspace(-12000, 12000, count).astype(np.int16)
+    graph, _ = tflite.one_op_model("TANH", Quantized(values, Quantization(2**-12)))
+    right = np.int16(np.rint(np.tanh(values / 2**12) * 2**15))
+    assert tflite.check(graph, {0: values, 1: right}).ops[0].verdict == "close"
+    result = tflite.check(graph, {0: values, 1: np.int16(right + error(values))})
+    assert result.ops[0].verdict == "mismatch"
+    assert "where the runtimes' kernels come within" in str(result)
+
+
+def test_a_few_values_cannot_tell_a_bias_from_chance():
+    values = np.int16([-5000, 300, 2500, 7000])
+    graph, inputs = tflite.one_op_model("TANH", Quantized(values, Quantization(2**-12)))
+    assert not tflite.check(graph, {0: values, 1: tflite.run(graph, inputs)[0] + np.int16(8)})
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("opcode", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+@pytest.mark.parametrize("stride", [2, 3], ids=["delegated", "declined"])
+def test_a_pool_of_an_infinity_follows_the_runtime(runtime, opcode, stride):
+    image = np.float32(np.random.default_rng(0).normal(size=(1, 6, 6, 2)))
+    image[0, 0, 0, 0], image[0, :2, :2, 1] = np.inf, -np.inf
+    options = {"stride_h": stride, "stride_w": stride}
+    graph, inputs = tflite.one_op_model(opcode, image, **options)
+    largest = np.inf if (runtime, stride) == ("xnnpack", 2) else np.finfo(np.float32).max
+    assert tflite.run(graph, inputs, runtime)[0][0, 0, 0].tolist() == [largest, -largest]
+    for profile in None, runtime:
+        tflite.assert_correct(graph, backend=runtime, inputs=inputs, profile=profile)
 
 
 def test_a_huge_filter_is_not_padded_out_in_search_of_a_cause():

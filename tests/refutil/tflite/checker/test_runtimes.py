@@ -6,7 +6,7 @@ import pytest
 from benchmarks.check_planted import trial
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
-from tests.support.checker import network, opcodes_and_types, random_model, verdicts
+from tests.support.checker import matches, network, opcodes_and_types, random_model, verdicts
 from tests.support.needs import MODELS
 from tests.support.tflite import LITERT, RUNTIMES, every_pair, every_value, generators
 
@@ -42,9 +42,9 @@ def test_random_one_op_models_check_clean(runtime):
         for rng in generators(1, opcode, types):
             graph, inputs = random_model(rng, opcode, types)
             result = tflite.check(graph, backend=runtime, inputs=inputs)
-            assert result.ok or result.error, f"{graph.tensors}\n{graph.ops}\n{result}"
+            assert result.error or matches(result.ops[0]), f"{graph.tensors}\n{graph.ops}\n{result}"
             outcomes.append(result.ok)
-    assert np.mean(outcomes) > 0.5  # the runtime refuses the rest
+    assert np.mean(outcomes) > 0.5  # the rest are refused, or their input proves nothing
 
 
 def on(runtime, *case, **arguments):

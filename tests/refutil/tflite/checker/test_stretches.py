@@ -70,7 +70,7 @@ def test_an_op_that_leads_to_two_dumps_must_follow_one_rule():
     assert blamed(tflite.check(graph, {0: values, 2: up, 3: even})) == [0]
 
 
-def test_a_long_stretch_takes_few_runs_and_admits_to_little_evidence(monkeypatch):
+def test_a_long_stretch_takes_few_runs(monkeypatch):
     def chain(size):
         builder = tflite.Builder()
         x = builder.input([size], "int8", Quantization(1))
@@ -78,8 +78,6 @@ def test_a_long_stretch_takes_few_runs_and_admits_to_little_evidence(monkeypatch
             x = builder.op("QUANTIZE", x, output=Quantization(2 - step % 2))
         return builder.build(x)
 
-    graph = chain(4)
-    assert "as few as 4 dumped values" in str(tflite.check(graph, keep(graph, simulate(graph), 11)))
     graph, runs, run = chain(64), [], stretches.Stretch.run
     monkeypatch.setattr(stretches.Stretch, "run", lambda *a: runs.append(a) or run(*a))
     dumps = keep(graph, simulate(graph, {11: lambda call: call.result ^ 1}), 11)

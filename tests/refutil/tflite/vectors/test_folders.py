@@ -1,8 +1,10 @@
 """Writing vectors, and checking a backend against a folder of them."""
 
 import json
+import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -205,3 +207,68 @@ def test_headers_compile_together_and_mean_what_the_docs_say(tmp_path_factory, c
     flags = "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only"
     done = subprocess.run([*compiler, *flags, folder / "all.c"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_folder_that_lacks_a_case_is_no_result(cli, folder, vectors, tmp_path):
+    for path in folder.glob("*_rounding_1.*"):
+        path.unlink()
+    done = cli("check", folder, "--backend", "litert")
+    assert done.status == 2
+    assert "the case mul_int8_tflm_seed0_rounding_1 is missing" in done.err
+    for vector in vectors[:2]:
+        tflite.write_vectors(tmp_path / "chosen", [vector])
+    assert len(tflite.read_vectors(tmp_path / "chosen")) == 2
+
+
+@pytest.mark.parametrize("where", [(os, "fsync"), (Path, "replace")], ids=["fsync", "replace"])
+def test_an_interrupt_leaves_no_folder_that_passes(cli, where, tmp_path, monkeypatch):
+    function, calls = getattr(*where), iter(range(9))
+
+    def interrupted(*arguments):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return function(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(*where, interrupted)
+        assert cli("vectors", "PAD", "--out", tmp_path).status == 130
+    assert cli("check", tmp_path, "--backend", "litert").status == 2
+    assert cli("vectors", "PAD", "--out", tmp_path).status == 0
+    assert cli("check", tmp_path, "--backend", "litert").status == 0
+
+
+@pytest.mark.parametrize("suffix", [".h", ".tflite", ".safetensors"])
+def test_a_file_that_is_not_as_we_wrote_it_is_not_replaced(folder, vectors, suffix):
+    path = folder / f"{vectors[-1].name}{suffix}"
+    path.write_bytes(b"mine" + path.read_bytes())
+    before = contents(folder)
+    with pytest.raises(ValueError, match=f"{path.name}: refutil did not write this file"):
+        tflite.write_vectors(folder, vectors)
+    assert contents(folder) == before
+
+
+def without_small_values(model, inputs):
+    (output,) = reference(model, inputs)
+    return [np.where(output < 2.0**-18 * output.max(), np.float32(0), output)]
+
+
+def test_a_float_tolerance_is_each_elements_own(tmp_path):
+    tflite.write_vectors(tmp_path, tflite.make_vectors("SOFTMAX", "float32"))
+    assert tflite.check_vectors(tmp_path, "litert")
+    assert not tflite.check_vectors(tmp_path, without_small_values)
+    header = (tmp_path / "softmax_float32_litert_ref_seed0_typical.h").read_text()
+    assert "double softmax_float32_litert_ref_seed0_typical_spec_abs[105]" in header
+
+
+def test_a_released_folder_opens_and_may_be_written_again(tmp_path):
+    """Never write these files again: a later release must open them as they are."""
+    folder = shutil.copytree(Path(__file__).parent / "released_folder", tmp_path / "vectors")
+    assert [each.name for each in tflite.read_vectors(folder)] == [
+        "mul_int8_litert_ref_seed0_short",
+        "softmax_float32_litert_ref_seed0_typical",
+    ]
+    assert tflite.check_vectors(folder, "litert")
+    result = tflite.check_vectors(folder, without_small_values)
+    assert not result.sets[1].ok
+    tflite.write_vectors(folder, tflite.make_vectors("SOFTMAX", "float32"))
+    assert tflite.check_vectors(folder, "litert")

@@ -1,0 +1,151 @@
+"""Whether a gross fault in an op would have shown in the dumps. If not, a match proves nothing."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil.tflite import registry
+from refutil.tflite.checker.call import Call
+from refutil.tflite.checker.choices import ENOUGH_VALUES
+from refutil.tflite.checker.stretches import Stretch
+from refutil.tflite.graph import Tensor
+
+Operands: TypeAlias = dict[int, NDArray[Any]]
+Fault: TypeAlias = tuple[str, NDArray[Any]]
+"""What a faulty op does, and the result that it then gives."""
+
+TELLING_SIZE = 16
+"""Fewer values could be zero, or equal, by chance."""
+
+_NO_WEIGHTS = "lost every weight"
+_WEAKEST_CHANNELS = 4
+_MATERIAL_SHARE = 0.25  # of the typical channel's effect
+
+
+def doubts(
+    stretch: Stretch, calls: Sequence[Call], passes: Callable[[NDArray[Any]], bool]
+) -> list[str]:
+    """For each op of a stretch that matched: why that proves nothing about it, or "".
+
+    `passes` says whether the check would have passed some other dump.
+    """
+    return [_doubt(stretch, calls, place, passes) for place in range(len(calls))]
+
+
+def _doubt(
+    stretch: Stretch, calls: Sequence[Call], place: int, passes: Callable[[NDArray[Any]], bool]
+) -> str:
+    call, fixed = calls[place], stretch.graph.fixed
+    tensor = call.op.outputs[0]
+    # An op on constants alone is part of the weights, and is proved with the op that reads them.
+    if tensor in fixed or not call.output.size:
+        return ""
+    faults = list(_gross_faults(call, fixed))
+    is_dumped = place == len(calls) - 1
+    for fault, wrong in faults:
+        if passes(wrong) if is_dumped else np.array_equal(wrong, call.result, equal_nan=True):
+            return f"an op that {fault} would pass too: use an input that varies more"
+    if is_dumped:
+        return ""
+
+    def is_hidden(wrong: NDArray[Any]) -> bool:
+        return (dump := _carried(calls, place, wrong)) is not None and passes(dump)
+
+    hidden = (fault for fault, wrong in faults if is_hidden(wrong))
+    lost = dict(faults).get(_NO_WEIGHTS, _zeros(call.output))
+    thin = is_thin(stretch.actual)
+    channels = (
+        f"lost channel {channel}"
+        for channel in _live_channels(call, lost, every=thin and "filter" in call.named)
+        if is_hidden(_with_channel(call, channel, lost))
+        # Trained networks have channels that later ops ignore, whatever they hold.
+        and (thin or not is_hidden(_with_channel(call, channel, _scrambled(call.result))))
+    )
+    for fault in chain(hidden, channels):
+        return f"an op that {fault} would pass too: dump tensor {tensor}"
+    return ""
+
+
+def _gross_faults(call: Call, fixed: frozenset[int]) -> Iterator[Fault]:
+    for fault, operands in _misreadings(call, fixed):
+        with suppress(ValueError):  # the op refuses such operands, which would show
+            yield fault, call.result_for(operands)
+    yield "wrote only its zero point", _zeros(call.output)
+    yield "wrote nothing", np.zeros_like(call.result)
+
+
+def _misreadings(call: Call, fixed: frozenset[int]) -> Iterator[tuple[str, Operands]]:
+    """Each fault, with the values that it puts in place of the operands in some slots."""
+    kernel = registry.find(call.op.name)
+    ignored: dict[int | None, Operands] = defaultdict(dict)
+    firsts: Operands = {}
+    for slot, (index, operand) in enumerate(zip(call.op.inputs, call.operands, strict=True)):
+        if operand is None or operand.data is None or not operand.size:
+            continue
+        if kernel.operands[slot : slot + 1] == ("filter",):
+            yield _NO_WEIGHTS, {slot: _zeros(operand)}
+        elif index not in fixed and not kernel.is_constant(slot):
+            ignored[index][slot] = _zeros(operand)
+            firsts[slot] = np.full_like(operand.data, operand.data.flat[0])
+    yield from ((f"ignored tensor {index}", operands) for index, operands in ignored.items())
+    if any(values.size >= TELLING_SIZE for values in firsts.values()):
+        yield "read only the first value of its input", firsts
+
+
+def _live_channels(call: Call, lost: NDArray[Any], every: bool) -> list[int]:
+    """The channels that `lost` changes, the least changed first: those are likeliest to hide.
+
+    Unless `every` is wanted, it gives a few, and leaves out those that are all but dead.
+    """
+    if call.output.ndim < 2:
+        return []
+    with np.errstate(invalid="ignore"):
+        change = np.nan_to_num(np.abs(dtypes.widen(lost) - dtypes.widen(call.result)), posinf=0)
+    effects = change.reshape(-1, change.shape[-1]).sum(axis=0)
+    channels = np.argsort(effects)[np.count_nonzero(effects == 0) :]
+    if not every and channels.size:
+        material = effects[channels] >= _MATERIAL_SHARE * np.median(effects[channels])
+        channels = channels[material][:_WEAKEST_CHANNELS]
+    return list(channels.tolist())
+
+
+def _with_channel(call: Call, channel: int, values: NDArray[Any]) -> NDArray[Any]:
+    wrong = call.result.copy()
+    wrong[..., channel] = values[..., channel]
+    return wrong
+
+
+def _scrambled(values: NDArray[Any]) -> NDArray[Any]:
+    """Each element at one end or the other of their range."""
+    ends = np.array([values.min(), values.max()])
+    return np.random.default_rng(0).choice(ends, values.shape)
+
+
+def is_thin(dump: NDArray[Any]) -> bool:
+    """Whether it has few values, counting the commonest once, as a classifier's output has."""
+    return dump.size - int(np.unique_counts(dump).counts.max(initial=0)) + 1 < ENOUGH_VALUES
+
+
+def _carried(calls: Sequence[Call], place: int, wrong: NDArray[Any]) -> NDArray[Any] | None:
+    """The dump, when the op at `place` gives `wrong`; None if a later op refuses that."""
+    changed: dict[int | None, NDArray[Any]] = {calls[place].op.outputs[0]: wrong}
+    for call in calls[place + 1 :]:
+        if operands := {s: changed[i] for s, i in enumerate(call.op.inputs) if i in changed}:
+            try:
+                changed[call.op.outputs[0]] = call.result_for(operands)
+            except ValueError:
+                return None
+    return changed[calls[-1].op.outputs[0]]
+
+
+def _zeros(tensor: Tensor) -> NDArray[Any]:
+    """The values that stand for 0."""
+    zero = tensor.quantization.along(tensor.shape)[1] if tensor.quantization else 0
+    is_quantized = dtypes.is_integer(tensor.dtype)
+    return np.full(tensor.shape, dtypes.round_to(zero if is_quantized else 0, tensor.dtype))

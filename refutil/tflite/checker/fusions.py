@@ -1,0 +1,127 @@
+"""Finds the faults that a backend has only while tensors are hidden, as they are in the real file.
+
+To show a tensor, a model has to make it an output, and that keeps the ops around it from being
+fused. So the tensors are hidden again, one more at a time, from the copy that shows them all to
+the untouched file. Wherever that changes a result, the ops around the hidden tensor are judged.
+"""
+
+import bisect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import ErrorSpec, compare, dtypes
+from refutil.tflite.checker.evidence import is_thin
+from refutil.tflite.checker.judge import judge
+from refutil.tflite.checker.stretches import cut, leading_to
+from refutil.tflite.checker.verdicts import OpResult
+from refutil.tflite.checker.wording import listed
+from refutil.tflite.graph import Graph
+from refutil.tflite.steps import Values
+
+_WIDER = 4  # times as many hidden tensors, among which a fused kernel may have rounded otherwise
+_FLOAT_ROUNDING = 2.0**-12  # of the peak, where there is no kernel to bound it by
+
+
+class Fusions:
+    """`run(shown)` gives the inputs, the model's outputs and the tensors in `shown`."""
+
+    def __init__(
+        self, graph: Graph, run: Callable[[Sequence[int]], Values], profile: str | None
+    ) -> None:
+        self._graph, self._profile = graph, profile
+        self._inner = graph.observable
+        self._hiding = cache(lambda start, stop: run(self._inner[:start] + self._inner[stop:]))
+
+    def faults(self) -> list[OpResult]:
+        """A result for each op that does not pass once it may be fused."""
+        counts = sorted({0, *self._counts_to_try()})
+        changes = [k for pair in pairwise(counts) for k in self._changes(*pair)]
+        return [result for count in changes for result in self._judged(count)]
+
+    def _counts_to_try(self) -> Iterator[int]:
+        """A classifier's output can hide a fault, so it also tries showing the last few tensors."""
+        copy, shown = self._hiding(0, 0), 0
+        while shown < len(self._inner):
+            count = len(self._inner) - shown
+            yield count
+            visible = (*self._graph.outputs, *self._inner[count:])
+            if not all(is_thin(copy[index]) for index in visible if index in copy):
+                return
+            shown = 2 * shown or 1
+
+    def _changes(self, low: int, high: int) -> list[int]:
+        """Each count of hidden tensors at which hiding the last of them changes a result."""
+        if not _differing(self._hiding(0, low), self._hiding(0, high)):
+            return []
+        if high - low == 1:
+            return [high]
+        middle = (low + high) // 2
+        return self._changes(low, middle) + self._changes(middle, high)
+
+    def _judged(self, count: int) -> list[OpResult]:
+        def matters(width: int) -> bool:
+            """Whether the last tensor matters when only `width` are hidden."""
+            start = count - width
+            before = self._hiding(start, count - 1) if width > 1 else self._hiding(0, 0)
+            return bool(_differing(before, self._hiding(start, count)))
+
+        width = 1 if matters(1) else bisect.bisect_left(range(count), True, 2, key=matters)
+        failures = self._failures(count, width)
+        if failures and width < count and not self._failures(count, min(_WIDER * width, count)):
+            return []
+        return failures
+
+    def _failures(self, count: int, width: int) -> list[OpResult]:
+        """Judges the run that hides `count` tensors, with all but `width` of them as last seen."""
+        graph, dumps = self._graph, dict(self._hiding(0, count))
+        changed = _differing(self._hiding(0, count - 1), dumps)
+        unseen = {*dumps, *self._inner[count - width : count]}
+        read = {i for op in graph.ops if not unseen.isdisjoint(op.outputs) for i in op.inputs}
+        for place, index in enumerate(self._inner[: count - width]):
+            if index in read:
+                dumps[index] = self._hiding(0, place)[index]
+        stretches = {each.tensor: each for each in cut(graph, dumps)[0]}
+        results = []
+        for tensor in changed:
+            if tensor in stretches:
+                results += judge(stretches[tensor], self._profile, weigh_evidence=False)
+            else:
+                results += self._without_a_kernel(tensor, count, dumps, changed)
+        hidden = listed("tensor", self._inner[count - width : count])
+        hint = f"This shows only with {hidden} hidden, as in the untouched file: suspect a fusion."
+        return [replace(each, hint=hint, fused=True) for each in results if not each.passed]
+
+    def _without_a_kernel(
+        self, tensor: int, count: int, dumps: Values, changed: list[int]
+    ) -> list[OpResult]:
+        """For ops that we cannot compute, the backend's own unfused result has to serve."""
+        ops = self._graph.ops
+        positions = leading_to(self._graph, tensor, dumps)
+        if any(index in changed for at in positions for index in ops[at].inputs):
+            return []
+        before = self._hiding(0, count - 1)[tensor]
+        if comparison := compare(before, dumps[tensor], _rounding(before)):
+            return []
+        reason = "expected is what the backend itself gives with more tensors shown"
+        fields: dict[str, Any] = {"reason": reason, "comparison": comparison}
+        together = positions if len(positions) > 1 else ()
+        return [
+            OpResult(at, ops[at].name, tensor, "mismatch", together=together, **fields)
+            for at in positions
+        ]
+
+
+def _differing(first: Values, second: Values) -> list[int]:
+    return [i for i in second if i in first and first[i].tobytes() != second[i].tobytes()]
+
+
+def _rounding(values: NDArray[Any]) -> ErrorSpec:
+    if not dtypes.is_inexact(values.dtype):
+        return ErrorSpec(allow_integer_rounding_difference=True)
+    return ErrorSpec(float(np.abs(values[np.isfinite(values)]).max(initial=0)) * _FLOAT_ROUNDING)

@@ -1,0 +1,105 @@
+"""An op passes only if a gross fault in it would have shown."""
+
+import numpy as np
+import pytest
+
+from refutil import tflite
+from refutil.quant import Quantization, Quantized
+from tests.support.checker import blamed, keep, network, simulate, verdicts
+from tests.support.needs import MODELS
+
+
+def without_weights(graph, position, channels=slice(None)):
+    index = graph.ops[position].inputs[1]
+    weights = graph.tensors[index].data.copy()
+    weights[channels] = 0
+    return graph.with_tensor(index, data=weights)
+
+
+@pytest.mark.needs("models")
+def test_an_input_at_its_zero_point_does_not_prove_the_weights():
+    graph = tflite.load(MODELS / "kws_ref_model.tflite")
+    tensor = graph.tensors[graph.inputs[0]]
+    blank = np.full(tensor.shape, tensor.quantization.zero_point, np.int8)
+    result = tflite.check(graph, simulate(without_weights(graph, 0), inputs=[blank]))
+    assert not result.ok
+    assert result.ops[0].verdict == "unchecked"
+    assert "lost every weight would pass too: use an input that varies more" in str(result)
+
+
+@pytest.mark.needs("models")
+def test_a_classifiers_output_does_not_pass_a_lost_filter():
+    graph = tflite.load(MODELS / "kws_ref_model.tflite")
+    hidden = 0
+    for channel in range(0, 64, 8):
+        result = tflite.check(graph, keep(graph, simulate(without_weights(graph, 0, channel)), 12))
+        assert not result.ok
+        hidden += not result.mismatches and "dump tensor" in str(result)
+    assert hidden
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("value", [0, 100])
+def test_an_input_of_one_value_proves_nothing_of_the_op_that_reads_it(dtype, value):
+    graph = network(dtype)
+    dumps = simulate(graph, inputs=[np.full((1, 6, 6, 3), value, dtype)])
+    assert tflite.check(graph, dumps).ops[0].verdict == "unchecked"
+
+
+def test_each_operand_has_to_show():
+    values = np.float32(np.random.default_rng(0).normal(size=20))
+    for second, verdict in (values[::-1], "exact"), (0 * values, "unchecked"):
+        graph, inputs = tflite.one_op_model("ADD", values, second)
+        assert verdicts(tflite.check(graph, simulate(graph, inputs=inputs))) == [verdict]
+
+
+@pytest.mark.parametrize(("dumped", "unproved"), [((0, 1), [1]), ((1,), [0, 1])])
+def test_a_result_that_an_activation_blanks_proves_nothing(dumped, unproved):
+    builder = tflite.Builder()
+    graph = builder.build(builder.op("RELU", builder.op("FLOOR", builder.input((100,), "float32"))))
+    dumps = simulate(graph, inputs=[-np.arange(100, dtype="f4") - 1])
+    assert blamed(tflite.check(graph, keep(graph, dumps, *dumped))) == unproved
+
+
+def test_an_op_is_proved_by_any_dump_that_it_leads_to():
+    builder = tflite.Builder()
+    x = builder.op("FLOOR", builder.input((100,), "float32"))
+    graph = builder.build(builder.op("RELU", x), builder.op("ADD", x, x))
+    dumps = simulate(graph, inputs=[-np.arange(100, dtype="f4") - 1])
+    assert blamed(tflite.check(graph, keep(graph, dumps, 1, 2))) == [1]
+
+
+def test_a_channel_whose_loss_a_large_dump_would_hide_leaves_its_op_unchecked():
+    builder = tflite.Builder()
+    x = builder.op("FLOOR", builder.input((100, 2), "float32"))
+    graph = builder.build(builder.op("RELU", x))
+    values = np.float32(np.random.default_rng(0).normal(0, 99, (100, 2)))
+    assert tflite.check(graph, keep(graph, simulate(graph, inputs=[values]), 1))
+    values = np.abs(values) * np.float32([1, -1])
+    result = tflite.check(graph, keep(graph, simulate(graph, inputs=[values]), 1))
+    assert "lost channel 1 would pass too: dump tensor 1" in result.ops[0].reason
+
+
+def test_a_backend_gets_inputs_until_one_proves_each_op():
+    builder = tflite.Builder()
+    x = builder.input((1, 64), "float32")
+    weights = builder.constant(np.full((8, 64), 0.01, np.float32))
+    y = builder.op("FULLY_CONNECTED", x, weights, builder.constant([-3.0] * 8), activation="RELU")
+    graph = builder.build(y)
+    given = tflite.check(graph, backend="litert", inputs=tflite.random_inputs(graph))
+    assert verdicts(given) == ["unchecked"]
+    result = tflite.check(graph, backend="litert")
+    assert result.ok and "random inputs" in result.conclusion
+    assert tflite.check(graph, backend="litert", inputs=result.inputs)
+
+    def lost(model, inputs):
+        return tflite.run(without_weights(tflite.load(model), 0), inputs)
+
+    assert verdicts(tflite.check(graph, backend=lost)) == ["mismatch"]
+
+
+def test_an_op_that_no_input_proves_stays_unchecked():
+    faint = Quantized(np.int8([[1] * 16]), Quantization(1e-6))
+    operand = Quantized(np.zeros((4, 16), np.int8), Quantization(1))
+    graph, _ = tflite.one_op_model("FULLY_CONNECTED", operand, faint, output=Quantization(1, 3))
+    assert verdicts(tflite.check(graph, backend="litert")) == ["unchecked"]
