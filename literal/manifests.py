@@ -1,6 +1,6 @@
 """The hidden record, in a folder of arrays that we write, of which files make it whole.
 
-docs/golden-format.md defines it. Each job has a manifest of its own, so that several can write to
+docs/files.md defines it. Each job has a manifest of its own, so that several can write to
 one folder at the same time.
 """
 

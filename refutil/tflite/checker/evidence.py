@@ -92,10 +92,16 @@ def _misreadings(call: Call, fixed: frozenset[int]) -> Iterator[tuple[str, Opera
             yield _NO_WEIGHTS, {slot: _zeros(operand)}
         elif index not in fixed and not kernel.is_constant(slot):
             ignored[index][slot] = _zeros(operand)
-            firsts[slot] = np.full_like(operand.data, operand.data.flat[0])
+            firsts[slot] = _first_everywhere(operand.data)
     yield from ((f"ignored tensor {index}", operands) for index, operands in ignored.items())
     if any(values.size >= TELLING_SIZE for values in firsts.values()):
-        yield "read only the first value of its input", firsts
+        yield "read only the start of its input", firsts
+
+
+def _first_everywhere(values: NDArray[Any]) -> NDArray[Any]:
+    """The first pixel of an image, with all its channels, or else the first value."""
+    is_image = values.ndim == 4 and values.shape[1] * values.shape[2] > 1
+    return np.broadcast_to(values[0, 0, 0] if is_image else values.flat[0], values.shape).copy()
 
 
 def _live_channels(call: Call, lost: NDArray[Any], every: bool) -> list[int]:
