@@ -25,6 +25,8 @@ from refutil.tflite.steps import prepare_step
 from refutil.tflite.vectors.drafts import Draft, Draw, is_quantized
 from refutil.tflite.vectors.recipes import recipe_for
 
+_WIDEST_TOLERANCE = 2.0**-17  # of the largest result; runtimes stay within a fifth of that
+
 
 @dataclass(frozen=True, eq=False)
 class Vector:
@@ -142,4 +144,5 @@ def float_spec(model: Graph, inputs: list[NDArray[Any]], profile: str) -> ErrorS
     slack = Slack(
         dtypes.widen(call.unsaturated), bound, call.plan.limits or (-np.inf, np.inf), True
     )
-    return ErrorSpec(slack.clamped_tolerance)
+    widest = np.abs(call.unsaturated).max() * _WIDEST_TOLERANCE
+    return ErrorSpec(np.minimum(slack.clamped_tolerance, widest))
