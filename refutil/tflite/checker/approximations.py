@@ -55,13 +55,15 @@ def drift(call: Call, actual: NDArray[Any]) -> Problem | None:
     """Says if `actual` is biased, or noisy, beyond every runtime's kernel on the same input.
 
     A kernel's worst error is far above its usual one, so `reach` alone would pass a result that is
-    nearly that far off everywhere. The whole result is tried, and then each range of its values.
+    nearly that far off everywhere. The whole result is tried, its unsaturated part, and each range.
     """
     real = real_steps(call).ravel()
     errors = np.array([each.ravel() - real for each in (actual, np.rint(real), *_results(call))])
     ranges = np.array_split(np.argsort(real), np.clip(real.size // _SMALLEST_RANGE, 1, _RANGES))
     doubt = None
-    for rows in np.arange(real.size), *ranges:
+    low, high = dtypes.integer_range(actual.dtype)
+    unsaturated = np.flatnonzero((real > low + 1) & (real < high - 1))
+    for rows in filter(len, [np.arange(real.size), unsaturated, *ranges]):
         measures = {
             "on average": np.abs(errors[:, rows].mean(axis=1)),
             "in RMS": np.sqrt(np.square(errors[:, rows]).mean(axis=1)),

@@ -12,6 +12,7 @@ from literal.progress import progress_over
 from refutil.tflite.backends import Backend, BackendError, Deployment
 from refutil.tflite.checker.dump_faults import with_dump_faults
 from refutil.tflite.checker.dumps import Dumps, read_dumps
+from refutil.tflite.checker.evidence import is_saturated, is_thin
 from refutil.tflite.checker.fusions import Fusions
 from refutil.tflite.checker.judge import judge
 from refutil.tflite.checker.result import CheckResult
@@ -79,20 +80,27 @@ def _on_backend(
 ) -> CheckResult:
     """Tries inputs until each op that we can compute is proved right, or one is proved wrong."""
     results: list[OpResult] = []
+    proved: set[int] = set()
+    outputs_seen: set[bytes] = set()
     count = 0
     for candidate in candidates:
         count += 1
         inputs = checked_inputs(graph, candidate)
-        proved = {op.index for op in results if op.passed and not op.doubt}
         try:
-            found, remark = _on_one_input(graph, deployment, inputs, profile, proved)
+            found, values, remark = _on_one_input(graph, deployment, inputs, profile, proved)
         except BackendError as error:
-            line = " ".join(str(error).split())
-            ops = (_unchecked(graph, position, line) for position in range(len(graph.ops)))
-            return CheckResult(graph, tuple(ops), line, inputs=tuple(inputs))
+            ops = (_unchecked(graph, at, _one_line(error)) for at in range(len(graph.ops)))
+            return CheckResult(graph, tuple(ops), _one_line(error), inputs=tuple(inputs))
         results = list(map(across_inputs, results, found)) if results else found
+        passed = [op for op in found if op.passed and not op.doubt]
+        proved |= {op.index for op in passed if not is_saturated(graph, op.index, values)}
         counted = [op for op in results if op.index not in skipped]
-        if any(op.verdict == "mismatch" for op in counted) or not any(op.doubt for op in counted):
+        # Fused ops can be stuck on a classifier's one right answer, but not on two.
+        outputs = [values[index] for index in graph.outputs if index in values]
+        outputs_seen.add(b"".join(each.tobytes() for each in outputs))
+        may_be_stuck = graph.observable and len(outputs_seen) < 2 and all(map(is_thin, outputs))
+        is_open = may_be_stuck or any(op.passed and op.index not in proved for op in counted)
+        if not is_open or any(op.verdict == "mismatch" for op in counted):
             break
     notes = deployment.mended, remark, f"It took {count} random inputs." * (count > 1)
     return CheckResult(graph, tuple(results), None, tuple(filter(None, notes)), tuple(inputs))
@@ -104,26 +112,32 @@ def _on_one_input(
     inputs: list[NDArray[Any]],
     profile: str | None,
     proved: Set[int],
-) -> tuple[list[OpResult], str]:
-    """The verdicts, and a remark. Only a failure on the untouched file is the backend's fault."""
+) -> tuple[list[OpResult], Values, str]:
+    """The verdicts, the tensors and a remark. It raises only if the untouched file fails."""
 
     @cache
     def run(shown: Sequence[int]) -> Values:
         return read_dumps(graph, deployment.run(inputs, shown))
 
-    untouched = run(())
+    untouched, fusions = run(()), Fusions(graph, run, profile)
     try:
-        results = _verdicts(graph, run(graph.observable), profile, proved)
-        faults = Fusions(graph, run, profile).faults()
+        values, faults = run(graph.observable), fusions.faults()
     except BackendError as error:
         remark = "The backend runs the model, but cannot give its inner tensors as outputs"
-        return _verdicts(graph, untouched, profile), f"{remark} ({' '.join(str(error).split())})."
+        return _verdicts(graph, untouched, profile), untouched, f"{remark} ({_one_line(error)})."
+    results = _verdicts(graph, values, profile, proved)
+    for index, doubt in fusions.doubts().items():
+        results[index] = replace(results[index], doubt=results[index].doubt or doubt)
     # Ops that are wrong by themselves are blamed alone, and account for any fusion with them.
     wrong = {each.index for each in results if each.verdict == "mismatch"}
     for fault in faults:
         if wrong.isdisjoint(fault.together or [fault.index]):
-            results[fault.index] = combined(results[fault.index], fault)
-    return results, ""
+            results[fault.index] = fault
+    return results, values, ""
+
+
+def _one_line(error: BackendError) -> str:
+    return " ".join(str(error).split())
 
 
 def _verdicts(

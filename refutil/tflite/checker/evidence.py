@@ -14,7 +14,8 @@ from refutil.tflite import registry
 from refutil.tflite.checker.call import Call
 from refutil.tflite.checker.choices import ENOUGH_VALUES
 from refutil.tflite.checker.stretches import Stretch
-from refutil.tflite.graph import Tensor
+from refutil.tflite.graph import Graph, Tensor
+from refutil.tflite.steps import Values
 
 Operands: TypeAlias = dict[int, NDArray[Any]]
 Fault: TypeAlias = tuple[str, NDArray[Any]]
@@ -24,7 +25,8 @@ TELLING_SIZE = 16
 """Fewer values could be zero, or equal, by chance."""
 
 _NO_WEIGHTS = "lost every weight"
-_WEAKEST_CHANNELS = 4
+_FEWEST_CHANNELS = 4
+_WORK_LIMIT = 2**20  # elements computed again for the channels of one op
 _MATERIAL_SHARE = 0.25  # of the typical channel's effect
 
 
@@ -57,12 +59,19 @@ def _doubt(
     def is_hidden(wrong: NDArray[Any]) -> bool:
         return (dump := _carried(calls, place, wrong)) is not None and passes(dump)
 
+    if stretch.fused:  # with the tensor shown, the op has been proved in detail
+        lost = dict(faults).get(_NO_WEIGHTS)
+        remedy = "use an input that moves the model's output"
+        is_proved = lost is None or not is_hidden(lost)
+        return "" if is_proved else f"a fused op that {_NO_WEIGHTS} would pass too: {remedy}"
     hidden = (fault for fault, wrong in faults if is_hidden(wrong))
     lost = dict(faults).get(_NO_WEIGHTS, _zeros(call.output))
     thin = is_thin(stretch.actual)
+    affordable = _WORK_LIMIT // sum(later.output.size for later in calls[place:])
+    tries = None if thin and "filter" in call.named else max(affordable, _FEWEST_CHANNELS)
     channels = (
         f"lost channel {channel}"
-        for channel in _live_channels(call, lost, every=thin and "filter" in call.named)
+        for channel in _live_channels(call, lost, tries)
         if is_hidden(_with_channel(call, channel, lost))
         # Trained networks have channels that later ops ignore, whatever they hold.
         and (thin or not is_hidden(_with_channel(call, channel, _scrambled(call.result))))
@@ -104,10 +113,10 @@ def _first_everywhere(values: NDArray[Any]) -> NDArray[Any]:
     return np.broadcast_to(values[0, 0, 0] if is_image else values.flat[0], values.shape).copy()
 
 
-def _live_channels(call: Call, lost: NDArray[Any], every: bool) -> list[int]:
+def _live_channels(call: Call, lost: NDArray[Any], tries: int | None) -> list[int]:
     """The channels that `lost` changes, the least changed first: those are likeliest to hide.
 
-    Unless `every` is wanted, it gives a few, and leaves out those that are all but dead.
+    With a number of `tries`, it gives no more, and leaves out those that are all but dead.
     """
     if call.output.ndim < 2:
         return []
@@ -115,9 +124,9 @@ def _live_channels(call: Call, lost: NDArray[Any], every: bool) -> list[int]:
         change = np.nan_to_num(np.abs(dtypes.widen(lost) - dtypes.widen(call.result)), posinf=0)
     effects = change.reshape(-1, change.shape[-1]).sum(axis=0)
     channels = np.argsort(effects)[np.count_nonzero(effects == 0) :]
-    if not every and channels.size:
+    if tries and channels.size:
         material = effects[channels] >= _MATERIAL_SHARE * np.median(effects[channels])
-        channels = channels[material][:_WEAKEST_CHANNELS]
+        channels = channels[material][:tries]
     return list(channels.tolist())
 
 
@@ -136,6 +145,14 @@ def _scrambled(values: NDArray[Any]) -> NDArray[Any]:
 def is_thin(dump: NDArray[Any]) -> bool:
     """Whether it has few values, counting the commonest once, as a classifier's output has."""
     return dump.size - int(np.unique_counts(dump).counts.max(initial=0)) + 1 < ENOUGH_VALUES
+
+
+def is_saturated(graph: Graph, position: int, values: Values) -> bool:
+    """Whether a quantized op gave only the two ends of its type, as a step function would."""
+    dump = values.get(graph.ops[position].outputs[0])
+    if dump is None or not dump.size or not dtypes.is_integer(dump.dtype):
+        return False
+    return bool(np.isin(dump, dtypes.integer_range(dump.dtype)).all())
 
 
 def _carried(calls: Sequence[Call], place: int, wrong: NDArray[Any]) -> NDArray[Any] | None:

@@ -9,7 +9,7 @@ import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -39,10 +39,25 @@ class Fusions:
         self._hiding = cache(lambda start, stop: run(self._inner[:start] + self._inner[stop:]))
 
     def faults(self) -> list[OpResult]:
-        """A result for each op that does not pass once it may be fused."""
+        """A result for each op that does not pass once it may be fused; the worst last."""
         counts = sorted({0, *self._counts_to_try()})
         changes = [k for pair in pairwise(counts) for k in self._changes(*pair)]
-        return [result for count in changes for result in self._judged(count)]
+        results = [result for count in changes for result in self._judged(count)]
+        return sorted(results, key=lambda result: result.verdict == "mismatch")
+
+    def doubts(self) -> dict[int, str]:
+        """Why the untouched file proves nothing of some ops: only a thin output follows them."""
+        dumps = dict(self._hiding(0, 0))
+        if not all(is_thin(dumps[index]) for index in self._graph.outputs if index in dumps):
+            return {}
+        for index in list(takewhile(lambda index: is_thin(dumps[index]), reversed(self._inner))):
+            del dumps[index]
+        tails = [each for each in cut(self._graph, dumps)[0] if each.tensor in self._graph.outputs]
+        found: dict[int, str] = {}
+        for tail in tails:
+            for each in judge(replace(tail, fused=True), self._profile)[:-1]:
+                found[each.index] = each.doubt and found.get(each.index, each.doubt)
+        return found
 
     def _counts_to_try(self) -> Iterator[int]:
         """A classifier's output can hide a fault, so it also tries showing the last few tensors."""
@@ -90,7 +105,7 @@ class Fusions:
         results = []
         for tensor in changed:
             if tensor in stretches:
-                results += judge(stretches[tensor], self._profile, weigh_evidence=False)
+                results += judge(replace(stretches[tensor], fused=True), self._profile)
             else:
                 results += self._without_a_kernel(tensor, count, dumps, changed)
         hidden = listed("tensor", self._inner[count - width : count])

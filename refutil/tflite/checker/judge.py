@@ -13,19 +13,20 @@ from refutil.tflite.checker.choices import Attempt, Choices
 from refutil.tflite.checker.evidence import doubts
 from refutil.tflite.checker.slack import Slack, find_slack
 from refutil.tflite.checker.stretches import Choice, Stretch
+from refutil.tflite.checker.unrounded import fits_rounding_once
 from refutil.tflite.checker.verdicts import OpResult, Verdict
 from refutil.tflite.checker.wording import listed
 from refutil.tflite.profiles import DEFAULT_PROFILE, KEEPS_INFINITIES
 
 
-def judge(stretch: Stretch, profile: str | None, *, weigh_evidence: bool = True) -> list[OpResult]:
-    clamped, actual = _judged(stretch, profile, weigh_evidence), stretch.actual
+def judge(stretch: Stretch, profile: str | None) -> list[OpResult]:
+    clamped, actual = _judged(stretch, profile), stretch.actual
     overflows = actual.dtype == np.float32 and not (np.abs(actual) < np.finfo(np.float32).max).all()
     if not overflows or profile not in (None, KEEPS_INFINITIES):
         return clamped
-    kept = _judged(replace(stretch, profile=KEEPS_INFINITIES), KEEPS_INFINITIES, weigh_evidence)
+    kept = _judged(replace(stretch, profile=KEEPS_INFINITIES), KEEPS_INFINITIES)
     if clamped[-1].passed == kept[-1].passed:
-        return clamped
+        return kept if profile and not kept[-1].passed else clamped
     if kept[-1].passed:
         reason = f"infinities are not clamped, as under {KEEPS_INFINITIES}"
         verdict: Verdict = "close" if kept[-1].verdict == "close" else "explained"
@@ -41,9 +42,9 @@ def judge(stretch: Stretch, profile: str | None, *, weigh_evidence: bool = True)
     ]
 
 
-def _judged(stretch: Stretch, profile: str | None, weigh_evidence: bool) -> list[OpResult]:
+def _judged(stretch: Stretch, profile: str | None) -> list[OpResult]:
     try:
-        return _Judge(stretch, profile, weigh_evidence).results()
+        return _Judge(stretch, profile).results()
     except ValueError as error:
         return _alike(stretch, "unchecked", reason=f"cannot compute {error}")
 
@@ -58,8 +59,8 @@ def _alike(stretch: Stretch, verdict: Verdict, **fields: Any) -> list[OpResult]:
 
 
 class _Judge:
-    def __init__(self, stretch: Stretch, profile: str | None, weigh_evidence: bool) -> None:
-        self.stretch, self.profile, self.weigh_evidence = stretch, profile, weigh_evidence
+    def __init__(self, stretch: Stretch, profile: str | None) -> None:
+        self.stretch, self.profile = stretch, profile
         self._slacks: dict[tuple[Choice, bool], Slack | None] = {}
         self.choices = Choices(stretch)
         self.alone = len(stretch.positions) == 1
@@ -79,6 +80,11 @@ class _Judge:
         if fits and (not self.profile or self.usual[0] in fits):
             return self._weighed(self._passed(fits), fits[0], tried)
         nearest = min(self.usual if self.profile else tried, key=lambda each: each.remoteness)
+        may_skip_roundings = self.stretch.fused and not (self.alone or self.profile)
+        if may_skip_roundings and fits_rounding_once(
+            self.choices.calls(nearest.choice), self.stretch.actual
+        ):
+            return _alike(self.stretch, "close", reason="rounded once, as a fused kernel may")
         if results := self._within_slack(nearest):
             return self._weighed(results, nearest, tried)
         return self._mismatch(nearest, tried, fits)
@@ -87,7 +93,7 @@ class _Judge:
         self, results: list[OpResult], fit: Attempt, tried: Sequence[Attempt]
     ) -> list[OpResult]:
         """Marks the ops in which a gross fault would have passed just as well."""
-        if not (self.weigh_evidence and results[-1].passed):
+        if not results[-1].passed:
             return results
         calls = self.choices.calls(fit.choice)
         digests = {attempt.digest for attempt in (self.usual if self.profile else tried)}
@@ -198,7 +204,5 @@ class _Judge:
     def _doubt(self, slack: Slack, comparison: Comparison) -> str:
         if slack.proves:
             return str(comparison).removeprefix("Inconclusive: ")
-        return (
-            "no rule fits, but an inexact op among these might explain that: "
-            f"dump {listed('tensor', self.stretch.undumped)}"
-        )
+        remedy = f": dump {listed('tensor', self.stretch.undumped)}" * (not self.stretch.fused)
+        return f"no rule fits, but an inexact op among these might explain that{remedy}"

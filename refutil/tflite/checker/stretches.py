@@ -23,13 +23,15 @@ Outcome: TypeAlias = Callable[[int, Call], NDArray[Any]]
 class Stretch:
     """The op that writes a dumped tensor, last, after those that lead to it from other dumps.
 
-    `profile` decides what a choice of rules does not.
+    `profile` decides what a choice of rules does not. If `fused`, the tensors in between cannot be
+    dumped, since a backend may never form them.
     """
 
     graph: Graph
     positions: tuple[int, ...]
     dumps: Values
     profile: str = DEFAULT_PROFILE
+    fused: bool = False
 
     @property
     def tensor(self) -> int:

@@ -94,6 +94,9 @@ def combined(first: OpResult, second: OpResult) -> OpResult:
 
 def across_inputs(earlier: OpResult, later: OpResult) -> OpResult:
     """For an op that was tried on two inputs: one that proves nothing takes nothing away."""
+    for result in earlier, later:
+        if result.fused and "mismatch" not in (earlier.verdict, later.verdict):
+            return result  # the untouched file differed, which no other input undoes
     if "unchecked" not in (earlier.verdict, later.verdict):
         return combined(earlier, later)
     return earlier if later.verdict == "unchecked" else later

@@ -67,7 +67,7 @@ def read_vectors(folder: str | os.PathLike[str]) -> list[Vector]:
         for name in sorted({replace(vector, case=case).name for case in cases} - present):
             raise ValueError(
                 f"{folder}: it is not whole: the case {name} is missing; "
-                "run `refutil vectors` again, or write just the cases you want with write_vectors"
+                "run `refutil vectors` again, or write just the cases you want to a new folder"
             )
     return [vector for vector, _ in read]
 

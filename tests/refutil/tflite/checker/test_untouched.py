@@ -244,3 +244,42 @@ def test_xnnpack_declines_a_pool_whose_stride_exceeds_its_filter(stride):
     graph, inputs = tflite.one_op_model("MAX_POOL_2D", image, **options)
     result = tflite.check(graph, backend="xnnpack", inputs=inputs, profile="xnnpack")
     assert verdicts(result) == ["explained" if stride == 2 else "exact"]
+
+
+def test_a_fused_last_layer_is_proved_by_the_models_output():
+    rng, builder = np.random.default_rng(0), tflite.Builder()
+    weights, bias = (builder.constant(np.float32(rng.normal(size=n))) for n in ((3, 16), 3))
+    logits = builder.op("FULLY_CONNECTED", builder.input((1, 16), "float32"), weights, bias)
+    graph = builder.build(builder.op("ARG_MAX", logits, builder.constant([1])))
+    stuck = np.int32([graph.tensors[bias].data.argmax()])
+    faulty = fusing(graph, ([0], 1, lambda call: stuck))
+    for seed in range(8):
+        assert tflite.check(graph, backend=fusing(graph), seed=seed)
+        assert tflite.check(graph, backend=faulty, seed=seed).mismatches
+        assert not tflite.check(graph, backend=faulty, inputs=tflite.random_inputs(graph, seed))
+
+
+@pytest.mark.needs("models")
+def test_a_saturated_softmax_gets_another_input():
+    def one_hot(call):
+        logits = call.values("input")
+        return np.where(logits == logits.max(), 127, -128).astype(np.int8)
+
+    graph = tflite.load(MODELS / "kws_ref_model.tflite")
+    result = tflite.check(graph, backend=fusing(graph, ([], 12, one_hot)))
+    assert [op.index for op in result.mismatches] == [12]
+
+
+@pytest.mark.parametrize(("rounding", "ok"), [(np.rint, True), (np.floor, False)])
+def test_a_fusion_may_leave_out_a_rounding_but_may_not_truncate(rounding, ok):
+    builder = tflite.Builder()
+    x = builder.input([256], "int8", Quantization(0.1))
+    coarse = builder.op("QUANTIZE", x, output=Quantization(0.7))
+    graph = builder.build(builder.op("RELU", coarse, output=Quantization(0.13)))
+
+    def backend(model, inputs):
+        if len(tflite.load(model).outputs) > 1:
+            return tflite.run(model, inputs)
+        return [np.int8(rounding(np.maximum(inputs[0] * 0.1, 0) / 0.13))]
+
+    assert tflite.check(graph, backend=backend).ok == ok
