@@ -1,37 +1,42 @@
-"""Keeps a worker process from outliving the one that started it."""
+"""Worker processes that outlive neither their use nor the process that started them."""
 
-import ctypes
 import os
 import signal
+import subprocess
 import sys
-import threading
-import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import IO
 
-_PARENT_VARIABLE = "REFUTIL_PARENT_PID"  # the parent may be gone before the worker can ask
-_POLL_SECONDS = 0.2
-_PR_SET_PDEATHSIG = 1
-
-
-def worker_environment() -> dict[str, str]:
-    """For a worker that imports what this process does, and calls `end_with_parent`."""
-    path = os.pathsep.join(str(each) or os.curdir for each in sys.path)
-    return os.environ | {"PYTHONPATH": path, _PARENT_VARIABLE: str(os.getpid())}
+# It waits for its pipe to close, as it does however we end, and then kills its process group.
+_SENTRY = ["/bin/sh", "-c", "read line; kill -s KILL 0"]
 
 
-def end_with_parent() -> None:
-    """A busy worker would not notice that its pipes have closed, as after SIGTERM or SIGKILL."""
-    parent = int(os.environ[_PARENT_VARIABLE])
+class Worker(subprocess.Popen[bytes]):
+    """Python with `arguments`, on pipes. It imports what this process does.
 
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(_POLL_SECONDS)
-        os._exit(1)
+    A busy worker would not notice that we are gone, as after SIGTERM. So a sentry shares a process
+    group with it and with whatever it starts. Ctrl-C then reaches this process alone.
+    """
 
-    if os.name == "posix":  # elsewhere a launcher stands between the two
-        threading.Thread(target=watch, daemon=True).start()
+    def __init__(self, arguments: Sequence[str], stderr: IO[bytes] | None = None) -> None:
+        self._sentry = None
+        if os.name == "posix":
+            self._sentry = subprocess.Popen(_SENTRY, stdin=subprocess.PIPE, process_group=0)
+        path = os.pathsep.join(str(each) or os.curdir for each in sys.path)
+        super().__init__(
+            [sys.executable, "-P", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            env=os.environ | {"PYTHONPATH": path},
+            process_group=self._sentry.pid if self._sentry else None,
+        )
 
-
-def end_with_starting_thread() -> None:
-    """On Linux, this also ends a call that holds the GIL. The starting thread has to last."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    def kill(self) -> None:
+        """Also kills what it started."""
+        sentry, self._sentry = self._sentry, None
+        if sentry is not None:
+            with sentry, suppress(ProcessLookupError):
+                os.killpg(sentry.pid, signal.SIGKILL)
+        super().kill()

@@ -13,6 +13,7 @@ from refutil.sweep.probing import rivals
 
 _AUDITED_INPUTS = 256
 _PROBED_INPUTS = 4096
+_MODERATE = np.geomspace(1 / 16, 1024, 57)
 _SHARE_OF_BOUND = 1 / 64  # what a reference's own error may take of the bound, or of one ULP
 _FLOAT64_NOISE = 2.0**-40
 
@@ -64,7 +65,12 @@ def confirm(job: Job, cases: Array) -> tuple[Array, Array]:
 def _spread(job: Job, count: int) -> list[Array]:
     inputs = replace(job.inputs, sample=count)
     blocks = [block for chunk in inputs.chunks() for block in inputs.blocks(chunk)]
-    return job.wide_operands(np.concatenate(blocks))
+    operands = job.wide_operands(np.concatenate(blocks))
+    if not dtypes.is_float(inputs.dtype):
+        return operands
+    # Few bit patterns are of moderate size, where a tail such as 1 + erf(x) cancels.
+    moderate = dtypes.widen(dtypes.round_to(np.r_[_MODERATE, -_MODERATE], inputs.dtype))
+    return [np.r_[each, np.roll(moderate, 5 * place)] for place, each in enumerate(operands)]
 
 
 def _as_floats(precise: list[Any]) -> Array:

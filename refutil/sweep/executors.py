@@ -2,8 +2,6 @@
 
 import pickle
 import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -12,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from literal.extras import import_extra
-from refutil.lifeline import worker_environment
+from refutil.lifeline import Worker
 from refutil.sweep.job import OverdueError, SweepError
 from refutil.sweep.running import worker_count
 
@@ -38,7 +36,7 @@ class _ProcessPool(ThreadPoolExecutor):
 
     def __init__(self, workers: int) -> None:
         super().__init__(workers, "sweep")
-        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._processes: dict[int, Worker] = {}
         self._lock = threading.Lock()
         self._killed = False
 
@@ -73,19 +71,13 @@ class _ProcessPool(ThreadPoolExecutor):
             raise error
         return result
 
-    def _own_process(self) -> subprocess.Popen[bytes]:
+    def _own_process(self) -> Worker:
         thread = threading.get_ident()
         with self._lock:
             if self._killed:
                 raise SweepError("the workers have been stopped")
             if thread not in self._processes:
-                self._processes[thread] = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "refutil.sweep.worker"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    env=worker_environment(),
-                    process_group=0,  # Ctrl-C reaches this process alone, which ends the others
-                )
+                self._processes[thread] = Worker(["-m", "refutil.sweep.worker"])
             return self._processes[thread]
 
 

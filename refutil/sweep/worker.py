@@ -6,13 +6,10 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from refutil.lifeline import end_with_parent, end_with_starting_thread
 from refutil.sweep import watchdog
 
 
 def serve() -> None:
-    end_with_starting_thread()
-    end_with_parent()
     watchdog.ends_process = True
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a function prints must not mix with the answers

@@ -68,8 +68,6 @@ class Deployment:
         self, content: bytes, inputs: list[NDArray[Any]], shown: Sequence[int]
     ) -> dict[int, NDArray[Any]]:
         indices = (*self._graph.outputs, *shown)
-        if not self._graph.outputs:
-            raise ValueError("the model has no outputs")
         model = with_outputs(content, indices) if shown else content
         outputs = self._backend(model, [array.copy() for array in inputs])
         if not isinstance(outputs, list | tuple):

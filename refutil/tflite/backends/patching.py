@@ -16,6 +16,8 @@ def with_outputs(content: bytes, outputs: Sequence[int]) -> bytes:
     """The model with these outputs. Their list is appended, and the old one left unused."""
     patched = bytearray(content + bytes(-len(content) % 4))
     model = schema.module().Model.GetRootAs(content)
+    if model.Subgraphs(0).OutputsIsNone():
+        raise ValueError("the model has no list of outputs")
     field = _place(model.Subgraphs(0), _SUBGRAPH_OUTPUTS)
     struct.pack_into("<I", patched, field, len(patched) - field)
     for metadata in map(model.Metadata, range(model.MetadataLength())):

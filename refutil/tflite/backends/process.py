@@ -4,8 +4,6 @@ import atexit
 import contextlib
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 import threading
 from typing import Any
@@ -14,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal.extras import import_extra
-from refutil.lifeline import worker_environment
+from refutil.lifeline import Worker
 from refutil.tflite.backends import worker
 
 TIMEOUT_SECONDS = 600.0
@@ -50,13 +48,7 @@ class _Worker:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - `close` closes it
         self._owner = os.getpid()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", worker.__file__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=worker_environment(),
-        )
+        self._process = Worker([worker.__file__], stderr=self._log)
         atexit.register(self.close)
 
     @property

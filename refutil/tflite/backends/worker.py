@@ -9,8 +9,6 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from refutil.lifeline import end_with_parent
-
 
 def send(stream: IO[bytes], text: str, arrays: list[Any]) -> None:
     """A message is its length and an .npz."""
@@ -78,7 +76,6 @@ DRIVERS = {
 
 
 def serve() -> None:
-    end_with_parent()
     if sys.platform != "win32":
         import resource
 

@@ -210,6 +210,8 @@ def test_mpmath_overrules_a_double_rounding():
         lambda x: np.exp(x) - 1,
         lambda x: np.log1p(np.exp(x)),
         lambda x: np.exp(x) / (1 + np.exp(x)),
+        lambda x: 0.5 * x * (1 + scipy.special.erf(x / np.sqrt(2))),
+        lambda x: 0.5 * x * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x * x * x))),
         lambda x: np.where(x < 0, x * (1 + scipy.special.erf(x.astype(np.float64))), x),
     ],
 )

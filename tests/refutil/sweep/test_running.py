@@ -220,7 +220,13 @@ def test_a_worker_that_hangs_holding_the_gil_is_ended():
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_busy_worker_ends_with_the_command(stop, tmp_path):
-    source = "def tanh(x):\n    print('started', flush=True)\n    while True: pass\n"
+    source = """
+import subprocess
+def tanh(x):
+    subprocess.Popen(["sleep", "600"])
+    print("started", flush=True)
+    sum(range(2**62))
+"""
     (tmp_path / "kernels.py").write_text(source)
     command = [
         "-m",
@@ -237,4 +243,4 @@ def test_a_busy_worker_ends_with_the_command(stop, tmp_path):
     with subprocess.Popen([sys.executable, *command], cwd=tmp_path, stderr=subprocess.PIPE) as run:
         assert run.stderr.readline() == b"started\n"
         run.send_signal(stop)
-        run.communicate(timeout=60)  # the pipe stays open for as long as the worker lives
+        run.communicate(timeout=60)  # the pipe stays open for as long as either process lives
