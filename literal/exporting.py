@@ -1,6 +1,7 @@
 """A golden file in other forms, with all that decides what matches it."""
 
 import json
+import os
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -55,13 +56,14 @@ def export_arrays(source: Path, out: StrPath, file_format: str) -> ErrorSpec | N
                 "its NaNs: use --format npy or bin"
             )
     if names_a_folder(out) or Path(out).suffix.lower() != f".{file_format}":
-        others = _spec_file(source.stem, loaded)
-        files.write_folder(
-            out, arrays, file_format, job=source.name, other_files=others, sources=[source]
-        )
+        others, job = _spec_file(source.stem, loaded), os.path.relpath(source, out)
+        files.write_folder(out, arrays, file_format, job=job, other_files=others, sources=[source])
         return None
     if len(arrays) != 1:
-        raise ValueError(f"{source}: it holds {len(arrays)} arrays, so --out must be a folder")
+        raise ValueError(
+            f"{source}: it holds {len(arrays)} arrays, tolerances included, "
+            f"so --out must be a folder"
+        )
     refuse_to_replace([out], [source])
     (array,) = arrays.values()
     write_atomically(out, partial(files.WRITERS[file_format], array))

@@ -1,7 +1,8 @@
 """The `goldens` fixture and `--record-goldens`. pytest loads this by itself.
 
 It does so in every project, so all that is used here must exist in old releases of pytest and
-pluggy too: hence `hookwrapper`, and annotations that are never evaluated.
+pluggy too: hence `hookwrapper`, and annotations that are never evaluated. NumPy is imported only
+after collection, since a project may first set up its environment.
 """
 
 from __future__ import annotations
@@ -9,12 +10,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Generator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from literal import golden_paths
-from literal.recording import Goldens
+if TYPE_CHECKING:
+    from literal.recording import Goldens
 
 __tracebackhide__ = True
 
@@ -39,6 +40,8 @@ def goldens(request: pytest.FixtureRequest) -> Goldens:
 
 @pytest.hookimpl(tryfirst=True)  # before any test is deselected
 def pytest_collection_modifyitems(config: Any, items: list[pytest.Item]) -> None:
+    from literal import golden_paths
+
     names = defaultdict(list)
     for item in items:
         names[_file_of(item)].append(_name_of(item))
@@ -98,6 +101,8 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
 
 
 def _goldens_of(test: Any) -> Goldens:
+    from literal.recording import Goldens
+
     if "_refutil_goldens" not in vars(test):
         record = bool(test.config.getoption(_FLAG, False))
         test._refutil_goldens = Goldens(_file_of(test), _name_of(test), record, _FLAG)

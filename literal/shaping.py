@@ -20,7 +20,10 @@ def read_alike(
     (one, layout), (other, other_layout) = (_read_as(x, dtype, shape) for x in (first, second))
     if layout and other_layout:
         if layout.header and other_layout.header and layout.header != other_layout.header:
-            raise ValueError(f"{second.source}: its header is not that of {first.source}")
+            raise ValueError(
+                f"{second.source}: its header is not that of {first.source}: beside its values it "
+                f"has {', '.join(other_layout.header)[:80]}, not {', '.join(layout.header)[:80]}"
+            )
         if shape is None and layout.uneven_rows != other_layout.uneven_rows:
             raise ValueError(
                 f"{second.source}: its rows are not as long as those of {first.source}; "

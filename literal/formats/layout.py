@@ -15,7 +15,7 @@ class Layout:
             flat, and so are uneven rows.
         may_wrap: whether its lines may end anywhere, as in a log, and so need not be rows.
         uneven_rows: a digest of the number of values in each row, if those differ.
-        header: the names of its columns.
+        header: the names of its columns, or the other numbers that a C file defines.
         remark: a guess at why it might hold too many values.
     """
 

@@ -11,14 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
+from literal.conversion import convert
 from literal.dtypes import DType
+from literal.formats import c_definition
 from literal.formats.layout import Layout
 from literal.formats.numbers import SEPARATORS, UnreadableWordError, read_words
 from literal.progress import progress_bar
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*|^# [^\n]*", re.M | re.S)
 _CODE = re.compile(r"\A\s*[\[{]|[\]\w]\s*=\s*[\[{]|(?:[aA]rray|[tT]ensor)\(")
-_DEFINITION = re.compile(r"\b(\w+)\s*((?:\[[^\]\n]*\]\s*)+)[^=;{\[]{0,200}=\s*(?=\{)")
+_MATLAB = re.compile(r"(\s*\[[^\[\];]*+(?:;[^\[\];]*+)+\])[;\s]*")
 _ASSIGNMENT = re.compile(r"\A[^=\[{(]{0,400}=\s*(?=[\[{]|[\w.]+\()")
 _OCTAL = re.compile(r"(?<![\w.])(?<![eEpP][-+])0\d+(?![\d.eE])")
 # What NumPy, JAX, PyTorch and TensorFlow print before and after the values.
@@ -40,8 +42,26 @@ def is_code(head: str) -> bool:
 
 
 def read(text: str, dtype: DType) -> tuple[NDArray[Any], Layout]:
-    text, declared_size = _initializer(_COMMENT.sub(_blanked, text))
-    text = _unwrapped(text, dtype)
+    text = _COMMENT.sub(_blanked, text)
+    definition = c_definition.find(text)
+    if definition is None:
+        values = _values(text := _unwrapped(text, dtype), dtype)
+        return values, Layout(_nesting(text) or values.shape)
+    # In a wider signed type, 0xfe is 254.
+    declared = definition.signed_type
+    if declared is not None and dtypes.is_integer(dtype) and declared.itemsize > dtype.itemsize:
+        values = convert(_values(definition.values, declared), dtype)
+    else:
+        values = _values(definition.values, dtype)
+    shape = _nesting(definition.values)
+    if definition.shape is not None:
+        if (size := math.prod(definition.shape)) != values.size:
+            raise ValueError(f"it declares {size:,} values, but lists {values.size:,}")
+        shape = definition.shape
+    return values, Layout(shape, header=definition.other_numbers)
+
+
+def _values(text: str, dtype: DType) -> NDArray[Any]:
     if found := _EMPTY_ITEM.search(text):
         raise ValueError(f"line {_line_at(text, found.end())} has an empty field")
     if "{" in text and (found := _OCTAL.search(text)):
@@ -53,32 +73,14 @@ def read(text: str, dtype: DType) -> tuple[NDArray[Any], Layout]:
         except UnreadableWordError as error:
             word = next(itertools.islice(re.finditer(r"\S+", piece), error.position, None))
             raise ValueError(f"line {_line_at(text, start + word.start())}: {error}") from None
-    values = np.frombuffer(content, dtype)
-    if declared_size not in (None, values.size):
-        raise ValueError(f"it declares {declared_size:,} values, but lists {values.size:,}")
-    return values, Layout(_nesting(text) or values.shape)
-
-
-def _initializer(text: str) -> tuple[str, int | None]:
-    """What stands in the one C array that `text` defines, if any, and the size that it declares."""
-    definitions = list(_DEFINITION.finditer(text))
-    names = {each[1] for each in definitions}
-    # Our own headers define NAME_shape beside each array.
-    arrays = [d for d in definitions if not (d[1].endswith("_shape") and d[1][:-6] in names)]
-    if len(arrays) > 1:
-        listed = ", ".join(each[1] for each in arrays[:4])
-        raise ValueError(f"it defines {len(arrays)} arrays ({listed}), where one is needed")
-    if not arrays:
-        return _ASSIGNMENT.sub(_blanked, text), None
-    start = arrays[0].end()
-    end = text.find(";", start)
-    sizes = re.findall(r"\[\s*(.*?)\s*\]", arrays[0][2])
-    declared = math.prod(map(int, sizes)) if all(map(str.isdecimal, sizes)) else None
-    return "\n" * text.count("\n", 0, start) + text[start : end if end > 0 else None], declared
+    return np.frombuffer(content, dtype)
 
 
 def _unwrapped(text: str, dtype: DType) -> str:
-    """Takes away what `repr` puts around the brackets, having checked the type that it names."""
+    """Takes away what stands around the brackets, having checked the type that `repr` names."""
+    text = _ASSIGNMENT.sub(_blanked, text)
+    if rows := _MATLAB.fullmatch(text):
+        return f"[{rows[1].replace(';', '],[')}]"
     if "(" not in text:
         return text
     known = {each.name for each in dtypes.ELEMENT_TYPES}

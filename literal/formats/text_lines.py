@@ -32,7 +32,9 @@ _FAULTS = [
     (re.compile(r";[-+\d]+,\d"), _INNER_COMMA),
     (re.compile(r"-0,(?<![eE]-0,)\d"), _INNER_COMMA),
 ]
-_MISSING_VALUES = {"na", "n/a", "#n/a", "none", "null", "<na>", "...", "-"}
+# What tables have for a missing value, and what starts as a number does.
+_NO_NAME = re.compile(r"#?n/?a|<na>|none|null|[-+.(\d].*")
+_BARE_HEX = re.compile(r"(?i)[a-f\d]{2}|[a-f\d]{4}|[a-f\d]{8}")
 _MOST_HEADER_LINES = 4
 _UP_TO_LAST_WORD = re.compile(r".*[^\s,;](?:\s*+[,;]\s*+|\s++)(?=[^\s,;])")
 _LONG_LINE = 2**18
@@ -106,7 +108,7 @@ def _without_header(text: str) -> tuple[str, list[Names]]:
                 f"line {place + 1} starts with an empty field, as it does above pandas's index "
                 "column; save it with to_csv(index=False, header=False)"
             )
-        if any(_is_value(name) for name in names):
+        if any(map(_is_value, names)) or (names and all(map(_BARE_HEX.fullmatch, names))):
             break
         if names:
             header.append(names if delimiter != " " else (line.strip(),))
@@ -117,7 +119,7 @@ def _without_header(text: str) -> tuple[str, list[Names]]:
 def _is_value(field: str) -> bool:
     """Whether `field` is a number, a list of them, or what a table has for a missing one."""
     first, *_ = field.translate(SEPARATORS).split() or ["?"]
-    return first.lower() in _MISSING_VALUES or first[0] in "0123456789+-.(" or is_number(first)
+    return bool(_NO_NAME.fullmatch(first.lower())) or is_number(first)
 
 
 def _counts_up(lines: list[str]) -> bool:
@@ -133,6 +135,7 @@ class _Rows:
         self._forms: dict[tuple[int, int], int] = {}  # the first line of each
         self._count = 0
         self._digest = hashlib.sha256()
+        self._gaps: set[int] = set()  # the numbers of rows after which a line is blank
         self._open = (0, 0)  # the form, so far, of a line that goes on in the next piece
 
     def add(self, piece: str) -> None:
@@ -148,7 +151,10 @@ class _Rows:
             self._forms[form] = self.line + forms.index(form)
         lengths = np.array([count for count, separators in forms if count or separators], np.int64)
         self._digest.update(lengths.tobytes())
-        self._count += int(np.count_nonzero(lengths))
+        is_filled = np.array([count > 0 for count, _ in forms], bool)
+        before = self._count + np.cumsum(is_filled)
+        self._gaps.update(before[~is_filled & (before > 0)].tolist())
+        self._count += int(np.count_nonzero(is_filled))
         self.line += len(forms)
 
     def layout(self, values: NDArray[Any], header: list[Names], is_table: bool) -> Layout:
@@ -163,11 +169,16 @@ class _Rows:
                 raise ValueError(f"line {line} has {count} values, under a header of {names} names")
         is_even = len(widths) <= 1
         is_flat = not is_even or min(self._count, width) <= 1
+        uneven_rows = "" if is_even and filled == self._forms else self._digest.hexdigest()
+        if width == 1 and (gaps := frozenset(self._gaps - {self._count})):
+            uneven_rows += str(
+                hash(gaps)
+            )  # in a single column, a blank line may be a missing value
         return Layout(
             values.shape if is_flat else (self._count, width),
             # A final comma says that the list goes on.
             may_wrap=not is_table or any(separators for _, separators in filled),
-            uneven_rows="" if is_even and filled == self._forms else self._digest.hexdigest(),
+            uneven_rows=uneven_rows,
             header=tuple(itertools.chain(*header)),
             remark=_why_too_many(values.reshape(self._count, width)) if is_even else "",
         )

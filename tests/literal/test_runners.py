@@ -117,3 +117,8 @@ import literal.pytest_plugin
 print("loaded")
 """
     assert python("-c", script) == "loaded\n"
+
+
+def test_a_conftest_runs_before_numpy_is_imported(python, tmp_path):
+    (tmp_path / "conftest.py").write_text("import sys\nassert 'numpy' not in sys.modules")
+    assert "2 passed" in python(*PYTEST, "-k", "near")

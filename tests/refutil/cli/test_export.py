@@ -106,3 +106,10 @@ def test_a_nans_payload_is_not_lost(cli):
     cli("export", "n.safetensors", "--format", "c", "--out", "n.h")
     assert f"n_x_bits[1] REFUTIL_UNUSED = {{{0x7FC00123}u}}" in Path("n.h").read_text()
     assert "payload" in cli("export", "n.safetensors", "--format", "csv", "--out", "n.csv").err
+
+
+def test_a_golden_of_the_same_name_removes_nothing_of_anothers(cli):
+    golden.save("v2/case.safetensors", {"other": [1]})
+    for source in "case.safetensors", "v2/case.safetensors":
+        assert cli("export", source, "--format", "npy", "--out", "out").status == 0
+    assert {"weights", "other"} <= files.open_arrays("out").keys()
