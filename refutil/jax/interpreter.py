@@ -13,6 +13,7 @@ from literal.progress import progress_bar
 from refutil.jax.ensemble import Runs, held, with_noise
 from refutil.jax.error_model import (
     ErrorModel,
+    flushes,
     outgrown,
     unit_roundoff,
     with_flushes,
@@ -100,12 +101,12 @@ class _Interpreter:
                 del live[variable]
         return list(map(read, jaxpr.outvars))
 
-    def call_rounded(self, callee: ClosedJaxpr | Jaxpr, operands: Sequence[Runs]) -> list[Runs]:
-        return self._rounding.call(callee, [each[:1] for each in operands])
+    def call_rounded(self, flush: bool, callee: Any, operands: Sequence[Runs]) -> list[Runs]:
+        return self._rounding[flush].call(callee, [each[:1] for each in operands])
 
     @cached_property
-    def _rounding(self) -> "_Interpreter":
-        return _RoundingInterpreter(ErrorModel(), self.advance, None, overflows=True)
+    def _rounding(self) -> list["_Interpreter"]:
+        return [_RoundingInterpreter(self.advance, flush) for flush in (False, True)]
 
     def _apply(self, equation: JaxprEqn, operands: Sequence[Runs]) -> list[Runs]:
         if self.outgrown and _tests_for_infinity(equation, operands):
@@ -129,14 +130,20 @@ class _Interpreter:
 class _RoundingInterpreter(_Interpreter):
     """A single run, in which every operand and result is rounded to its declared type."""
 
+    def __init__(self, advance: Callable[[], object], flush: bool) -> None:
+        super().__init__(ErrorModel(), advance, None, overflows=True)
+        self.flush = flush
+
     def _apply(self, equation: JaxprEqn, operands: Sequence[Runs]) -> list[Runs]:
-        results = super()._apply(equation, _rounded(operands, equation.invars))
-        return _rounded(results, equation.outvars)
+        results = super()._apply(equation, list(map(self._rounded, operands, equation.invars)))
+        return list(map(self._rounded, results, equation.outvars))
 
-
-def _rounded(values: Sequence[Runs], variables: Sequence[Any]) -> list[Runs]:
-    pairs = zip(values, map(dtype_of, variables), strict=True)
-    return [held(dtypes.round_to(runs[:1], dtype), dtype) for runs, dtype in pairs]
+    def _rounded(self, runs: Runs, variable: Any) -> Runs:
+        dtype = dtype_of(variable)
+        values = held(dtypes.round_to(runs[:1], dtype), dtype)
+        if self.flush and dtypes.is_float(dtype) and flushes(dtype):
+            return np.where(abs(values) < dtypes.finfo(dtype).smallest_normal, values * 0, values)
+        return values
 
 
 def _tests_for_infinity(equation: JaxprEqn, operands: Sequence[Runs]) -> bool:

@@ -39,7 +39,8 @@ class Step:
     model: ErrorModel
     flips: Flips
     call: Callable[[Any, Sequence[Runs]], list[Runs]]  # evaluates a jaxpr among the parameters
-    call_rounded: Callable[[Any, Sequence[Runs]], list[Runs]]  # once, rounding as IEEE 754 does
+    # The same in a single run that rounds to the declared types, and flushes subnormals or not.
+    call_rounded: Callable[[bool, Any, Sequence[Runs]], list[Runs]]
 
     def __getitem__(self, name: str) -> Any:
         return self.equation.params[name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from jax.extend import source_info_util
 
 from literal import dtypes
 from refutil.jax.ensemble import RUNS, Array, Runs, aligned, varies
+from refutil.jax.near_ties import either
 from refutil.jax.step import Step, dtype_of
 
 MOST_TRIPS = 100_000
@@ -33,10 +35,10 @@ def while_loop(step: Step, *operands: Runs) -> Sequence[Runs]:
     """Only rounding ends some loops: in float32, but not in real numbers, five times 0.2 is 1.
 
     So a long loop is followed in its declared types too, at half the pace. If it stops there,
-    every run takes those trips.
+    every run takes those trips, or the fewer that it takes when subnormals are flushed.
     """
     is_inexact = any(dtypes.is_inexact(dtype_of(each)) for each in step.equation.invars)
-    rounded = _trips(replace(step, call=step.call_rounded), operands) if is_inexact else None
+    rounded = _rounded_conditions(step, operands, flush=False) if is_inexact else None
     conditions: list[Runs] = []
     clean_trips = 0
     for trip, (going, carry) in enumerate(_trips(step, operands)):
@@ -47,9 +49,11 @@ def while_loop(step: Step, *operands: Runs) -> Sequence[Runs]:
         if trip > MOST_TRIPS:
             break
         if rounded and going[0].any() and trip >= 2 * len(conditions) + _SPARE_TRIPS:
-            conditions.append(next(rounded)[0])
+            conditions.append(next(rounded))
             if not conditions[-1].any():
-                return _after(step, operands, conditions)
+                flushed = _rounded_conditions(step, operands, flush=True)
+                both = [step.flips.note(either(each, next(flushed))) for each in conditions]
+                return _after(step, operands, both)
     line = source_info_util.summarize(step.equation.source_info)
     raise ValueError(f"the while loop at {line} has not ended after {MOST_TRIPS:,} trips")
 
@@ -61,6 +65,11 @@ def _trips(step: Step, operands: Sequence[Runs]) -> Iterator[tuple[Runs, Sequenc
         (going,) = step.call(step["cond_jaxpr"], [*operands[: step["cond_nconsts"]], *carry])
         yield going, carry
         carry = _advanced(step, operands, going, carry)
+
+
+def _rounded_conditions(step: Step, operands: Sequence[Runs], flush: bool) -> Iterator[Runs]:
+    trips = _trips(replace(step, call=partial(step.call_rounded, flush)), operands)
+    return (going for going, _ in trips)
 
 
 def _after(step: Step, operands: Sequence[Runs], conditions: Sequence[Runs]) -> Sequence[Runs]:

@@ -225,3 +225,12 @@ def test_reduce_precision_rounds_bit_patterns_as_xla_does(dtype, exponent_bits, 
         return lax.reduce_precision(x, exponent_bits, mantissa_bits)
 
     assert np.array_equal(ground_truth(reduced, x).value, dtypes.widen(np.asarray(reduced(x))))
+
+
+def test_a_loop_that_underflow_ends_may_flush():
+    def halvings(x):
+        return lax.while_loop(lambda s: s[0] > 0, lambda s: (s[0] / 2, s[1] + 1), (x, 0))[1]
+
+    one = np.float32(1)
+    assert check(halvings, one, reference=halvings).verdict != "mismatch"
+    assert not check(lambda x: halvings(x) - 60, one, reference=halvings)
