@@ -68,8 +68,9 @@ def move_into_place(partials: Mapping[Path, Path]) -> None:
 def refuse_to_replace(targets: Iterable[StrPath], sources: Iterable[StrPath]) -> None:
     """Raises if a target is, under any name, one of `sources` or something in such a folder."""
     read = {_identity(each) for source in sources for each in (source, *Path(source).rglob("*"))}
+    read.discard(None)
     for target in targets:
-        if _identity(target) in read - {None}:
+        if _identity(target) in read:
             raise ValueError(f"{target}: this would overwrite what the command reads")
 
 

@@ -72,9 +72,9 @@ def write_header(
     digest, start = hashlib.sha256(), file.tell()
     file.write(_opening(digest))
     for number, part in enumerate(parts):
-        for text in chain(["\n\n"] * bool(number), part):
-            digest.update(text.encode())
-            file.write(text.encode())
+        for content in map(str.encode, chain(["\n\n"] * bool(number), part)):
+            digest.update(content)
+            file.write(content)
     file.write(_CLOSING)
     file.seek(start)
     file.write(_opening(digest))

@@ -62,7 +62,7 @@ def export_arrays(source: Path, out: StrPath, file_format: str) -> ErrorSpec | N
     if len(arrays) != 1:
         raise ValueError(
             f"{source}: it holds {len(arrays)} arrays, tolerances included, "
-            f"so --out must be a folder"
+            "so --out must be a folder"
         )
     refuse_to_replace([out], [source])
     (array,) = arrays.values()

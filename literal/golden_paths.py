@@ -11,7 +11,7 @@ from pathlib import Path
 from literal import golden
 
 _LONGEST_STEM = 80
-_FILE_NAME = re.compile(rf"(\w*)-[0-9a-f]{{12}}{re.escape(golden.SUFFIX)}")
+_FILE_NAME = re.compile(rf"\w*-[0-9a-f]{{12}}{re.escape(golden.SUFFIX)}")
 
 
 def path_of(test_file: Path, test_name: str, label: str | int) -> Path:

@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 
 from literal.atomic import (
@@ -58,6 +59,7 @@ def write_recorded(
     ]
     refuse_to_replace([folder, *stale, *(folder / name for name in files)], sources)
 
+    @cache
     def wrote(file: Path) -> bool:
         manifests = earlier, *others.values()
         known = {digest for each in manifests for digest in each.files.get(file.name, ())}

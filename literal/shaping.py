@@ -30,10 +30,10 @@ def read_alike(
                 "if line breaks mean nothing in them, give --shape"
             )
     if shape is None and one.size != other.size:
-        # The file to blame is the one with a likely cause, or else the second.
-        blames_first = one.size > other.size and layout and layout.remark
-        stored, size = (first, other.size) if blames_first else (second, one.size)
-        stored.read(dtype, [size])  # raises
+        # These raise. The file to blame is the one with a likely cause, or else the second.
+        if one.size > other.size and layout and layout.remark:
+            first.shaped(one, layout, [other.size])
+        second.shaped(other, other_layout, [one.size])
     if shape is None and layout and other_layout:
         return one.reshape(layout.shape), other.reshape(other_layout.shape)
     return one, other

@@ -47,8 +47,15 @@ class StoredArray:
             elif dtype is None:
                 raise ValueError("it does not say what type it holds: give --dtype")
             array, layout = self.decode(dtypes.element_type(dtype))
-            if self.shape is not None:
-                return array, layout
+        return self.shaped(array, layout, shape), layout
+
+    def shaped(
+        self, array: NDArray[Any], layout: Layout | None, shape: Sequence[int] | None
+    ) -> NDArray[Any]:
+        """The values that were read from this file, in `shape` unless it tells its own."""
+        if self.shape is not None:
+            return array
+        with _blaming(self.source):
             if shape is None and not array.size:
                 raise ValueError("it is empty")
             if shape is not None and array.size != math.prod(shape):
@@ -59,7 +66,7 @@ class StoredArray:
                     f"it holds {array.size:,} values, but {type_and_shape(array.dtype, shape)} has "
                     f"{math.prod(shape):,}; {cause}"
                 )
-            return array if shape is None else array.reshape(shape), layout
+            return array if shape is None else array.reshape(shape)
 
 
 def open_file(source: str, opener: Opener) -> StoredArray:

@@ -1,5 +1,6 @@
 """Numbers as C, Python and spreadsheets print them, read without rounding twice."""
 
+import itertools
 import math
 import re
 from decimal import Decimal, InvalidOperation
@@ -33,6 +34,10 @@ class UnreadableWordError(ValueError):
     def __init__(self, position: int, reason: str) -> None:
         super().__init__(reason)
         self.position = position
+
+    def offset_in(self, text: str) -> int:
+        """Where the word starts in the `text` that was split into the words."""
+        return next(itertools.islice(re.finditer(r"\S+", text), self.position, None)).start()
 
 
 def is_number(word: str) -> bool:

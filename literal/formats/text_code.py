@@ -71,8 +71,8 @@ def _values(text: str, dtype: DType) -> NDArray[Any]:
         try:
             content += read_words(piece.split(), dtype).tobytes()
         except UnreadableWordError as error:
-            word = next(itertools.islice(re.finditer(r"\S+", piece), error.position, None))
-            raise ValueError(f"line {_line_at(text, start + word.start())}: {error}") from None
+            line = _line_at(text, start + error.offset_in(piece))
+            raise ValueError(f"line {line}: {error}") from None
     return np.frombuffer(content, dtype)
 
 

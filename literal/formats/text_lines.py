@@ -86,8 +86,7 @@ def _values(piece: str, first_line: int, dtype: DType) -> NDArray[Any]:
     try:
         return read_words(spaced.split(), dtype)
     except UnreadableWordError as error:
-        word = next(itertools.islice(re.finditer(r"\S+", spaced), error.position, None))
-        raise ValueError(f"line {line_at(word.start())}: {error}") from None
+        raise ValueError(f"line {line_at(error.offset_in(spaced))}: {error}") from None
 
 
 def _without_header(text: str) -> tuple[str, list[Names]]:
@@ -171,9 +170,8 @@ class _Rows:
         is_flat = not is_even or min(self._count, width) <= 1
         uneven_rows = "" if is_even and filled == self._forms else self._digest.hexdigest()
         if width == 1 and (gaps := frozenset(self._gaps - {self._count})):
-            uneven_rows += str(
-                hash(gaps)
-            )  # in a single column, a blank line may be a missing value
+            # In a single column, a blank line may be a missing value.
+            uneven_rows += str(hash(gaps))
         return Layout(
             values.shape if is_flat else (self._count, width),
             # A final comma says that the list goes on.

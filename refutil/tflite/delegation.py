@@ -48,4 +48,4 @@ def _is_static(graph: Graph, op: Op, index: int) -> bool:
     """Float weights may be dequantized constants, and those of FULLY_CONNECTED anything."""
     if graph.tensors[index].dtype == np.float32:
         return op.name == "FULLY_CONNECTED" or index in graph.fixed
-    return graph.tensors[index].data is not None and index not in graph.inputs
+    return not graph.varies(index)

@@ -147,6 +147,10 @@ class Graph:
             if index not in left_out and not self.tensors[index].unsupported
         )
 
+    def varies(self, index: int) -> bool:
+        """Whether the tensor's values are known only once the model runs."""
+        return self.tensors[index].data is None or index in self.inputs
+
     def with_tensor(self, index: int, **changes: Any) -> "Graph":
         """The same graph, with some fields of one tensor changed."""
         tensors = list(self.tensors)

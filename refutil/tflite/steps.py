@@ -85,7 +85,7 @@ def needed_to_prepare(graph: Graph, position: int) -> list[int]:
     return [
         index
         for slot, index in enumerate(graph.ops[position].inputs)
-        if index is not None and kernel.is_constant(slot) and _varies(graph, index)
+        if index is not None and kernel.is_constant(slot) and graph.varies(index)
     ]
 
 
@@ -97,10 +97,6 @@ def blaming(graph: Graph, position: int) -> Iterator[None]:
     except ValueError as error:
         kind = UnsupportedError if isinstance(error, UnsupportedError) else ValueError
         raise kind(f"op {position} ({graph.ops[position].name}): {error}") from error
-
-
-def _varies(graph: Graph, index: int) -> bool:
-    return graph.tensors[index].data is None or index in graph.inputs
 
 
 def _supported_kernel(graph: Graph, position: int) -> Kernel:

@@ -9,24 +9,10 @@ import numpy as np
 import pytest
 
 from literal import compare, files
+from tests.support.folders import contents, failing_at
 
 OLD = {"0": np.int8([1]), "1": np.int8([2]), "2": np.int8([3])}
 NEW = {"0": np.int8([4]), "1": np.int8([5])}
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def failing_at(number, error, function):
-    calls = iter(range(number))
-
-    def fail(*arguments):
-        if next(calls, None) is None:
-            raise error
-        return function(*arguments)
-
-    return fail
 
 
 @pytest.mark.parametrize("name", [".w", "._w", ".layer/w", "README"])

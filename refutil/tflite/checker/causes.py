@@ -6,8 +6,8 @@ from itertools import product
 
 from literal import ErrorSpec, compare
 from refutil.tflite.checker.choices import ENOUGH_VALUES
-from refutil.tflite.checker.mistakes import MISTAKES, Mistake, Wrong
-from refutil.tflite.checker.stretches import Choice, Stretch
+from refutil.tflite.checker.mistakes import MISTAKES, Mistake
+from refutil.tflite.checker.stretches import Choice, Stretch, carried
 
 _LONGEST_STRETCH = 6  # the search takes time as the square of the length
 
@@ -35,18 +35,8 @@ def find_causes(
         for place, mistake in product(range(count), MISTAKES):
             if (place, mistake.family) in found:
                 continue
-            wrong = _carried(stretch, choice, place, mistake(calls[place]))
-            if wrong is not None and compare(wrong, stretch.actual, spec):
+            wrong = mistake(calls[place])
+            dump = None if wrong is None else carried(calls, place, wrong)
+            if dump is not None and compare(dump, stretch.actual, spec):
                 found[place, mistake.family] = Cause(stretch.positions[place], mistake)
     return tuple(found.values())
-
-
-def _carried(stretch: Stretch, choice: Choice, target: int, wrong: Wrong) -> Wrong:
-    """The stretch's result, when the op at place `target` gives `wrong`."""
-    if wrong is None or target == len(choice) - 1:
-        return wrong
-    try:
-        calls = stretch.run(choice, lambda place, call: wrong if place == target else call.result)
-    except ValueError:
-        return None
-    return calls[-1].result

@@ -37,9 +37,8 @@ class Choices:
     def __init__(self, stretch: Stretch) -> None:
         self._stretch = stretch
         self._tried: dict[Choice, Attempt | None] = {}
-        calls = self._first_run()
-        self._first, self._last = calls, calls[-1]
-        self._record(tuple(call.plan.rule for call in calls), self._last.result)
+        self._first = calls = self._first_run()
+        self._record(tuple(call.plan.rule for call in calls), calls[-1].result)
         self.rules = [call.plan.rules for call in calls]
         self.by_profile: dict[str, Choice] = {
             profile: tuple(rules.by_profile[profile] if rules else None for rules in self.rules)
@@ -78,7 +77,9 @@ class Choices:
     def calls(self, choice: Choice) -> list[Call]:
         if choice == tuple(call.plan.rule for call in self._first):
             return self._first
-        return [self._last.with_rule(choice[0])] if len(choice) == 1 else self._stretch.run(choice)
+        return (
+            [self._first[0].with_rule(choice[0])] if len(choice) == 1 else self._stretch.run(choice)
+        )
 
     def result(self, choice: Choice) -> NDArray[Any]:
         return self.calls(choice)[-1].result

@@ -13,7 +13,7 @@ from literal import dtypes
 from refutil.tflite import registry
 from refutil.tflite.checker.call import Call
 from refutil.tflite.checker.choices import ENOUGH_VALUES
-from refutil.tflite.checker.stretches import Stretch
+from refutil.tflite.checker.stretches import Stretch, carried
 from refutil.tflite.graph import Graph, Tensor
 from refutil.tflite.steps import Values
 
@@ -57,7 +57,7 @@ def _doubt(
         return ""
 
     def is_hidden(wrong: NDArray[Any]) -> bool:
-        return (dump := _carried(calls, place, wrong)) is not None and passes(dump)
+        return (dump := carried(calls, place, wrong)) is not None and passes(dump)
 
     if stretch.fused:  # with the tensor shown, the op has been proved in detail
         lost = dict(faults).get(_NO_WEIGHTS)
@@ -153,18 +153,6 @@ def is_saturated(graph: Graph, position: int, values: Values) -> bool:
     if dump is None or not dump.size or not dtypes.is_integer(dump.dtype):
         return False
     return bool(np.isin(dump, dtypes.integer_range(dump.dtype)).all())
-
-
-def _carried(calls: Sequence[Call], place: int, wrong: NDArray[Any]) -> NDArray[Any] | None:
-    """The dump, when the op at `place` gives `wrong`; None if a later op refuses that."""
-    changed: dict[int | None, NDArray[Any]] = {calls[place].op.outputs[0]: wrong}
-    for call in calls[place + 1 :]:
-        if operands := {s: changed[i] for s, i in enumerate(call.op.inputs) if i in changed}:
-            try:
-                changed[call.op.outputs[0]] = call.result_for(operands)
-            except ValueError:
-                return None
-    return changed[calls[-1].op.outputs[0]]
 
 
 def _zeros(tensor: Tensor) -> NDArray[Any]:

@@ -8,7 +8,6 @@ the untouched file. Wherever that changes a result, the ops around the hidden te
 import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import pairwise, takewhile
 from typing import Any
 
@@ -29,14 +28,16 @@ _FLOAT_ROUNDING = 2.0**-12  # of the peak, where there is no kernel to bound it 
 
 
 class Fusions:
-    """`run(shown)` gives the inputs, the model's outputs and the tensors in `shown`."""
+    """`run(shown)` gives the inputs, the model's outputs and the tensors in `shown`.
+
+    It is asked for the same tensors many times, so it should keep its results.
+    """
 
     def __init__(
         self, graph: Graph, run: Callable[[Sequence[int]], Values], profile: str | None
     ) -> None:
-        self._graph, self._profile = graph, profile
+        self._graph, self._run, self._profile = graph, run, profile
         self._inner = graph.observable
-        self._hiding = cache(lambda start, stop: run(self._inner[:start] + self._inner[stop:]))
 
     def faults(self) -> list[OpResult]:
         """A result for each op that does not pass once it may be fused; the worst last."""
@@ -58,6 +59,9 @@ class Fusions:
             for each in judge(replace(tail, fused=True), self._profile)[:-1]:
                 found[each.index] = each.doubt and found.get(each.index, each.doubt)
         return found
+
+    def _hiding(self, start: int, stop: int) -> Values:
+        return self._run(self._inner[:start] + self._inner[stop:])
 
     def _counts_to_try(self) -> Iterator[int]:
         """A classifier's output can hide a fault, so it also tries showing the last few tensors."""
@@ -83,8 +87,7 @@ class Fusions:
         def matters(width: int) -> bool:
             """Whether the last tensor matters when only `width` are hidden."""
             start = count - width
-            before = self._hiding(start, count - 1) if width > 1 else self._hiding(0, 0)
-            return bool(_differing(before, self._hiding(start, count)))
+            return bool(_differing(self._hiding(start, count - 1), self._hiding(start, count)))
 
         width = 1 if matters(1) else bisect.bisect_left(range(count), True, 2, key=matters)
         failures = self._failures(count, width)

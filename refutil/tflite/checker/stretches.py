@@ -1,6 +1,6 @@
 """Cuts a graph at its dumps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -65,6 +65,18 @@ class Stretch:
                 values[call.op.outputs[0]] = outcome(place, call) if outcome else call.result
             calls.append(call)
         return calls
+
+
+def carried(calls: Sequence[Call], place: int, wrong: NDArray[Any]) -> NDArray[Any] | None:
+    """A stretch's result, when the op at `place` gives `wrong`; None if a later op refuses that."""
+    changed: dict[int | None, NDArray[Any]] = {calls[place].op.outputs[0]: wrong}
+    for call in calls[place + 1 :]:
+        if operands := {s: changed[i] for s, i in enumerate(call.op.inputs) if i in changed}:
+            try:
+                changed[call.op.outputs[0]] = call.result_for(operands)
+            except ValueError:
+                return None
+    return changed[calls[-1].op.outputs[0]]
 
 
 def cut(graph: Graph, dumps: Values) -> tuple[list[Stretch], dict[int, str]]:

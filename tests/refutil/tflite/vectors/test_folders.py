@@ -13,10 +13,7 @@ from literal import compare, golden
 from refutil import quant, tflite
 from refutil.tflite.backends import BackendError
 from refutil.tflite.steps import prepare_step
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+from tests.support.folders import contents, failing_at
 
 
 def reference(model, inputs, profile="tflm", rule=None):
@@ -222,15 +219,8 @@ def test_a_folder_that_lacks_a_case_is_no_result(cli, folder, vectors, tmp_path)
 
 @pytest.mark.parametrize("where", [(os, "fsync"), (Path, "replace")], ids=["fsync", "replace"])
 def test_an_interrupt_leaves_no_folder_that_passes(cli, where, tmp_path, monkeypatch):
-    function, calls = getattr(*where), iter(range(9))
-
-    def interrupted(*arguments):
-        if next(calls, None) is None:
-            raise KeyboardInterrupt
-        return function(*arguments)
-
     with monkeypatch.context() as patch:
-        patch.setattr(*where, interrupted)
+        patch.setattr(*where, failing_at(9, KeyboardInterrupt, getattr(*where)))
         assert cli("vectors", "PAD", "--out", tmp_path).status == 130
     assert cli("check", tmp_path, "--backend", "litert").status == 2
     assert cli("vectors", "PAD", "--out", tmp_path).status == 0
