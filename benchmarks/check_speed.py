@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.timing import best_times
-from literal import files
+from literal.files import named_arrays
 from refutil import tflite
 from refutil.tflite.backends import run_backend
 
@@ -26,7 +26,7 @@ def main():
     inputs = tflite.random_inputs(model)
     dumps = run_backend("xnnpack", model, inputs)
     with tempfile.TemporaryDirectory() as folder:
-        files.write_arrays(folder, {str(index): dump for index, dump in dumps.items()})
+        named_arrays.write_arrays(folder, {str(index): dump for index, dump in dumps.items()})
         rivals = {
             "commands": (command("check", model, "--dumps", folder), command("run", model)),
             "functions": (partial(tflite.check, model, folder), partial(tflite.run, model, inputs)),

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from literal import golden
-    from literal.arrays import Array2D, Array3D, Array4D, MakeLinspaceArray2D
-    from literal.assertions import assert_equal, assert_near
-    from literal.base_array import Array
-    from literal.bounded import Bounded
-    from literal.comparison import Comparison, compare
-    from literal.error_spec import ErrorSpec, LowPrecisionFPErrorSpec
-    from literal.literal import Literal
-    from literal.literal_test_util import LiteralTestUtil
-    from literal.literal_util import LiteralUtil
+    from literal.comparison.assertions import assert_equal, assert_near
+    from literal.comparison.bounded import Bounded
+    from literal.comparison.compare import Comparison, compare
+    from literal.comparison.error_spec import ErrorSpec, LowPrecisionFPErrorSpec
+    from literal.xla.arrays import Array2D, Array3D, Array4D, MakeLinspaceArray2D
+    from literal.xla.base_array import Array
+    from literal.xla.literal import Literal
+    from literal.xla.literal_test_util import LiteralTestUtil
+    from literal.xla.literal_util import LiteralUtil
 
 __all__ = [
     "Array",
@@ -34,8 +34,8 @@ __all__ = [
     "golden",
 ]
 
-_MODULES = """base_array arrays assertions bounded comparison error_spec literal literal_test_util
-    literal_util"""
+_MODULES = """comparison.assertions comparison.bounded comparison.compare comparison.error_spec
+    xla.base_array xla.arrays xla.literal xla.literal_test_util xla.literal_util"""
 
 
 def __getattr__(name: str) -> Any:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from literal.conversion import as_array
-from literal.formats.blocks import in_blocks
-from literal.report import type_and_shape
+from literal.files.formats.blocks import in_blocks
+from literal.report.rendering import type_and_shape
 
 _ARRAY_SUFFIXES = ("", "_size", "_rank", "_shape")
 # Of the keywords and standard names, only those with an underscore can be PREFIX_NAME.

@@ -10,20 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from literal import dtypes, files, golden
-from literal.atomic import (
+from literal import dtypes, golden
+from literal.c_header import is_unedited_header, write_header
+from literal.comparison.bounded import Bounded
+from literal.comparison.compare import compare
+from literal.comparison.error_spec import ErrorSpec, LowPrecisionFPErrorSpec
+from literal.files import named_arrays
+from literal.files.atomic import (
     StrPath,
     names_a_folder,
     refuse_foreign,
     refuse_to_replace,
     write_atomically,
 )
-from literal.bounded import Bounded
-from literal.c_header import is_unedited_header, write_header
-from literal.comparison import compare
-from literal.error_spec import ErrorSpec, LowPrecisionFPErrorSpec
-from literal.formats.blocks import in_blocks
-from literal.listing import SPEC_SUFFIX
+from literal.files.formats.blocks import in_blocks
+from literal.files.listing import SPEC_SUFFIX
 
 
 def export_header(source: Path, out: StrPath) -> None:
@@ -57,7 +58,9 @@ def export_arrays(source: Path, out: StrPath, file_format: str) -> ErrorSpec | N
             )
     if names_a_folder(out) or Path(out).suffix.lower() != f".{file_format}":
         others, job = _spec_file(source.stem, loaded), os.path.relpath(source, out)
-        files.write_folder(out, arrays, file_format, job=job, other_files=others, sources=[source])
+        named_arrays.write_folder(
+            out, arrays, file_format, job=job, other_files=others, sources=[source]
+        )
         return None
     if len(arrays) != 1:
         raise ValueError(
@@ -66,7 +69,7 @@ def export_arrays(source: Path, out: StrPath, file_format: str) -> ErrorSpec | N
         )
     refuse_to_replace([out], [source])
     (array,) = arrays.values()
-    write_atomically(out, partial(files.WRITERS[file_format], array))
+    write_atomically(out, partial(named_arrays.WRITERS[file_format], array))
     return loaded.spec
 
 

@@ -17,12 +17,12 @@ import safetensors
 from numpy.typing import NDArray
 
 from literal import dtypes
-from literal.atomic import write_atomically
-from literal.bounded import Bounded
+from literal.comparison.bounded import Bounded
+from literal.comparison.error_spec import ErrorSpec, LowPrecisionFPErrorSpec
 from literal.conversion import as_array
-from literal.error_spec import ErrorSpec, LowPrecisionFPErrorSpec
-from literal.formats import raw, tensors
-from literal.formats.blocks import in_blocks
+from literal.files.atomic import write_atomically
+from literal.files.formats import raw, tensors
+from literal.files.formats.blocks import in_blocks
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from literal import files
-from literal.stored import StoredArray
+from literal.files import named_arrays
+from literal.files.stored import StoredArray
 
 if TYPE_CHECKING:
     from refutil.tflite import Graph
@@ -31,9 +31,11 @@ def read_inputs(graph: "Graph", paths: Sequence[Path]) -> list[NDArray[Any]]:
     """The model's inputs. Raw and text files take their type and shape from the model."""
     from refutil.tflite.inputs import checked_input
 
-    if len(paths) != len(graph.inputs) and not (len(paths) == 1 and files.is_collection(paths[0])):
+    if len(paths) != len(graph.inputs) and not (
+        len(paths) == 1 and named_arrays.is_collection(paths[0])
+    ):
         raise ValueError(f"the model takes {len(graph.inputs)} input(s), got {len(paths)} file(s)")
-    opened = {path: files.open_arrays(path, whole=False) for path in paths}
+    opened = {path: named_arrays.open_arrays(path, whole=False) for path in paths}
     arrays = []
     for position, index in enumerate(graph.inputs):
         tensor, path = graph.tensors[index], paths[min(position, len(paths) - 1)]

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from literal import Bounded, Comparison, ErrorSpec, compare, dtypes, files, golden
-from literal.atomic import refuse_to_replace
-from literal.figures import plot_format
-from literal.shaping import read_alike, read_as
-from literal.stored import StoredArray
+from literal import Bounded, Comparison, ErrorSpec, compare, dtypes, golden
+from literal.files import named_arrays
+from literal.files.atomic import refuse_to_replace
+from literal.files.shaping import read_alike, read_as
+from literal.files.stored import StoredArray
+from literal.report.figures import plot_format
 from refutil.cli._output import add_json_flag, print_result
 
 _BOUNDS = {
@@ -80,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
     expected, stored_spec = _open_expected(args.expected)
     if bounds and any(isinstance(each, Bounded) for each in expected.values()):
         raise ValueError(f"{args.expected}: it brings its own tolerances: give no bound")
-    sides = _read_sides(expected, files.open_arrays(args.actual), args)
+    sides = _read_sides(expected, named_arrays.open_arrays(args.actual), args)
     comparison = compare(*sides, spec or stored_spec, check_dtype=args.check_dtype)
     if args.plot:
         comparison.plot(args.plot)
@@ -90,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _open_expected(path: Path) -> tuple[dict[str, Any], ErrorSpec | None]:
     if path.suffix.lower() != golden.SUFFIX:
-        return files.open_arrays(path), None
+        return named_arrays.open_arrays(path), None
     loaded = golden.load(path, allow_plain=True)
     if not loaded:
         raise ValueError(f"{path}: it holds no arrays")
@@ -101,7 +102,7 @@ def _read_sides(
     expected: dict[str, Any], actual: dict[str, Any], args: argparse.Namespace
 ) -> tuple[Any, Any]:
     """Two arrays, or two dicts of them if both paths hold arrays by name."""
-    if files.is_collection(args.expected) and files.is_collection(args.actual):
+    if named_arrays.is_collection(args.expected) and named_arrays.is_collection(args.actual):
         shared = [name for name in expected if name in actual]
         for name in shared:
             expected[name], actual[name] = _read_pair(expected[name], actual[name], args)

@@ -4,12 +4,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from literal import exporting, files
+from literal import exporting
+from literal.files import named_arrays
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("golden", metavar="GOLDEN", type=Path)
-    parser.add_argument("--format", required=True, choices=["c", *files.WRITERS])
+    parser.add_argument("--format", required=True, choices=["c", *named_arrays.WRITERS])
     parser.add_argument(
         "--out",
         required=True,

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from literal import files
-from literal.report import type_and_shape
-from literal.strict_json import json_number
+from literal.files import named_arrays
+from literal.report.rendering import type_and_shape
+from literal.report.strict_json import json_number
 from refutil.cli._model import add_input_flags, read_inputs
 from refutil.cli._output import add_json_flag, print_result
 
@@ -77,6 +77,6 @@ def run(args: argparse.Namespace) -> int:
     values = tflite.run_all(graph, inputs, args.profile)
     if args.out:
         tensors = {str(index): values[index] for index in sorted(values)}
-        files.write_arrays(args.out, tensors, provenance, [args.model, *(args.input or [])])
+        named_arrays.write_arrays(args.out, tensors, provenance, [args.model, *(args.input or [])])
     outputs = [(index, graph.tensors[index].name, values[index]) for index in graph.outputs]
     return print_result(_Outputs(args.profile, outputs), args)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from literal.figures import plot_format
+from literal.report.figures import plot_format
 from refutil.cli._output import add_json_flag, print_result
 
 

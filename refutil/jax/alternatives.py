@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from literal import dtypes
-from literal.bounded import distance, repeats, typical_size
+from literal.comparison.bounded import distance, repeats, typical_size
 from literal.dtypes import DType
 from refutil.jax.ensemble import Array, Runs, root_mean_square
 from refutil.jax.error_model import unit_roundoff

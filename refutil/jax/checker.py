@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from literal import Bounded, Comparison, compare
-from literal.assertions import assert_ok
-from literal.bounded import near_ties, typical_size
-from literal.pairing import Problem
+from literal.comparison.assertions import assert_ok
+from literal.comparison.bounded import near_ties, typical_size
+from literal.comparison.pairing import Problem
 from refutil.jax.diagnosis import Fault, first_fault, fitting_options
 from refutil.jax.error_model import ErrorModel
 from refutil.jax.program import Program, as_arguments

@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend.core import JaxprEqn
 
 from literal import Bounded, compare, dtypes
-from literal.causes import errs_outward
+from literal.report.causes import errs_outward
 from refutil.jax.ensemble import Runs
 from refutil.jax.error_model import FORMATS, ErrorModel, format_unit, outgrown, unit_roundoff
 from refutil.jax.interpreter import evaluate

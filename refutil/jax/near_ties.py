@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from literal.bounded import typical_size
+from literal.comparison.bounded import typical_size
 from refutil.jax.ensemble import Array, Runs, collapsed, in_full, spread, varies
 
 REACH = 8  # standard deviations

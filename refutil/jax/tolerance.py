@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.bounded import distance, error_sums, nearest_of, typical_size
+from literal.comparison.bounded import distance, error_sums, nearest_of, typical_size
 from literal.dtypes import DType
 from refutil.jax.alternatives import distinct_axis, split_off_infinities, split_off_ties
 from refutil.jax.ensemble import MEMBERS, Array, Runs, blocks, root_mean_square, varies

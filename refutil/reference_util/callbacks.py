@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from literal.arguments import callback_results, scalar
 from literal.conversion import LossyConversionError, convert, has_type
+from literal.xla.arguments import callback_results, scalar
 from refutil import ops
 
 Array: TypeAlias = NDArray[Any]

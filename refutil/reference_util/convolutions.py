@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from literal.arrays import Array2D, Array3D, Array4D
+from literal.xla.arrays import Array2D, Array3D, Array4D
 from refutil import ops
 from refutil.ops import DimensionNumbers, Padding
 from refutil.reference_util.operands import of_rank

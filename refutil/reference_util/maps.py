@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from literal.arguments import array_of_rank, scalar
-from literal.arrays import Array2D, Array3D, Array4D
 from literal.conversion import has_type
+from literal.xla.arguments import array_of_rank, scalar
+from literal.xla.arrays import Array2D, Array3D, Array4D
 from refutil import ops
 from refutil.reference_util.callbacks import Callback, check_same_shape, map_elements
 from refutil.reference_util.operands import of_rank

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from literal.arguments import array_of_rank
+from literal.xla.arguments import array_of_rank
 
 
 def of_rank(rank: int, **operands: object) -> dict[str, NDArray[Any]]:

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from literal.arguments import array_of_rank, scalar
-from literal.arrays import Array2D, Array3D, Array4D
+from literal.xla.arguments import array_of_rank, scalar
+from literal.xla.arrays import Array2D, Array3D, Array4D
 from refutil import ops
 from refutil.ops import Padding
 from refutil.reference_util.callbacks import Callback, fold

@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from literal.arguments import array_of_rank, scalar
-from literal.arrays import Array2D, Array3D, Array4D
+from literal.xla.arguments import array_of_rank, scalar
+from literal.xla.arrays import Array2D, Array3D, Array4D
 from refutil import ops
 from refutil.reference_util.operands import of_rank
 

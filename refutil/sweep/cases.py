@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from literal import ErrorSpec, compare, dtypes
-from literal.strict_json import json_number
+from literal.report.strict_json import json_number
 from refutil.sweep.confirmation import confirm
 from refutil.sweep.inputs import Array
 from refutil.sweep.job import Job

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from literal import dtypes
-from literal.assertions import assert_ok
+from literal.comparison.assertions import assert_ok
 from literal.dtypes import DType
 from refutil.sweep import references
 from refutil.sweep.cases import worst_cases

@@ -6,7 +6,7 @@ import numpy as np
 
 from literal import dtypes
 from literal.dtypes import DType
-from literal.figures import new_figure
+from literal.report.figures import new_figure
 from refutil.sweep.inputs import Array, Inputs
 from refutil.sweep.profile import Profile
 from refutil.sweep.scoring import Kind, Rule

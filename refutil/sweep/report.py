@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from literal.report import table
+from literal.report.rendering import table
 from refutil.sweep.scoring import Kind
 
 if TYPE_CHECKING:

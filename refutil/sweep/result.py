@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from literal import ErrorSpec, compare
-from literal.figures import save_figure
-from literal.strict_json import json_number
+from literal.report.figures import save_figure
+from literal.report.strict_json import json_number
 from refutil.sweep.cases import Case
 from refutil.sweep.inputs import Inputs
 from refutil.sweep.plot import draw_errors

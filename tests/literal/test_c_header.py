@@ -6,7 +6,7 @@ import pytest
 
 from literal import ErrorSpec, compare, dtypes
 from literal.c_header import render_header
-from literal.formats import raw
+from literal.files.formats import raw
 from tests.support.values import corner_values
 
 pytestmark = pytest.mark.needs("gcc")

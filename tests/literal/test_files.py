@@ -5,7 +5,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from literal import compare, dtypes, files, golden
+from literal import compare, dtypes, golden
+from literal.files import named_arrays
 from tests.support.values import corner_values, every_type, same_bits
 
 
@@ -26,30 +27,32 @@ def npy_bytes(array, saver=np.save):
 
 
 @every_type
-@pytest.mark.parametrize("file_format", files.WRITERS)
+@pytest.mark.parametrize("file_format", named_arrays.WRITERS)
 def test_what_we_write_reads_back(dtype, file_format, tmp_path):
     values = corner_values(dtype, 60).reshape(3, 4, 5).transpose(2, 0, 1)
     if file_format == "csv":  # text keeps a NaN, but not its payload
         values = np.where(np.isnan(dtypes.widen(values)), np.ones_like(values), values)
-    files.write_folder(tmp_path, {"x": values}, file_format)
-    assert same_bits(files.read_array(tmp_path / f"x.{file_format}", dtype, (5, 3, 4)), values)
+    named_arrays.write_folder(tmp_path, {"x": values}, file_format)
+    assert same_bits(
+        named_arrays.read_array(tmp_path / f"x.{file_format}", dtype, (5, 3, 4)), values
+    )
 
 
 @every_type
 def test_what_numpy_saves_is_read(dtype, save):
     values = np.asfortranarray(corner_values(dtype, 6).reshape(2, 3))
-    assert same_bits(files.read_array(save("x.npy", npy_bytes(values)), dtype), values)
+    assert same_bits(named_arrays.read_array(save("x.npy", npy_bytes(values)), dtype), values)
 
 
 def test_a_big_endian_npy_is_read(save):
     path = save("x.npy", npy_bytes(np.array([1, 2], ">i2")))
-    assert same_bits(files.read_array(path, "float32", (1, 2)), np.int16([1, 2]))
+    assert same_bits(named_arrays.read_array(path, "float32", (1, 2)), np.int16([1, 2]))
 
 
 @pytest.mark.parametrize("hint", [None, "float16", "int16", "float8_e4m3fn"])
 def test_an_npy_that_lost_its_type_asks_for_it(hint, save):
     with pytest.raises(ValueError, match=r"x\.npy: .*give --dtype"):
-        files.read_array(save("x.npy", npy_bytes(np.ones(2, ml_dtypes.bfloat16))), hint)
+        named_arrays.read_array(save("x.npy", npy_bytes(np.ones(2, ml_dtypes.bfloat16))), hint)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +75,10 @@ def test_an_npy_that_lost_its_type_asks_for_it(hint, save):
 def test_text_as_people_save_it(text, dtype, save):
     if dtype == "float32" and "0x" in text:
         text = "0x1p0 -0x1p+1 0x1.8p1 0X1.4P5"
-    assert files.read_array(save("x.TXT", text), dtype, (2, 2)).tolist() == [[1, -2], [3, 40]]
+    assert named_arrays.read_array(save("x.TXT", text), dtype, (2, 2)).tolist() == [
+        [1, -2],
+        [3, 40],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -101,15 +107,15 @@ def test_text_as_people_save_it(text, dtype, save):
 )
 def test_bad_text_names_the_file_and_the_cause(text, dtype, words, save):
     with pytest.raises(ValueError, match=rf"x\.csv: .*{words}"):
-        files.read_array(save("x.csv", text), dtype, (2, 2))
+        named_arrays.read_array(save("x.csv", text), dtype, (2, 2))
 
 
 def test_text_is_read_without_rounding_twice(save):
-    assert files.read_array(save("x.txt", "9007199254740993 -1"), "int64")[0] == 2**53 + 1
+    assert named_arrays.read_array(save("x.txt", "9007199254740993 -1"), "int64")[0] == 2**53 + 1
     halfway = "1.000000059604644775390625"
     path = save("x.txt", f"{halfway} {halfway}001 -{halfway}001 7.038531e-26 -nan")
     patterns = [0x3F800000, 0x3F800001, 0xBF800001, 0x15AE43FD, 0xFFC00000]
-    assert dtypes.bits(files.read_array(path, "float32")).tolist() == patterns
+    assert dtypes.bits(named_arrays.read_array(path, "float32")).tolist() == patterns
 
 
 GOOD_NPY = npy_bytes(np.arange(4.0))
@@ -137,7 +143,7 @@ GOOD_NPY = npy_bytes(np.arange(4.0))
 )
 def test_a_bad_file_is_named(name, data, dtype, words, save):
     with pytest.raises(ValueError, match=f"{name}.*: .*{words}"):
-        files.read_array(save(name, data), dtype)
+        named_arrays.read_array(save(name, data), dtype)
 
 
 @pytest.mark.parametrize("target", ["folder", "all.npz", "all.safetensors"])
@@ -157,8 +163,8 @@ def test_any_name_stays_a_name(target, tmp_path):
         "nul\0",
     ]
     arrays = {name: np.int8(number) for number, name in enumerate(names)}
-    files.write_arrays(tmp_path / "in" / target, arrays)
-    assert compare(arrays, files.read_arrays(tmp_path / "in" / target))
+    named_arrays.write_arrays(tmp_path / "in" / target, arrays)
+    assert compare(arrays, named_arrays.read_arrays(tmp_path / "in" / target))
     assert [path.name for path in tmp_path.glob("*/*")] == [target]
     if target == "folder":
         assert len({path.name.lower() for path in tmp_path.glob("in/folder/*.npy")}) == len(names)
@@ -167,24 +173,26 @@ def test_any_name_stays_a_name(target, tmp_path):
 def test_a_folder_may_mix_formats_and_nest(save, tmp_path):
     save("0.bin", b"\1"), save("conv/bias.txt", "2"), save(".DS_Store", b"?")
     golden.save(tmp_path / "3.safetensors", {"any": np.int8([3])})
-    found = {name: each.read("int8").item() for name, each in files.open_arrays(tmp_path).items()}
+    found = {
+        name: each.read("int8").item() for name, each in named_arrays.open_arrays(tmp_path).items()
+    }
     assert found == {"0": 1, "conv/bias": 2, "3": 3}
     save("0.txt", "1")
     with pytest.raises(ValueError, match=r"0\.txt: .*0\.bin also holds '0'"):
-        files.open_arrays(tmp_path)
+        named_arrays.open_arrays(tmp_path)
 
 
 def test_an_empty_folder_is_an_error(tmp_path):
     with pytest.raises(ValueError, match="holds no arrays"):
-        files.open_arrays(tmp_path)
+        named_arrays.open_arrays(tmp_path)
 
 
 def test_an_archive_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
     np.savez_compressed(tmp_path / "x.npz", np.zeros(1000))
-    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 999)
+    monkeypatch.setattr(named_arrays, "MAX_UNPACKED_BYTES", 999)
     monkeypatch.delattr(zipfile.ZipFile, "read")
     with pytest.raises(ValueError, match="unpacks to over"):
-        files.open_arrays(tmp_path / "x.npz")
+        named_arrays.open_arrays(tmp_path / "x.npz")
 
 
 VALUES = np.arange(-6, 6, dtype=np.float32).reshape(3, 4)
@@ -203,7 +211,7 @@ def test_a_damaged_file_gives_an_array_or_an_error_that_names_it(name, save, dam
     refused = 0
     for data in damaged_copies(SAMPLES[name], 300):
         try:
-            array = files.read_array(save(name, data), "float32", (3, 4))
+            array = named_arrays.read_array(save(name, data), "float32", (3, 4))
         except ValueError as error:
             assert name in str(error)
             refused += 1
@@ -215,5 +223,5 @@ def test_a_damaged_file_gives_an_array_or_an_error_that_names_it(name, save, dam
 @pytest.mark.parametrize("name", ["all.npy", "all.bin"])
 def test_a_single_arrays_suffix_makes_no_folder(name, tmp_path):
     with pytest.raises(ValueError, match="could hold only one array"):
-        files.write_arrays(tmp_path / name, {"a": np.zeros(2), "b": np.zeros(2)})
+        named_arrays.write_arrays(tmp_path / name, {"a": np.zeros(2), "b": np.zeros(2)})
     assert not (tmp_path / name).exists()

@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 from literal import Bounded, ErrorSpec, LowPrecisionFPErrorSpec, compare, dtypes, golden
-from literal.formats import tensors
+from literal.files.formats import tensors
 from tests.support.values import corner_values, every_type, same_bits
 
 FULL_SPEC = ErrorSpec(

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from literal import Bounded, ErrorSpec, golden, golden_paths
-from literal.recording import Goldens
+from literal import Bounded, ErrorSpec, golden
+from literal.testing import golden_paths
+from literal.testing.recording import Goldens
 
 F32 = np.float32
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from literal import ErrorSpec, compare, dtypes
-from literal.location import describe_location
-from literal.rule import BLOCK
+from literal.comparison.elementwise import BLOCK
+from literal.report.location import describe_location
 from tests.support.values import corner_values, every_type
 
 SPEC = ErrorSpec(1e-5)

@@ -113,7 +113,7 @@ import pluggy, pytest
 def hookimpl(function=None, hookwrapper=False, optionalhook=False, tryfirst=False, trylast=False):
     return lambda function: function
 pytest.hookimpl = hookimpl
-import literal.pytest_plugin
+import literal.testing.pytest_plugin
 print("loaded")
 """
     assert python("-c", script) == "loaded\n"

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from literal import compare, files
+from literal import compare
 from literal.c_header import render_header
-from literal.formats import text, text_code, text_lines
+from literal.files import named_arrays
+from literal.files.formats import text, text_code, text_lines
 from tests.support.values import corner_values, same_bits
 
 VALUES = [[1, -2], [3, 40]]
@@ -15,7 +16,7 @@ VALUES = [[1, -2], [3, 40]]
 def read(tmp_path):
     def run(content, dtype, shape=None, name="x.txt"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return files.read_array(tmp_path / name, dtype, shape)
+        return named_arrays.read_array(tmp_path / name, dtype, shape)
 
     return run
 
@@ -192,7 +193,7 @@ def test_where_the_text_is_cut_into_pieces_does_not_matter(width, form, tmp_path
     values = np.random.default_rng(0).normal(size=210).astype(np.float32).reshape(-1, width)
     content = "".join(form.format(", ".join(map(str, row))) for row in values)
     (tmp_path / "x.csv").write_text(content)
-    (stored,) = files.open_arrays(tmp_path / "x.csv").values()
+    (stored,) = named_arrays.open_arrays(tmp_path / "x.csv").values()
     _, layout = stored.read_with_layout("float32", None)
     monkeypatch.setattr(text, "_CHUNK_SIZE", 37)
     monkeypatch.setattr(text_lines, "_LONG_LINE", 20)

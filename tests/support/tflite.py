@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from literal import dtypes
-from literal.assertions import assert_equal
-from literal.comparison import compare
+from literal.comparison.assertions import assert_equal
+from literal.comparison.compare import compare
 from refutil import tflite
 from refutil.quant import ACTIVATIONS, Quantization, Quantized
 from refutil.tflite import registry

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from literal.pairing import Problem
+from literal.comparison.pairing import Problem
 from refutil.quant import Quantization
 from refutil.tflite.checker.call import Call
 

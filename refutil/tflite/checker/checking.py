@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from literal.assertions import assert_ok
+from literal.comparison.assertions import assert_ok
 from literal.progress import progress_over
 from refutil.tflite.backends import Backend, BackendError, Deployment
 from refutil.tflite.checker.dump_faults import with_dump_faults

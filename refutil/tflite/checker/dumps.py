@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from literal import files
 from literal.conversion import as_array, has_type
-from literal.formats.layout import merges_axes
-from literal.stored import StoredArray
+from literal.files import named_arrays
+from literal.files.formats.layout import merges_axes
+from literal.files.stored import StoredArray
 from refutil.tflite.graph import Graph, Shape, Tensor, describe
 
 Dumps: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
@@ -21,7 +21,7 @@ Dumps: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
 def read_dumps(graph: Graph, dumps: Dumps) -> dict[int, NDArray[Any]]:
     """Each dump by index, in its tensor's type and shape."""
     if isinstance(dumps, str | os.PathLike):
-        dumps = files.open_arrays(dumps, whole=False)  # the verdicts say what is missing
+        dumps = named_arrays.open_arrays(dumps, whole=False)  # the verdicts say what is missing
     if not isinstance(dumps, Mapping):
         raise TypeError(
             f"dumps must map tensor indices or names to arrays, got {type(dumps).__name__}"

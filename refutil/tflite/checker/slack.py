@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import Bounded, Comparison, ErrorSpec, compare, dtypes
-from literal.pairing import Problem
+from literal.comparison.pairing import Problem
 from refutil.tflite.checker.approximations import drift, is_approximation, reach, real_steps
 from refutil.tflite.checker.call import Call
 from refutil.tflite.checker.float_bounds import rounding_error

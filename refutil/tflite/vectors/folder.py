@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from literal import golden
-from literal.atomic import move_into_place, refuse_foreign, staged
 from literal.c_header import is_unedited_header
+from literal.files.atomic import move_into_place, refuse_foreign, staged
 from refutil.tflite.profiles import check_profile
 from refutil.tflite.reader import load
 from refutil.tflite.vectors.header import render_headers

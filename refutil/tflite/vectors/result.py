@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from literal.comparison import Comparison
+from literal.comparison.compare import Comparison
 from refutil.quant import Rule
 from refutil.tflite.backends import BackendError
 

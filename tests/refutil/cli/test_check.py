@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from literal import files
+from literal.files import named_arrays
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from tests.support.checker import network, simulate
@@ -21,7 +21,9 @@ def model(tmp_path):
 
 @pytest.fixture
 def dumps(tmp_path):
-    files.write_folder(tmp_path / "dumps", {str(i): dump for i, dump in DUMPS.items()}, "bin")
+    named_arrays.write_folder(
+        tmp_path / "dumps", {str(i): dump for i, dump in DUMPS.items()}, "bin"
+    )
     return tmp_path / "dumps"
 
 
@@ -29,9 +31,9 @@ def dumps(tmp_path):
 def test_every_format_by_name(cli, model, tmp_path, form):
     arrays = {NETWORK.tensors[index].name: dump for index, dump in DUMPS.items()}
     if "." in form:
-        files.write_arrays(tmp_path / form, arrays)
+        named_arrays.write_arrays(tmp_path / form, arrays)
     else:
-        files.write_folder(tmp_path / form, arrays, form)
+        named_arrays.write_folder(tmp_path / form, arrays, form)
     status, out, err = cli("check", model, "--dumps", tmp_path / form)
     assert (status, err) == (0, "")
     assert out.endswith("PASS: 2 exact, 4 explained. Rounds as xnnpack.\n")

@@ -7,7 +7,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from literal import Bounded, ErrorSpec, LowPrecisionFPErrorSpec, files, golden
+from literal import Bounded, ErrorSpec, LowPrecisionFPErrorSpec, golden
+from literal.files import named_arrays
 
 WEIGHTS = np.float32([[0.1, -np.inf], [3, -0.0]])
 
@@ -45,7 +46,7 @@ def test_a_header_is_named_for_its_golden(cli):
 def test_tolerances_are_exported_too(cli):
     golden.save("b.safetensors", {"y": Bounded([1], [0.125], "float32", alternatives=[[2]])})
     cli("export", "b.safetensors", "--format", "npy", "--out", "out")
-    exported = {name: array.item() for name, array in files.read_arrays("out").items()}
+    exported = {name: array.item() for name, array in named_arrays.read_arrays("out").items()}
     assert exported == {"y": 1, "y.tolerance": 0.125, "y.alternatives": 2}
 
 
@@ -112,4 +113,4 @@ def test_a_golden_of_the_same_name_removes_nothing_of_anothers(cli):
     golden.save("v2/case.safetensors", {"other": [1]})
     for source in "case.safetensors", "v2/case.safetensors":
         assert cli("export", source, "--format", "npy", "--out", "out").status == 0
-    assert {"weights", "other"} <= files.open_arrays("out").keys()
+    assert {"weights", "other"} <= named_arrays.open_arrays("out").keys()

@@ -6,8 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from literal import files, golden, progress
-from literal.formats import blocks, text
+from literal import golden, progress
+from literal.files import named_arrays
+from literal.files.formats import blocks, text
 
 VALUES = np.random.default_rng(0).standard_normal((500, 1000), np.float32)
 JOBS = {
@@ -22,7 +23,7 @@ JOBS = {
 def saved(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     golden.save("x.safetensors", {"x": VALUES})
-    files.write_folder(".", {"x": VALUES}, "csv")
+    named_arrays.write_folder(".", {"x": VALUES}, "csv")
     # Blocks as small beside these values as the real ones are beside large files.
     monkeypatch.setattr(blocks, "_BLOCK_SIZE", 2**11)
     monkeypatch.setattr(text, "_CHUNK_SIZE", 2**14)
@@ -46,6 +47,6 @@ def test_progress_shows_on_a_terminal_only(is_terminal, monkeypatch, capsys):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     golden.save("x.safetensors", {"x": VALUES})
-    files.read_array("x.csv", "float32")
+    named_arrays.read_array("x.csv", "float32")
     shown = capsys.readouterr().err
     assert [word in shown for word in ("writing", "reading")] == [is_terminal] * 2

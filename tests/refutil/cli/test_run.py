@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from literal import assert_equal, files
+from literal import assert_equal
+from literal.files import named_arrays
 from refutil import tflite
 from tests.support.tflite_models import small_network
 
@@ -25,7 +26,9 @@ def test_out_holds_every_tensor_and_serves_as_input(cli, out):
     assert first.status == 0
     assert "'scores': float32[1,3]" in first.out
     expected = tflite.run_all(GRAPH, [IMAGE], "xnnpack")
-    assert_equal({str(index): each for index, each in expected.items()}, files.read_arrays(out))
+    assert_equal(
+        {str(index): each for index, each in expected.items()}, named_arrays.read_arrays(out)
+    )
     assert cli("run", "net.tflite", "--input", out, "--profile", "xnnpack") == first
 
 

@@ -1,0 +1,1 @@
+"""Whether two values agree: `ErrorSpec`, `Bounded`, `compare` and the assertions."""

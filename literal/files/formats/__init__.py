@@ -1,0 +1,1 @@
+"""A module per file format. `literal.files.stored` picks among them."""

@@ -1,1 +1,0 @@
-"""A module per file format. `literal.files` picks among them."""

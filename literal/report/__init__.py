@@ -1,0 +1,1 @@
+"""Where and why a comparison failed, as text, JSON and pictures."""

@@ -1,0 +1,187 @@
+"""A failure as text, and as JSON."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from literal.comparison.mismatches import Element, Mismatches
+from literal.comparison.pairing import Problem
+from literal.dtypes import DType
+from literal.report.causes import likely_cause
+from literal.report.histograms import EDGES, histograms
+from literal.report.location import describe_location
+from literal.report.strict_json import json_number
+
+_DETAIL_FROM = 64  # elements, as in XLA
+_VALUES_UNDER = 1000  # likewise
+_MOST_VALUE_LINES = 6  # per side, unless detail is asked for: the report should fit a screen
+_WIDTH = 100
+
+
+def type_and_shape(dtype: DType, shape: Sequence[int]) -> str:
+    return f"{dtype}[{','.join(map(str, shape))}]"
+
+
+def table(rows: Sequence[Sequence[object]]) -> list[str]:
+    """Aligned lines: the first column to the left, the others to the right."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in cells
+    ]
+
+
+def headline(failure: Problem | Mismatches) -> str:
+    start = failure.verdict.capitalize() + (f" at {failure.path}" if failure.path else "")
+    if isinstance(failure, Problem):
+        return f"{start}: {failure.reason}"
+    actual, count = failure.actual, failure.count
+    if failure.is_bounded:
+        fault = "outside their tolerance"
+    else:
+        fault = "not equal" if failure.spec is None else f"outside {failure.spec}"
+    nans = f"; NaN in {failure.nan_count:,}" if failure.nan_count else ""
+    return (
+        f"{start}: {count:,} of {actual.size:,} elements ({100 * count / actual.size:.3g}%) of "
+        f"{type_and_shape(actual.dtype, actual.shape)} {fault}{nans}"
+    )
+
+
+def describe(
+    failure: Problem | Mismatches,
+    detailed: bool | None,
+    axis_names: Sequence[str | None] | None,
+) -> list[str]:
+    lines = [headline(failure)]
+    if isinstance(failure, Problem):
+        return lines
+    if failure.actual.size > 1:
+        where = describe_location(failure.flat_indices, failure.actual.shape, axis_names)
+        lines.append(f"Where: {where}")
+    if cause := likely_cause(failure):
+        lines.append(f"Likely cause: {cause}")
+    if failure.passing_specs:
+        lines.append(f"Would pass with: {' or '.join(map(repr, failure.passing_specs))}")
+    elif not failure.is_bounded:
+        lines.append("No bound would pass this: NaNs, infinities and bools have to match")
+    if failure.spec is None:
+        lines.append(_first_difference(failure.element(0)))
+    lines += _worst_table(failure)
+    if failure.spec is not None and (
+        failure.actual.size >= _DETAIL_FROM if detailed is None else detailed
+    ):
+        lines += _distributions(failure)
+    if 1 < failure.actual.size < _VALUES_UNDER:
+        sides = [_values("Expected: ", failure.expected), _values("Actual:   ", failure.actual)]
+        if detailed or max(map(len, sides)) <= _MOST_VALUE_LINES:
+            lines += sides[0] + sides[1]
+    return lines
+
+
+def to_json(failure: Problem | Mismatches) -> dict[str, Any]:
+    common = {"path": failure.path, "verdict": failure.verdict}
+    if isinstance(failure, Problem):
+        return common | {"reason": failure.reason}
+    return common | {
+        "reason": headline(failure).partition(": ")[2],
+        "dtype": failure.actual.dtype.name,
+        "shape": list(failure.actual.shape),
+        "mismatches": failure.count,
+        "nan_mismatches": failure.nan_count,
+        "where": describe_location(failure.flat_indices, failure.actual.shape),
+        "likely_cause": likely_cause(failure),
+        "passing_specs": [spec.to_json() for spec in failure.passing_specs],
+        "worst": [_element_json(element) for element in failure.worst],
+    }
+
+
+def _element_json(element: Element) -> dict[str, Any]:
+    numbers = element._asdict()
+    index = list(numbers.pop("position"))
+    return {"index": index} | {
+        name: json_number(value) for name, value in numbers.items() if value is not None
+    }
+
+
+def _number(value: Any) -> str:
+    """With enough digits to tell it from its neighbours."""
+    array = np.asarray(value)
+    return str(array.astype(np.float32)[()] if array.dtype.name == "bfloat16" else value)
+
+
+def _first_difference(first: Element) -> str:
+    def with_bits(value: Any) -> str:
+        array = np.asarray(value).reshape(1)
+        if not dtypes.is_inexact(array.dtype):
+            return _number(value)
+        parts = dtypes.bits(array.view(dtypes.part_type(array.dtype)))
+        patterns = ", ".join(f"0x{part:0{2 * parts.itemsize}x}" for part in parts.tolist())
+        return f"{_number(value)} ({patterns})"
+
+    return (
+        f"First difference at {list(first.position)}: expected {with_bits(first.expected)}, "
+        f"actual {with_bits(first.actual)}"
+    )
+
+
+def _worst_table(failure: Mismatches) -> list[str]:
+    worst = failure.worst
+    columns: dict[str, list[Any]] = {
+        "index": [list(each.position) for each in worst],
+        "expected": [_number(each.expected) for each in worst],
+        "actual": [_number(each.actual) for each in worst],
+        "abs error": [f"{each.abs_error:.4g}" for each in worst],
+        "rel error": [f"{each.rel_error:.4g}" for each in worst],
+    }
+    if failure.is_bounded:
+        tolerances = np.array([each.tolerance for each in worst])
+        with np.errstate(all="ignore"):
+            multiples = np.array([each.abs_error for each in worst]) / tolerances
+        columns["tolerance"] = [f"{each:.3g}" for each in tolerances]
+        columns["x tolerance"] = [f"{each:.3g}" for each in multiples]
+    elif any(each.ulp_error is not None for each in worst):
+        columns["ULPs"] = ["" if e.ulp_error is None else f"{e.ulp_error:.8g}" for e in worst]
+    order = "in multiples of the tolerance" if failure.is_bounded else "by relative error"
+    rows = zip(*([title, *cells] for title, cells in columns.items()), strict=True)
+    return [f"Worst {order}:", *table(list(rows))]
+
+
+def _distributions(failure: Mismatches) -> list[str]:
+    counts = histograms(failure)
+
+    def binned(reaching: NDArray[np.int64]) -> list[str]:
+        return [f"{above - beyond:,}" for above, beyond in pairwise([*reaching.tolist(), 0])]
+
+    def cumulative(reaching: NDArray[np.int64]) -> list[str]:
+        return [f"{count:,}" for count in reaching.tolist()]
+
+    rows: list[list[object]] = [
+        ["|actual| from", 0, *(f"{edge:g}" for edge in EDGES)],
+        ["  elements", *binned(counts.sizes)],
+        ["  mismatches", *binned(counts.mismatch_sizes)],
+    ]
+    if not failure.is_bounded:
+        rows += [
+            ["other error at least", 0, *(f"{edge:g}" for edge in EDGES)],
+            ["  over the abs bound", *cumulative(counts.over_abs)],
+            ["  over the rel bound", *cumulative(counts.over_rel)],
+        ]
+    note = " (elements that pass are estimated from a sample)" if counts.estimated else ""
+    return [f"Distribution{note}:", *table(rows)]
+
+
+def _values(label: str, array: NDArray[Any]) -> list[str]:
+    text = np.array2string(
+        array,
+        _WIDTH,
+        separator=", ",
+        prefix=label,
+        formatter={"all": _number},
+        threshold=array.size,
+    )
+    return [line for line in (label + text).splitlines() if line]

@@ -1,0 +1,1 @@
+"""XLA's containers, `Literal` and its utilities, under their C++ names."""
