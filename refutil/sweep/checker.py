@@ -16,17 +16,15 @@ from refutil.sweep import references
 from refutil.sweep.cases import worst_cases
 from refutil.sweep.confirmation import audit_reference
 from refutil.sweep.inputs import MOST_INPUTS, Inputs
-from refutil.sweep.job import Function, Job
+from refutil.sweep.job import DEFAULT_TIMEOUT, Function, Job
 from refutil.sweep.result import SweepResult
 from refutil.sweep.running import positive, run
 from refutil.sweep.scoring import Kind, Rule
-from refutil.sweep.watchdog import DEFAULT_TIMEOUT, noticing_stalls
+from refutil.sweep.watchdog import noticing_stalls
 
 # pytest and unittest leave these frames out, so a traceback ends in the user's test.
 __tracebackhide__ = True
 __unittest = True
-
-_LONGEST_ALARM = 1e8  # seconds that a timer can be set for
 
 
 def check(
@@ -170,7 +168,7 @@ def _bound(max_ulp: object) -> float:
     return float(max_ulp)
 
 
-def _timeout(seconds: float | None) -> float | None:
+def _timeout(seconds: float | None) -> float:
     if seconds is not None and not seconds > 0:
         raise ValueError(f"timeout must be above 0 seconds, not {seconds}")
-    return None if seconds is None or seconds > _LONGEST_ALARM else float(seconds)
+    return math.inf if seconds is None else float(seconds)

@@ -1,18 +1,19 @@
 """Executors outside this process: local processes, and a Dask cluster."""
 
 import pickle
-import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
+from queue import LifoQueue
 from typing import Any
 
 from literal.extras import import_extra
-from refutil.lifeline import Worker
-from refutil.sweep.job import OverdueError, SweepError
+from refutil.sweep.job import SweepError
 from refutil.sweep.running import worker_count
+from refutil.worker import Worker
 
 _POLL_SECONDS = 0.5
 
@@ -32,53 +33,42 @@ def process_executor(workers: int | None = None) -> Iterator[Executor]:
 
 
 class _ProcessPool(ThreadPoolExecutor):
-    """Each thread passes its calls on to a process of its own."""
+    """Each thread passes its calls on to an idle worker."""
 
-    def __init__(self, workers: int) -> None:
-        super().__init__(workers, "sweep")
-        self._processes: dict[int, Worker] = {}
-        self._lock = threading.Lock()
-        self._killed = False
+    def __init__(self, count: int) -> None:
+        super().__init__(count, "sweep")
+        self._workers = [Worker(_run_task) for _ in range(count)]
+        self._idle: LifoQueue[Worker] = LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return super().submit(self._call, partial(fn, *args, **kwargs))
 
     def kill(self) -> None:
-        with self._lock:
-            self._killed = True
-            for process in self._processes.values():
-                process.kill()
-        self.shutdown(cancel_futures=True)
-        for process in self._processes.values():
-            with suppress(BrokenPipeError), process:
-                pass  # closes its pipes and reaps it
+        self.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.close()
+        self.shutdown()
 
     def _call(self, task: Callable[[], Any]) -> Any:
-        request = pickle.dumps(task)
-        process = self._own_process()
-        assert process.stdin and process.stdout
+        worker = self._idle.get()
         try:
-            pickle.dump(request, process.stdin)
-            process.stdin.flush()
-            result, error = pickle.load(process.stdout)
-        except (EOFError, BrokenPipeError):
-            status = process.wait()
-            if status == -signal.SIGALRM:
-                raise OverdueError from None
-            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise SweepError(f"a worker died ({how})") from None
+            reply, _ = worker.call(pickle.dumps(task))
+        finally:
+            self._idle.put(worker)
+        result, error = pickle.loads(reply)
         if error is not None:
             raise error
         return result
 
-    def _own_process(self) -> Worker:
-        thread = threading.get_ident()
-        with self._lock:
-            if self._killed:
-                raise SweepError("the workers have been stopped")
-            if thread not in self._processes:
-                self._processes[thread] = Worker(["-m", "refutil.sweep.worker"])
-            return self._processes[thread]
+
+def _run_task(request: bytes) -> bytes:
+    try:
+        return pickle.dumps((pickle.loads(request)(), None))
+    except BaseException as error:
+        error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+        return pickle.dumps((None, error))
 
 
 @contextmanager
@@ -91,12 +81,12 @@ def dask_executor(address: str) -> Iterator[Executor]:
     """
     with import_extra("distributed", "dask").Client(address, set_as_default=False) as client:
         earlier, ended = _deaths(client), threading.Event()
-        executor = _Cancellable(client.get_executor(pure=False))
+        executor = client.get_executor(pure=False)
 
         def cancel_after_a_death() -> None:
             while not ended.wait(_POLL_SECONDS):
                 if _deaths(client) - earlier:
-                    executor.cancel_pending()
+                    executor.shutdown(wait=False)  # which cancels what is not done
 
         watcher = threading.Thread(target=cancel_after_a_death)
         watcher.start()
@@ -107,24 +97,6 @@ def dask_executor(address: str) -> Iterator[Executor]:
             watcher.join()
             if dead := _deaths(client) - earlier:
                 raise SweepError(f"the Dask worker at {min(dead)[1]} died during the sweep")
-
-
-class _Cancellable(Executor):
-    """Passes calls on to another executor, and remembers those that are not done."""
-
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
-        self._pending: set[Future[Any]] = set()
-
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future = self._executor.submit(fn, *args, **kwargs)
-        self._pending.add(future)
-        future.add_done_callback(self._pending.discard)
-        return future
-
-    def cancel_pending(self) -> None:
-        for future in self._pending.copy():
-            future.cancel()
 
 
 def _deaths(client: Any) -> set[tuple[float, str]]:

@@ -1,32 +1,34 @@
 """Calls the function and its reference on a chunk of inputs, and tallies the scores."""
 
 import itertools
+import math
+import pickle
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from literal import dtypes
 from literal.conversion import as_array, has_type
-from refutil.sweep import watchdog
+from refutil.sweep import pickling
 from refutil.sweep.inputs import Array, Inputs
 from refutil.sweep.references import NAMED
 from refutil.sweep.scoring import Kind, Rule, Scores
 from refutil.sweep.tally import Tally
 from refutil.sweep.ties import correctly_rounded
+from refutil.worker import time_limit
 
 Function = Callable[..., Any]
 
+DEFAULT_TIMEOUT = 120.0
 _SMALLEST_SUBNORMAL = np.ones(1, np.uint32).view(np.float32)
 
 
 class SweepError(RuntimeError):
     """The sweep did not finish, so there is no verdict."""
-
-
-class OverdueError(SweepError):
-    """A call did not return within the timeout."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,17 @@ class Job:
     """A key of NAMED, or the user's own."""
     inputs: Inputs
     rule: Rule
-    timeout: float | None = None
+    timeout: float = math.inf
+    deadlines: dict[range, float] = field(default_factory=dict)
+    """For each chunk that is in a call in this process, when that times out."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Uses cloudpickle, whatever pickler an executor has."""
+        return _unpickle, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickling.dumps((self.function, self.reference, self.inputs, self.rule, self.timeout))
 
     @property
     def is_integer_op(self) -> bool:
@@ -52,14 +64,13 @@ class Job:
         with np.errstate(all="ignore"):
             for patterns in self.inputs.blocks(chunk):
                 wide = self.wide_operands(patterns)
-                with watchdog.timed((id(self), chunk), self.timeout):
+                self.deadlines[chunk] = time.monotonic() + self.timeout
+                with time_limit(self.timeout):
                     actual, expected = self.actual(patterns), self.expected(wide)
+                del self.deadlines[chunk]
                 scores = self._score(patterns, wide, expected, actual)
                 tally.add(patterns, expected, actual, scores)
         return chunk, tally
-
-    def is_overdue(self, chunk: range) -> bool:
-        return watchdog.is_overdue((id(self), chunk))
 
     def wide_operands(self, patterns: Array) -> list[Array]:
         return [dtypes.widen(operand) for operand in self.inputs.operands(patterns)]
@@ -131,6 +142,11 @@ class Job:
     def _right_or_flushed(self, scores: Scores) -> Array:
         right = scores.of_kind(Kind.MEASURED) & (scores.errors <= self.rule.max_ulp)
         return np.asarray(right | scores.of_kind(Kind.FLUSHED_RESULT))
+
+
+@lru_cache(maxsize=1)  # so that a jitted function compiles once in a worker, not for each chunk
+def _unpickle(pickled: bytes) -> Job:
+    return Job(*pickle.loads(pickled))
 
 
 def _own_reference(reference: Function, operands: list[Array]) -> Array:

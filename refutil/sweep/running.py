@@ -1,17 +1,19 @@
 """Hands out the chunks, and adds up their tallies only if each one comes back."""
 
+import math
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import BrokenExecutor, Executor, Future, wait
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from numbers import Integral
 
 from literal.progress import progress_bar
-from refutil.sweep.job import Job, OverdueError, SweepError
-from refutil.sweep.parcel import Parcel
+from refutil.sweep.job import Job, SweepError
 from refutil.sweep.tally import Tally
 from refutil.sweep.threads import DaemonThreads
+from refutil.worker import WorkerError
 
 _POLL_SECONDS = 0.1
 _UNSTEADY = (
@@ -67,10 +69,9 @@ def _answers(
     if executor is None:
         yield from map(job.run, chunks)
         return
-    parcel = Parcel(job)
     pending: deque[Future[tuple[range, Tally]]] = deque()
     try:
-        pending.extend(executor.submit(_run_chunk, parcel, chunk) for chunk in chunks)
+        pending.extend(executor.submit(job.run, chunk) for chunk in chunks)
         for chunk in chunks:
             yield _answer(job, chunk, pending.popleft())
     except BrokenExecutor as error:
@@ -87,20 +88,19 @@ def _answers(
 
 
 def _answer(job: Job, chunk: range, future: Future[tuple[range, Tally]]) -> tuple[range, Tally]:
-    with suppress(OverdueError):
-        while not (future.done() or job.is_overdue(chunk)):
-            wait([future], _POLL_SECONDS)
-        if future.done():
+    while not future.done() and time.monotonic() < job.deadlines.get(chunk, math.inf):
+        wait([future], _POLL_SECONDS)
+    if future.done():
+        try:
             return future.result()
+        except WorkerError as error:
+            if not error.timed_out:
+                raise SweepError(f"a worker died ({error})") from None
     where = f" on bits from {chunk[0]:#x} to {chunk[-1]:#x}" if job.inputs.exhaustive else ""
     raise SweepError(
         f"a call{where} gave no result in {job.timeout:g} s: the function hangs, "
         "or it needs a longer timeout"
     )
-
-
-def _run_chunk(parcel: Parcel, chunk: range) -> tuple[range, Tally]:
-    return parcel.job.run(chunk)
 
 
 def _repeats(job: Job, chunk: range, tally: Tally) -> bool:

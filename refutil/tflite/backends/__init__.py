@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 from numpy.typing import ArrayLike, NDArray
 
 from literal.conversion import as_array
+from refutil.tflite.backends.drivers import DRIVERS
 from refutil.tflite.backends.patching import with_bias_axes_mended, with_outputs
-from refutil.tflite.backends.process import BackendError, Runtime
-from refutil.tflite.backends.worker import DRIVERS
+from refutil.tflite.backends.runtime import BackendError, Runtime
 from refutil.tflite.graph import Graph
 from refutil.tflite.inputs import checked_inputs
 from refutil.tflite.reader import Model, load

@@ -1,29 +1,21 @@
-"""The script of a runtime's process: models come in on stdin and outputs go back on stdout."""
+"""Runs a model on each real runtime. A worker loads this file, so it imports nothing of ours."""
 
 import io
-import os
-import sys
 from collections.abc import Callable
 from functools import partial
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
-def send(stream: IO[bytes], text: str, arrays: list[Any]) -> None:
-    """A message is its length and an .npz."""
-    message = io.BytesIO()
-    np.savez(message, np.array(text), *arrays)
-    stream.write(message.tell().to_bytes(8) + message.getvalue())
-    stream.flush()
+def encode(text: str, arrays: list[Any]) -> bytes:
+    """A request or a reply, as an .npz."""
+    np.savez(message := io.BytesIO(), np.array(text), *arrays)
+    return message.getvalue()
 
 
-def receive(stream: IO[bytes]) -> tuple[str, list[Any]]:
-    size = int.from_bytes(stream.read(8))
-    message = stream.read(size)
-    if not message or len(message) < size:
-        raise EOFError
-    with np.load(io.BytesIO(message)) as archive:
+def decode(message: bytes) -> tuple[str, list[Any]]:
+    with np.load(io.BytesIO(message), allow_pickle=False) as archive:
         text, *arrays = archive.values()
     return str(text), arrays
 
@@ -75,21 +67,10 @@ DRIVERS = {
 }
 
 
-def serve() -> None:
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # the runtimes print
-    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        name, (model, *inputs) = receive(sys.stdin.buffer)
-        try:
-            refusal, outputs = "", DRIVERS[name].run(model.tobytes(), inputs)
-        except Exception as error:
-            refusal, outputs = str(error) or type(error).__name__, []
-        send(replies, refusal, outputs)
-
-
-if __name__ == "__main__":
-    serve()
+def run_request(request: bytes) -> bytes:
+    """From a driver's name, a model and its inputs, to why it was refused or else its outputs."""
+    name, (model, *inputs) = decode(request)
+    try:
+        return encode("", DRIVERS[name].run(model.tobytes(), inputs))
+    except Exception as error:  # the runtimes refuse with errors of many types
+        return encode(str(error) or type(error).__name__, [])
