@@ -19,7 +19,6 @@ from literal.comparison.error_spec import ErrorSpec
 from literal.comparison.mismatches import Mismatches, find_mismatches
 from literal.comparison.pairing import Pair, Problem, pairs
 from literal.report import rendering
-from literal.report.causes import transposition
 from literal.report.error_map import draw_error_map
 from literal.report.figures import save_figure
 
@@ -54,7 +53,7 @@ class Comparison:
         return self.report()
 
     def __repr__(self) -> str:
-        return f"<{rendering.headline(self.failures[0]) if self.failures else self}>"
+        return f"<{self._headline()}>"
 
     def report(
         self, detailed: bool | None = None, axis_names: Sequence[str | None] | None = None
@@ -65,7 +64,7 @@ class Comparison:
         `axis_names`, one per axis, are used to say where the mismatches lie.
         """
         if self.ok:
-            return f"Match: {self.element_count:,} element{'s' * (self.element_count != 1)}"
+            return self._headline()
         first, *others = self.failures
         lines = rendering.describe(first, detailed, axis_names)
         lines += map(rendering.headline, others[:_MOST_HEADLINES])
@@ -88,10 +87,15 @@ class Comparison:
         It is also saved to `path`, if given.
         """
         found = next((each for each in self.failures if isinstance(each, Mismatches)), None)
-        figure = draw_error_map(found, str(self).partition("\n")[0])
+        figure = draw_error_map(found, self._headline())
         if path is not None:
             save_figure(figure, path)
         return figure
+
+    def _headline(self) -> str:
+        if self.failures:
+            return rendering.headline(self.failures[0])
+        return f"Match: {self.element_count:,} element{'s' * (self.element_count != 1)}"
 
 
 def compare(
@@ -125,11 +129,11 @@ def compare(
 
 
 def _judge(pair: Pair, spec: ErrorSpec | None, check_dtype: bool) -> Problem | Mismatches | None:
-    path, expected, actual, _ = pair
+    path, expected, actual = pair.path, pair.expected, pair.actual
     if isinstance(expected, Bounded) and spec is not None:
         raise TypeError("a Bounded brings its own tolerance: pass no spec, or compare its .value")
     if expected.shape != actual.shape or (check_dtype and expected.dtype != actual.dtype):
-        return Problem(path, _differing_form(pair, spec))
+        return Problem(path, rendering.differing_form(expected, actual, spec))
     if not isinstance(expected, Bounded):
         return find_mismatches(path, expected, actual, spec, bounded=False)
     return _judge_bounded(path, expected, actual)
@@ -155,14 +159,3 @@ def _judge_bounded(
     if fault := aggregate_fault(expected, nearest, actual):
         return Problem(path, fault)
     return None
-
-
-def _differing_form(pair: Pair, spec: ErrorSpec | None) -> str:
-    _, expected, actual, _ = pair
-    wanted, given = (
-        rendering.type_and_shape(each.dtype, each.shape) for each in (expected, actual)
-    )
-    if expected.shape == actual.shape:
-        return f"the types differ: expected {wanted}, actual {given}"
-    cause = None if isinstance(expected, Bounded) else transposition(expected, actual, spec)
-    return f"the shapes differ: expected {wanted}, actual {given}" + (f"; {cause}" if cause else "")

@@ -19,12 +19,13 @@ from literal.conversion import (
 
 
 class Pair(NamedTuple):
-    """Two leaves at one path. `typed` is false if neither came with a type."""
+    """Two leaves at one path, which `keys` lead to. `typed` is false if neither has a type."""
 
     path: str
     expected: NDArray[Any] | Bounded
     actual: NDArray[Any]
     typed: bool = True
+    keys: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,25 +37,29 @@ class Problem:
     verdict: str = "mismatch"
 
 
-def pairs(expected: Any, actual: Any, path: str = "", depth: int = 0) -> Iterator[Pair | Problem]:
+def pairs(
+    expected: Any, actual: Any, path: str = "", keys: tuple[Any, ...] = ()
+) -> Iterator[Pair | Problem]:
     if type(expected) is np.ndarray and type(actual) is np.ndarray:
-        yield Pair(path, as_array(expected), as_array(actual))
+        yield Pair(path, as_array(expected), as_array(actual), keys=keys)
         return
-    check_nesting(depth)
+    check_nesting(len(keys))
     expected, actual = _unwrapped(expected), _unwrapped(actual)
     forms = _form(expected, actual), _form(actual, expected)
     if forms[0] != forms[1]:
         yield Problem(path, f"expected {forms[0]}, but actual is {forms[1]}")
     elif forms[0] == "an array":
-        yield _leaves(path, expected, actual)
+        yield _leaves(path, keys, expected, actual)
     elif expected is None:
-        if not depth:
+        if not keys:
             raise TypeError("both values are None: there is nothing to compare")
     else:
         wanted, given = _children(expected), _children(actual)
+        names = getattr(expected, "_fields", ())
         for key, (step, child) in wanted.items():
             if key in given:
-                yield from pairs(child, given[key][1], path + step, depth + 1)
+                below = (*keys, names[key] if names else key)
+                yield from pairs(child, given[key][1], path + step, below)
             else:
                 yield Problem(path + step, "expected has this entry, but actual lacks it")
         for key, (step, _) in given.items():
@@ -108,19 +113,19 @@ def _children(value: Any) -> dict[Any, tuple[str, Any]]:
     return {i: (steps[i] if steps else f"[{i}]", child) for i, child in enumerate(value)}
 
 
-def _leaves(path: str, expected: Any, actual: Any) -> Pair | Problem:
+def _leaves(path: str, keys: tuple[Any, ...], expected: Any, actual: Any) -> Pair | Problem:
     if isinstance(actual, Bounded):
         raise TypeError("a Bounded is an expected value: pass it first")
     expected_has_type = isinstance(expected, Bounded) or has_type(expected)
     if not expected_has_type and not has_type(actual):
-        return Pair(path, _unrounded(expected), _unrounded(actual), typed=False)
+        return Pair(path, _unrounded(expected), _unrounded(actual), typed=False, keys=keys)
     side = "actual" if expected_has_type else "expected"
     try:
         if expected_has_type:
             expected = expected if isinstance(expected, Bounded) else as_array(expected)
-            return Pair(path, expected, _in_type(actual, expected.dtype))
+            return Pair(path, expected, _in_type(actual, expected.dtype), keys=keys)
         actual = as_array(actual)
-        return Pair(path, _in_type(expected, actual.dtype), actual)
+        return Pair(path, _in_type(expected, actual.dtype), actual, keys=keys)
     except LossyConversionError as error:
         return Problem(path, f"{side} takes the other side's type, but {error}")
 

@@ -70,8 +70,8 @@ class _Guesses:
             if self._explains_sample(take(moved, self.sample)) and elementwise.agree(
                 moved.reshape(self.actual.shape), self.actual, self.spec
             ):
-                same_shape = moved.shape == self.actual.shape
-                yield _transposed(order) + ("" if same_shape else ", read in the old shape")
+                note = "" if moved.shape == self.actual.shape else ", read in the old shape"
+                yield f"actual is {_transposed(order)}{note}"
         for axis in range(self.expected.ndim):
             flipped = np.flip(self.expected, axis)
             if self._explains_sample(take(flipped, self.sample)) and elementwise.agree(
@@ -162,7 +162,7 @@ def _axis_orders(rank: int) -> list[tuple[int, ...]]:
 
 
 def _transposed(order: tuple[int, ...]) -> str:
-    return "actual is transposed" + (f" to axis order {order}" if len(order) > 2 else "")
+    return "transposed" + (f" to axis order {order}" if len(order) > 2 else "")
 
 
 def _rms(values: NDArray[Any]) -> np.float64:

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
+from literal.comparison.bounded import Bounded
+from literal.comparison.error_spec import ErrorSpec
 from literal.comparison.mismatches import Element, Mismatches
 from literal.comparison.pairing import Problem
 from literal.dtypes import DType
-from literal.report.causes import likely_cause
+from literal.report.causes import likely_cause, transposition
 from literal.report.histograms import EDGES, histograms
 from literal.report.location import describe_location
 from literal.report.strict_json import json_number
@@ -36,10 +38,29 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
     ]
 
 
+def differing_form(
+    expected: NDArray[Any] | Bounded,
+    actual: NDArray[Any],
+    spec: ErrorSpec | None,
+    sides: tuple[str, str] = ("expected", "actual"),
+) -> str:
+    """Says how the shapes or the types differ. `sides` are what to call the two arrays."""
+    wanted, given = (type_and_shape(each.dtype, each.shape) for each in (expected, actual))
+    both = f"{sides[0]} {wanted}, {sides[1]} {given}"
+    if expected.shape == actual.shape:
+        return f"the types differ: {both}"
+    cause = None if isinstance(expected, Bounded) else transposition(expected, actual, spec)
+    return f"the shapes differ: {both}" + (f"; {sides[1]} is {cause}" if cause else "")
+
+
 def headline(failure: Problem | Mismatches) -> str:
-    start = failure.verdict.capitalize() + (f" at {failure.path}" if failure.path else "")
+    place = f" at {failure.path}" if failure.path else ""
+    return f"{failure.verdict.capitalize()}{place}: {_reason(failure)}"
+
+
+def _reason(failure: Problem | Mismatches) -> str:
     if isinstance(failure, Problem):
-        return f"{start}: {failure.reason}"
+        return failure.reason
     actual, count = failure.actual, failure.count
     if failure.is_bounded:
         fault = "outside their tolerance"
@@ -47,7 +68,7 @@ def headline(failure: Problem | Mismatches) -> str:
         fault = "not equal" if failure.spec is None else f"outside {failure.spec}"
     nans = f"; NaN in {failure.nan_count:,}" if failure.nan_count else ""
     return (
-        f"{start}: {count:,} of {actual.size:,} elements ({100 * count / actual.size:.3g}%) of "
+        f"{count:,} of {actual.size:,} elements ({100 * count / actual.size:.3g}%) of "
         f"{type_and_shape(actual.dtype, actual.shape)} {fault}{nans}"
     )
 
@@ -84,11 +105,10 @@ def describe(
 
 
 def to_json(failure: Problem | Mismatches) -> dict[str, Any]:
-    common = {"path": failure.path, "verdict": failure.verdict}
+    common = {"path": failure.path, "verdict": failure.verdict, "reason": _reason(failure)}
     if isinstance(failure, Problem):
-        return common | {"reason": failure.reason}
+        return common
     return common | {
-        "reason": headline(failure).partition(": ")[2],
         "dtype": failure.actual.dtype.name,
         "shape": list(failure.actual.shape),
         "mismatches": failure.count,

@@ -1,20 +1,21 @@
 """One test's goldens: finds their files, then checks against them or records them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from literal import dtypes, golden
 from literal.comparison.bounded import Bounded
 from literal.comparison.compare import compare
 from literal.comparison.error_spec import ErrorSpec
-from literal.comparison.mismatches import Mismatches, errors
+from literal.comparison.mismatches import errors, find_mismatches
 from literal.comparison.pairing import Pair, pairs
 from literal.files.atomic import write_atomically
-from literal.report.rendering import headline
+from literal.report.rendering import differing_form, headline
 from literal.testing import golden_paths
 
 __tracebackhide__ = True
@@ -57,7 +58,7 @@ class Goldens:
         expected = golden.load(path)
         if expected.provenance.get("source") == _UNDER_TEST:
             _require_numbers(expected, f"The golden {path} proves nothing")
-        result = compare(expected, _leaves(actual), spec, check_dtype=check_dtype)
+        result = compare(expected, _leaves(actual, actual), spec, check_dtype=check_dtype)
         if not result.ok:
             advice = "" if self._record else f"\nIf the change is right, run with {self._flag}."
             raise AssertionError(f"{result}\nExpected is the golden {path}{advice}")
@@ -89,11 +90,11 @@ class Goldens:
         reference: Callable[[], object] | None,
     ) -> None:
         if reference is None:
-            arrays, provenance = _leaves(actual), {"source": _UNDER_TEST}
+            arrays, provenance = _leaves(actual, actual), {"source": _UNDER_TEST}
             _require_numbers(arrays, "This result cannot be recorded")
         else:
             function = getattr(reference, "__qualname__", type(reference).__qualname__)
-            arrays = _reference_leaves(reference(), actual)
+            arrays = _leaves(reference(), actual)
             provenance = {"source": "a reference", "function": function}
         data = golden.encode(arrays, spec, provenance | {"name": name})
         if not path.exists():
@@ -116,33 +117,24 @@ def _require_numbers(arrays: Mapping[str, Any], problem: str) -> None:
             raise AssertionError(f"{problem}: {name!r} is all NaN or infinite. {advice}")
 
 
-def _leaves(value: object) -> dict[str, Any]:
-    """A nested value's arrays, by dotted path."""
-    return _named(
-        (pair.path, pair.actual) for pair in pairs(value, value) if isinstance(pair, Pair)
-    )
-
-
-def _reference_leaves(expected: object, actual: object) -> dict[str, Any]:
-    """Paired with `actual`, so that Python numbers take its types."""
-    leaves = []
+def _leaves(expected: object, actual: object) -> dict[str, Any]:
+    """The arrays of `expected` by dotted path. Its Python numbers take the types of `actual`."""
+    named = {}
     for pair in pairs(expected, actual):
         if not isinstance(pair, Pair):
             raise AssertionError(f"{headline(pair)}\nExpected is the reference's result.")
-        leaves.append((pair.path, pair.expected))
-    return _named(leaves)
-
-
-def _named(leaves: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    named = {}
-    for path, leaf in leaves:
-        name = re.sub(r"\['?(.*?)'?\]", r".\1", path).removeprefix(".") or "value"
+        name = "".join(map(_dotted, pair.keys)).removeprefix(".") or "value"
         if name in named:
             raise ValueError(f"two entries of the value would both be stored as {name!r}")
-        named[name] = leaf
+        named[name] = pair.expected
     if not named:
         raise ValueError("the value holds no arrays, so a golden of it would check nothing")
     return named
+
+
+def _dotted(key: object) -> str:
+    """Recorded files hold these names, so even the odd ones, of keys with brackets, must stay."""
+    return re.sub(r"\['?(.*?)'?\]", r".\1", f"[{key!r}]")
 
 
 def _describe_change(path: Path, new: golden.Golden) -> str:
@@ -154,17 +146,26 @@ def _describe_change(path: Path, new: golden.Golden) -> str:
         {name: leaf.value if isinstance(leaf, Bounded) else leaf for name, leaf in each.items()}
         for each in (old, new)
     )
-    notes = []
-    for failure in compare(before, after).failures:
-        if isinstance(failure, Mismatches):
-            error = np.max(errors(failure.wrong_expected, failure.wrong_actual), axis=1)
-            notes.append(
-                f"{failure.path} changed in {failure.count:,} of {failure.actual.size:,} elements, "
-                f"by up to {error[0]:.3g} (relative {error[1]:.3g})"
-            )
-        else:
-            reason = failure.reason.replace("expected", "old").replace("actual", "new")
-            notes.append(f"{failure.path} {reason}")
+    notes = [
+        f"[{name!r}] {change}"
+        for name in before | after
+        if (change := _array_change(before.get(name), after.get(name)))
+    ]
     if old.spec != new.spec:
         notes.append(f"the spec changed from {old.spec} to {new.spec}")
     return "; ".join(notes) or "the same values, with another tolerance or source"
+
+
+def _array_change(old: NDArray[Any] | None, new: NDArray[Any] | None) -> str:
+    if old is None or new is None:
+        has, lacks = ("old", "new") if new is None else ("new", "old")
+        return f"{has} has this entry, but {lacks} lacks it"
+    if (old.shape, old.dtype) != (new.shape, new.dtype):
+        return differing_form(old, new, None, ("old", "new"))
+    if not (found := find_mismatches("", old, new, None, bounded=False)):
+        return ""
+    error = np.max(errors(found.wrong_expected, found.wrong_actual), axis=1)
+    return (
+        f"changed in {found.count:,} of {new.size:,} elements, "
+        f"by up to {error[0]:.3g} (relative {error[1]:.3g})"
+    )

@@ -1,3 +1,5 @@
+from collections import namedtuple
+
 import numpy as np
 import pytest
 
@@ -69,6 +71,25 @@ def test_recording_lists_what_changed_and_by_how_much(run, tmp_path):
     assert changes(F32([1]), ErrorSpec(1)) == ["the spec changed from None to ErrorSpec(abs=1)"]
     next(tmp_path.rglob("*.safetensors")).write_bytes(b"?")
     assert changes(F32([1])) == ["replaced a file that could not be read"]
+
+
+def test_a_change_of_structure_is_listed_as_old_against_new(run):
+    matrix = F32([[1, 2, 3], [4, 5, 6]])
+    run(record=True).assert_matches({"actual": matrix, "gone": 1, "type": F32(1)})
+    (goldens := run(record=True)).assert_matches({"actual": matrix.T, "more": 1, "type": 1})
+    assert goldens.changes[0].partition(": ")[2] == (
+        "['actual'] the shapes differ: old float32[2,3], new float32[3,2]; new is transposed; "
+        "['gone'] old has this entry, but new lacks it; "
+        "['type'] the types differ: old float32[], new int64[]; "
+        "['more'] new has this entry, but old lacks it"
+    )
+
+
+def test_stored_names_stay_as_earlier_releases_spelled_them(run, tmp_path):
+    point = namedtuple("Point", "x y")(1, 2)
+    run(record=True).assert_matches({"a[0]": 1, "it's": 1, 2: point, (3, 4): 1})
+    (path,) = tmp_path.rglob("*.safetensors")
+    assert list(golden.load(path)) == ['"it\'s"', "(3, 4)", "2.x", "2.y", "a[0']"]
 
 
 def test_no_two_goldens_share_a_file(run, tmp_path):
