@@ -67,7 +67,7 @@ def load(path: str | PathLike[str], *, allow_plain: bool = False) -> Golden:
     try:
         return decode(Path(path).read_bytes(), allow_plain=allow_plain)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(f"{path}: {error}") from error
 
 
 def encode(
@@ -126,8 +126,8 @@ def decode(data: bytes, *, allow_plain: bool = False) -> Golden:
         raise ValueError("it lacks refutil's metadata: it is damaged, or is not a golden file")
     try:
         return _verified(json.loads(metadata[_METADATA_KEY]), stored)
-    except (json.JSONDecodeError, RecursionError, KeyError, TypeError, AttributeError):
-        raise ValueError("it is damaged: its metadata is malformed") from None
+    except (json.JSONDecodeError, RecursionError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError("it is damaged: its metadata is malformed") from error
 
 
 def _check_arguments(arrays: Mapping[str, object], spec: ErrorSpec | None) -> None:

@@ -125,4 +125,4 @@ def _blaming(source: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{source}: {error}") from None
+        raise ValueError(f"{source}: {error}") from error

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from literal import dtypes
 from literal.comparison.assertions import assert_ok
 from literal.dtypes import DType
+from literal.extras import import_extra
 from refutil.sweep import references
 from refutil.sweep.cases import worst_cases
 from refutil.sweep.confirmation import audit_reference
@@ -71,6 +72,7 @@ def check(
     result_type = dtype if result_dtype is None else _swept_type(result_dtype)
     rule = Rule(result_type, _bound(max_ulp), allow_flush, ignore_zero_sign)
     job = Job(function, reference, inputs, rule, _timeout(timeout))
+    import_extra("mpmath", "sweep")  # so that a missing extra shows before the sweep, not after
     with np.errstate(all="ignore"), noticing_stalls() as sign_of_life:
         trusted = audit_reference(job)
         tally, note = run(job, executor, workers, sign_of_life)

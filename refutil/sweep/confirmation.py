@@ -8,7 +8,7 @@ import numpy as np
 from literal import dtypes
 from refutil.sweep.inputs import Array
 from refutil.sweep.job import Job
-from refutil.sweep.precise import precise_values, require_mpmath
+from refutil.sweep.precise import precise_values
 from refutil.sweep.probing import rivals
 
 _AUDITED_INPUTS = 256
@@ -24,7 +24,6 @@ def audit_reference(job: Job) -> bool:
     The worst cases would not show it: a function with the same flaw agrees with such a reference.
     Returns whether it is taken on trust, because mpmath cannot follow it.
     """
-    require_mpmath()
     if isinstance(job.reference, str):
         return False
     operands = _spread(job, _AUDITED_INPUTS)

@@ -7,6 +7,7 @@ SciPy's ufuncs in mpmath. One that needs a real array cannot be confirmed.
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -31,6 +32,10 @@ _COMPARISONS = {
 }
 
 
+class _NotApplicableError(TypeError):
+    """mpmath cannot stand in for this operation."""
+
+
 def precise_values(reference: Callable[..., Any] | str, operands: list[Array]) -> list[Any]:
     """The reference at each input as an mpmath number, or None where mpmath cannot tell.
 
@@ -41,13 +46,13 @@ def precise_values(reference: Callable[..., Any] | str, operands: list[Array]) -
         if dtypes.is_float(operand.dtype):
             unknown |= ~np.isfinite(operand) | (operand == 0)
     stand_ins = [_Precise(operand.tolist(), unknown) for operand in operands]
-    try:
-        if isinstance(reference, str):
+    result = None
+    if isinstance(reference, str):
+        with suppress(_NotApplicableError):
             result = stand_ins[0].apply(reference, stand_ins)
-        else:
+    else:
+        with suppress(Exception):  # whatever the user's code raises when it meets a stand-in
             result = reference(*stand_ins)
-    except Exception:  # whatever the user's code raises when it meets a stand-in
-        result = None
     if not isinstance(result, _Precise):
         return [None] * len(unknown)
     return [None if skip else value for skip, value in zip(unknown, result.values, strict=True)]
@@ -60,11 +65,6 @@ def _context() -> Any:
     return context
 
 
-def require_mpmath() -> None:
-    """Lets a missing extra show before a sweep, and not pass for an unconfirmable reference."""
-    _context()
-
-
 class _Precise(NDArrayOperatorsMixin):
     """A vector of mpmath numbers. All the vectors of one call share the mask `unknown`."""
 
@@ -74,13 +74,15 @@ class _Precise(NDArrayOperatorsMixin):
 
     def astype(self, dtype: Any, **_: Any) -> "_Precise":
         if np.dtype(dtype) != np.float64:
-            raise TypeError("only float64 stands for exact values")
+            raise _NotApplicableError("only float64 stands for exact values")
         return self
 
     def apply(self, name: str, operands: Any) -> "_Precise":
         precise = NAMED[name].precise
         if precise is None:
-            raise TypeError(f"{name} jumps, so more precision may rightly change its result")
+            raise _NotApplicableError(
+                f"{name} jumps, so more precision may rightly change its result"
+            )
         results = [
             None if skip else _evaluate(name, precise, values)
             for skip, values in zip(self.unknown, self._rows(operands), strict=True)
@@ -106,7 +108,7 @@ class _Precise(NDArrayOperatorsMixin):
         return NotImplemented
 
     def __array__(self, *_: Any, **__: Any) -> Array:
-        raise TypeError("an array would lose the precision")
+        raise _NotApplicableError("an array would lose the precision")
 
     def _rows(self, operands: Any) -> list[tuple[Any, ...]]:
         def column(operand: Any) -> list[Any]:

@@ -20,6 +20,11 @@ _UNSTEADY = (
     "The function gave other results when it was called again from one thread. "
     "If it is not thread-safe, pass workers=1."
 )
+_USER_ERRORS = (SweepError, ValueError, TypeError, ImportError)
+
+
+class InternalError(Exception):
+    """Our own code failed on a chunk, which must not pass for an executor that lost it."""
 
 
 def positive(name: str, value: object) -> int | None:
@@ -71,13 +76,13 @@ def _answers(
         return
     pending: deque[Future[tuple[range, Tally]]] = deque()
     try:
-        pending.extend(executor.submit(job.run, chunk) for chunk in chunks)
+        pending.extend(executor.submit(_run_chunk, job, chunk) for chunk in chunks)
         for chunk in chunks:
             yield _answer(job, chunk, pending.popleft())
     except BrokenExecutor as error:
         pending.clear()  # the executor fails them itself, and must not find them cancelled
         raise SweepError(f"a worker died ({error})") from error
-    except (SweepError, ValueError, TypeError, ImportError):
+    except (*_USER_ERRORS, InternalError):
         raise
     except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}".removesuffix(": ")
@@ -101,6 +106,15 @@ def _answer(job: Job, chunk: range, future: Future[tuple[range, Tally]]) -> tupl
         f"a call{where} gave no result in {job.timeout:g} s: the function hangs, "
         "or it needs a longer timeout"
     )
+
+
+def _run_chunk(job: Job, chunk: range) -> tuple[range, Tally]:
+    try:
+        return job.run(chunk)
+    except (*_USER_ERRORS, MemoryError):
+        raise
+    except Exception as error:
+        raise InternalError(f"a bug in refutil: {error!r}") from error
 
 
 def _repeats(job: Job, chunk: range, tally: Tally) -> bool:

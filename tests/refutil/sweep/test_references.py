@@ -1,6 +1,7 @@
 """The named references against mpmath, the C library's conventions and XLA's integer ops."""
 
 import math
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -22,6 +23,13 @@ def operands_for(arity):
         spread = inputs.operands(next(inputs.blocks(inputs.chunks()[0])))[0].astype(np.float64)
     ordinary = np.r_[random.uniform(-1, 1, 10), random.uniform(-12, 12, 20), -80, 80]
     return [random.permutation(np.r_[spread, ordinary]) for _ in range(arity)]
+
+
+def test_a_bug_in_a_named_reference_is_not_taken_for_an_unknown_value(monkeypatch):
+    assert precise_values("floor", [np.ones(1)]) == [None]
+    monkeypatch.setitem(NAMED, "exp", replace(NAMED["exp"], precise="misspelt"))
+    with pytest.raises(AttributeError):
+        precise_values("exp", [np.ones(1)])
 
 
 @pytest.mark.parametrize("name", [name for name in NAMED if NAMED[name].precise])

@@ -98,6 +98,13 @@ def test_a_chunk_that_does_not_come_back_is_an_error(mishap, message, chunk):
         exact(executor=Inline(finish))
 
 
+def test_a_bug_of_ours_is_not_taken_for_a_dead_worker(monkeypatch):
+    monkeypatch.setattr(sweep.tally.Tally, "add", lambda *_: [][0])
+    with pytest.raises(sweep.running.InternalError) as caught:
+        exact(workers=2)
+    assert isinstance(caught.value.__cause__, IndexError)
+
+
 def test_an_interrupt_goes_through_and_cancels_the_rest():
     futures = []
 
