@@ -17,6 +17,8 @@ _DEFAULT_TYPES = {"bool": "bool", "integer": "int32", "float": "float32", "compl
 class LossyConversionError(ValueError):
     """A value would truncate, wrap, turn non-finite or collapse to a bool."""
 
+    index: tuple[int, ...] = ()
+
 
 def check_nesting(depth: int) -> None:
     if depth >= MAX_NESTING:
@@ -160,4 +162,6 @@ def _refuse(lost: NDArray[np.bool_], array: NDArray[Any], dtype: DType) -> None:
     if lost.any():
         index = tuple(int(i) for i in np.unravel_index(np.argmax(lost), lost.shape))
         place = f" (at index {list(index)})" if array.size > 1 else ""
-        raise LossyConversionError(f"{dtype} cannot hold {array[index]}{place}")
+        error = LossyConversionError(f"{dtype} cannot hold {array[index]}{place}")
+        error.index = index
+        raise error

@@ -8,16 +8,11 @@ from numpy.typing import DTypeLike, NDArray
 from literal.files.stored import Decoded, StoredArray
 
 
-def read_as(stored: StoredArray, dtype: DTypeLike | None, shape: Sequence[int]) -> NDArray[Any]:
-    """As `stored.read`, but text whose own rows contradict `shape` is an error."""
-    return _read_as(stored, dtype, shape)[0]
-
-
 def read_alike(
     first: StoredArray, second: StoredArray, dtype: DTypeLike | None, shape: Sequence[int] | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Two arrays to compare. With no `shape` to go by, each text file has that of its own rows."""
-    (one, layout), (other, other_layout) = (_read_as(x, dtype, shape) for x in (first, second))
+    (one, layout), (other, other_layout) = (read_as(x, dtype, shape) for x in (first, second))
     if layout and other_layout:
         if layout.header and other_layout.header and layout.header != other_layout.header:
             raise ValueError(
@@ -39,7 +34,8 @@ def read_alike(
     return one, other
 
 
-def _read_as(stored: StoredArray, dtype: DTypeLike | None, shape: Sequence[int] | None) -> Decoded:
+def read_as(stored: StoredArray, dtype: DTypeLike | None, shape: Sequence[int] | None) -> Decoded:
+    """As `stored.read_with_layout`, but text whose own rows contradict `shape` is an error."""
     array, layout = stored.read_with_layout(dtype, shape)
     if layout and layout.contradicts(array.shape):
         raise ValueError(

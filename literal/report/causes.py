@@ -67,16 +67,11 @@ class _Guesses:
     def _reorderings(self) -> Iterator[str]:
         for order in _axis_orders(self.expected.ndim):
             moved = self.expected.transpose(order)
-            if self._explains_sample(take(moved, self.sample)) and elementwise.agree(
-                moved.reshape(self.actual.shape), self.actual, self.spec
-            ):
+            if self._is_actual(moved):
                 note = "" if moved.shape == self.actual.shape else ", read in the old shape"
                 yield f"actual is {_transposed(order)}{note}"
         for axis in range(self.expected.ndim):
-            flipped = np.flip(self.expected, axis)
-            if self._explains_sample(take(flipped, self.sample)) and elementwise.agree(
-                flipped, self.actual, self.spec
-            ):
+            if self._is_actual(np.flip(self.expected, axis)):
                 yield f"actual is reversed along axis {axis}"
 
     def _shifts(self) -> Iterator[str]:
@@ -144,8 +139,11 @@ class _Guesses:
                 if elementwise.agree(self.found.wrong_expected, self.found.wrong_actual, spec):
                     yield f"actual is only as precise as {name}"
 
-    def _explains_sample(self, guess: NDArray[Any]) -> bool:
-        return elementwise.agree(guess, self.sampled_actual, self.spec)
+    def _is_actual(self, guess: NDArray[Any]) -> bool:
+        """Tries the sample first, since reshaping may copy the whole array."""
+        if not elementwise.agree(take(guess, self.sample), self.sampled_actual, self.spec):
+            return False
+        return elementwise.agree(guess.reshape(self.actual.shape), self.actual, self.spec)
 
 
 def _scalar_spec(spec: ErrorSpec | None) -> ErrorSpec:

@@ -26,22 +26,8 @@ _RECORD = flags.DEFINE_bool(
 class TestCase(parameterized.TestCase):
     _refutil_goldens: Goldens | None = None  # under pytest, the plugin sets this
 
-    def assertNear(
-        self,
-        expected: object,
-        actual: object,
-        spec: ErrorSpec | None = None,
-        *,
-        check_dtype: bool = True,
-    ) -> None:
-        """As `literal.assert_near`."""
-        assert_near(expected, actual, spec, check_dtype=check_dtype)
-
-    def assertLiteralEqual(
-        self, expected: object, actual: object, *, check_dtype: bool = True
-    ) -> None:
-        """As `literal.assert_equal`."""
-        assert_equal(expected, actual, check_dtype=check_dtype)
+    assertNear = staticmethod(assert_near)
+    assertLiteralEqual = staticmethod(assert_equal)
 
     def assertGolden(
         self,

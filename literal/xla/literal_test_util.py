@@ -71,7 +71,7 @@ class LiteralTestUtil:
         A tuple or flat list of ints, such as `array.shape`, stands for dimensions of any type.
         """
         wanted, given = _shape_of(expected), _shape_of(actual)
-        if not _same_shape(wanted, given):
+        if wanted != given:
             raise AssertionError(f"the shapes differ: expected {wanted}, actual {given}")
         return True
 
@@ -103,6 +103,11 @@ class _ArrayShape:
         self.dimensions = [int(size) for size in dimensions]
         self.type_name = "" if dtype is None else dtypes.element_type(dtype).name
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _ArrayShape) or self.dimensions != other.dimensions:
+            return False
+        return len({self.type_name, other.type_name} - {""}) < 2
+
     def __repr__(self) -> str:
         return f"{self.type_name}{self.dimensions}"
 
@@ -119,12 +124,3 @@ def _shape_of(value: Any) -> Any:
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         return _ArrayShape(value.shape, value.dtype)
     return _ArrayShape(exact_array(value).shape)
-
-
-def _same_shape(wanted: Any, given: Any) -> bool:
-    if isinstance(wanted, tuple) and isinstance(given, tuple):
-        return len(wanted) == len(given) and all(map(_same_shape, wanted, given))
-    if isinstance(wanted, tuple) or isinstance(given, tuple):
-        return False
-    types = {wanted.type_name, given.type_name} - {""}
-    return bool(wanted.dimensions == given.dimensions) and len(types) < 2

@@ -16,7 +16,7 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def print_result(result: Result, args: argparse.Namespace) -> int:
-    """Prints `result` and returns the exit status."""
-    print(json.dumps(result.to_json(), indent=2, allow_nan=False) if args.json else result)
+def print_result(result: Result, args: argparse.Namespace, **more: object) -> int:
+    """Prints `result`, with `more` fields if as JSON, and returns the exit status."""
+    print(json.dumps(result.to_json() | more, indent=2, allow_nan=False) if args.json else result)
     return 0 if result.ok else 1

@@ -7,11 +7,10 @@ EXPECTED.
 
 import argparse
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from literal import Bounded, Comparison, ErrorSpec, compare, dtypes, golden
+from literal import Bounded, ErrorSpec, compare, dtypes, golden
 from literal.files import named_arrays
 from literal.files.atomic import refuse_to_replace
 from literal.files.shaping import read_alike, read_as
@@ -54,24 +53,6 @@ def shape(text: str) -> tuple[int, ...]:
     return sizes
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    comparison: Comparison
-    spec: ErrorSpec | None
-    spec_source: Path | None
-
-    @property
-    def ok(self) -> bool:
-        return self.comparison.ok
-
-    def __str__(self) -> str:
-        note = f"Using {self.spec} from {self.spec_source}\n" if self.spec_source else ""
-        return f"{note}{self.comparison}"
-
-    def to_json(self) -> dict[str, Any]:
-        return self.comparison.to_json() | {"spec": self.spec and self.spec.to_json()}
-
-
 def run(args: argparse.Namespace) -> int:
     bounds = {name: bound for name in _BOUNDS if (bound := getattr(args, name)) is not None}
     spec = ErrorSpec(**bounds) if bounds else None
@@ -82,11 +63,13 @@ def run(args: argparse.Namespace) -> int:
     if bounds and any(isinstance(each, Bounded) for each in expected.values()):
         raise ValueError(f"{args.expected}: it brings its own tolerances: give no bound")
     sides = _read_sides(expected, named_arrays.open_arrays(args.actual), args)
-    comparison = compare(*sides, spec or stored_spec, check_dtype=args.check_dtype)
+    spec = spec or stored_spec
+    comparison = compare(*sides, spec, check_dtype=args.check_dtype)
     if args.plot:
         comparison.plot(args.plot)
-    source = args.expected if stored_spec and not spec else None
-    return print_result(_Outcome(comparison, spec or stored_spec, source), args)
+    if stored_spec and not (bounds or args.json):
+        print(f"Using {spec} from {args.expected}")
+    return print_result(comparison, args, spec=spec and spec.to_json())
 
 
 def _open_expected(path: Path) -> tuple[dict[str, Any], ErrorSpec | None]:
@@ -127,4 +110,4 @@ def _read_pair(expected: Any, actual: StoredArray, args: argparse.Namespace) -> 
         given[name] = next(iter(told), None) if flag is None else flag
     if isinstance(expected, StoredArray):
         return read_alike(expected, actual, **given)
-    return expected, read_as(actual, **given)
+    return expected, read_as(actual, **given)[0]

@@ -6,8 +6,6 @@ MODULE may be a file in the working directory.
 
 import argparse
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from literal.report.figures import plot_format
@@ -45,39 +43,31 @@ def run(args: argparse.Namespace) -> int:
     if args.plot:
         plot_format(args.plot)  # a bad path must not show only after a long sweep
     local = args.scheduler is None
+    sys.path.insert(0, folder := str(Path.cwd()))
     try:
-        with _working_directory_on_path():
-            function, reference = Imported(args.function, by_name=local), args.reference
-            if ":" in (reference or ""):
-                reference = Imported(reference, by_name=local)
-            workers = process_executor(args.workers) if local else dask_executor(args.scheduler)
-            with workers as executor:
-                result = check(
-                    function,
-                    args.dtype,
-                    max_ulp=args.max_ulp,
-                    reference=reference,
-                    sample=args.sample,
-                    allow_flush=args.allow_flush,
-                    ignore_zero_sign=args.ignore_zero_sign,
-                    result_dtype=args.result_dtype,
-                    arity=args.arity,
-                    executor=executor,
-                    timeout=DEFAULT_TIMEOUT if args.timeout is None else args.timeout,
-                )
+        function, reference = Imported(args.function, by_name=local), args.reference
+        if ":" in (reference or ""):
+            reference = Imported(reference, by_name=local)
+        workers = process_executor(args.workers) if local else dask_executor(args.scheduler)
+        with workers as executor:
+            result = check(
+                function,
+                args.dtype,
+                max_ulp=args.max_ulp,
+                reference=reference,
+                sample=args.sample,
+                allow_flush=args.allow_flush,
+                ignore_zero_sign=args.ignore_zero_sign,
+                result_dtype=args.result_dtype,
+                arity=args.arity,
+                executor=executor,
+                timeout=DEFAULT_TIMEOUT if args.timeout is None else args.timeout,
+            )
     except SweepError as error:
         raise ValueError(f"no verdict: {error}") from error
+    finally:
+        sys.path.remove(folder)
     status = print_result(result, args)
     if args.plot:
         result.plot(args.plot)
     return status
-
-
-@contextmanager
-def _working_directory_on_path() -> Iterator[None]:
-    folder = str(Path.cwd())
-    sys.path.insert(0, folder)
-    try:
-        yield
-    finally:
-        sys.path.remove(folder)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from literal import ErrorSpec, compare, dtypes
+from literal import dtypes
 from literal.report.strict_json import json_number
 from refutil.sweep.confirmation import confirm
 from refutil.sweep.inputs import Array
@@ -61,9 +61,6 @@ def worst_cases(job: Job, tally: Tally) -> tuple[Case, ...]:
 def _case(job: Job, kind: Kind, row: Array, error: float, confirmed: bool) -> Case:
     operands = job.inputs.operands(np.array([row["pattern"]]))
     values = tuple(dtypes.widen(operand).item() for operand in operands)
-    ok = not job.rule.forbids(kind)
-    if kind is Kind.MEASURED:
-        ok = compare(np.float64(0), np.float64(error), ErrorSpec(job.rule.max_ulp)).ok
     return Case(
         input=values[0] if len(values) == 1 else values,
         bits=tuple(f"0x{dtypes.bits(x).item():0{2 * x.itemsize}x}" for x in operands),
@@ -71,6 +68,6 @@ def _case(job: Job, kind: Kind, row: Array, error: float, confirmed: bool) -> Ca
         actual=float(row["actual"]),
         ulp=error,
         kind=kind,
-        ok=ok,
+        ok=error <= job.rule.max_ulp if kind is Kind.MEASURED else not job.rule.forbids(kind),
         confirmed=confirmed,
     )

@@ -74,12 +74,7 @@ def _points(profile: Profile, inputs: Inputs, kind: Kind) -> tuple[list[Array], 
 
 def _place(values: Array) -> Array:
     """Numbers values in order, with the NaNs at the ends."""
-    if dtypes.is_integer(values.dtype):
-        return dtypes.widen(values)
-    pattern = dtypes.bits(values).astype(np.int64)
-    sign = 1 << (8 * values.itemsize - 1)
-    has_sign = float(dtypes.finfo(values.dtype).min) < 0
-    return np.where(has_sign & (pattern >= sign), sign - 1 - pattern, pattern)
+    return dtypes.widen(values) if dtypes.is_integer(values.dtype) else dtypes.ordinal(values)
 
 
 def _label_axis(axis: Any, dtype: DType, name: str) -> None:

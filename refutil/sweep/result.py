@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from literal import ErrorSpec, compare
 from literal.report.figures import save_figure
 from literal.report.strict_json import json_number
 from refutil.sweep.cases import Case
@@ -43,8 +42,8 @@ class SweepResult:
 
     @property
     def ok(self) -> bool:
-        within = compare(np.float64(0), np.float64(self.max_ulp), ErrorSpec(self.rule.max_ulp))
-        return within.ok and not self.failures and self.count == self.inputs.count
+        within = self.max_ulp <= self.rule.max_ulp
+        return within and not self.failures and self.count == self.inputs.count
 
     @property
     def count(self) -> int:

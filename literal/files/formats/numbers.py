@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,18 +26,7 @@ _NAN = re.compile(r"([-+]?)(nan\(\w*\)|1\.#(ind|qnan|snan)0*)")
 _INFINITY = re.compile(r"([-+]?)1\.#inf0*")
 _INTEGER_SUFFIX = re.compile(r"(?<=[\da-f])(ul{0,2}|l{1,2}u?)$")
 _PARSE_ERRORS = (ValueError, OverflowError, InvalidOperation)
-
-
-class UnreadableWordError(ValueError):
-    """Word number `position` is no value of the type."""
-
-    def __init__(self, position: int, reason: str) -> None:
-        super().__init__(reason)
-        self.position = position
-
-    def offset_in(self, text: str) -> int:
-        """Where the word starts in the `text` that was split into the words."""
-        return next(itertools.islice(re.finditer(r"\S+", text), self.position, None)).start()
+_ELIDED = ": values were left out when it was printed; print them all, or use np.save"
 
 
 def is_number(word: str) -> bool:
@@ -50,20 +39,32 @@ def is_number(word: str) -> bool:
     return False
 
 
-def read_words(words: list[str], dtype: DType) -> NDArray[Any]:
+def read_numbers(text: str, dtype: DType, first_line: int = 1) -> NDArray[Any]:
+    """The words of `text`, between white space. An error names the line of a bad one."""
+    words = text.split()
+
+    def refuse(position: int, reason: str) -> NoReturn:
+        word = next(itertools.islice(re.finditer(r"\S+", text), position, None))
+        line = first_line + text.count("\n", 0, word.start())
+        raise ValueError(f"line {line}: {reason}") from None
+
     try:
         values = _plain(words, dtype)
     except _PARSE_ERRORS:
-        numbers = [_parse_at(position, word, dtype) for position, word in enumerate(words)]
+        numbers: list[Any] = []
+        for position, word in enumerate(words):
+            try:
+                numbers.append(_parse(word, dtype))
+            except _PARSE_ERRORS:
+                refuse(position, f"cannot read {word[:40]!r} as {dtype}{_ELIDED * (word == '...')}")
         is_exact = not dtypes.is_inexact(dtype)
         values = exact_array(numbers) if is_exact else np.array(numbers, dtypes.wide_type(dtype))
     if dtypes.is_float(dtype):
         _break_false_ties(values, words, dtype)
     try:
         return convert(values, dtype, keep_finite=True)
-    except LossyConversionError:
-        position = _first_lost(values, dtype)
-        raise UnreadableWordError(position, f"{dtype} cannot hold {words[position][:40]}") from None
+    except LossyConversionError as error:
+        refuse(error.index[0], f"{dtype} cannot hold {words[error.index[0]][:40]}")
 
 
 def _plain(words: list[str], dtype: DType) -> NDArray[Any]:
@@ -78,16 +79,6 @@ def _plain(words: list[str], dtype: DType) -> NDArray[Any]:
     return values
 
 
-def _parse_at(position: int, word: str, dtype: DType) -> Any:
-    try:
-        return _parse(word, dtype)
-    except _PARSE_ERRORS:
-        reason = f"cannot read {word[:40]!r} as {dtype}"
-        if word == "...":
-            reason += ": values were left out when it was printed; print them all, or use np.save"
-        raise UnreadableWordError(position, reason) from None
-
-
 def _parse(word: str, dtype: DType) -> Any:
     word = word.lower()
     if dtypes.is_complex(dtype):
@@ -96,7 +87,7 @@ def _parse(word: str, dtype: DType) -> Any:
         return _integer(word, dtype)
     value = _float(word)
     if dtype.itemsize > 4 and word.endswith("f") and math.isfinite(value):
-        return float(read_words([word], np.dtype(np.float32))[0])  # in C, 0.1f is not 0.1
+        return float(read_numbers(word, np.dtype(np.float32))[0])  # in C, 0.1f is not 0.1
     return value
 
 
@@ -144,16 +135,3 @@ def _break_false_ties(wide: NDArray[np.float64], words: list[str], dtype: DType)
         if "p" not in (word := _without_suffix(words[place].lower())):
             side = int(Decimal(word).compare(Decimal(wide[place])))
             wide[place] = np.nextafter(wide[place], side * np.inf if side else wide[place])
-
-
-def _first_lost(values: NDArray[Any], dtype: DType) -> int:
-    """Bisects for the first value that `dtype` cannot hold."""
-    good, bad = 0, len(values)
-    while bad - good > 1:
-        middle = (good + bad) // 2
-        try:
-            convert(values[good:middle], dtype, keep_finite=True)
-            good = middle
-        except LossyConversionError:
-            bad = middle
-    return good

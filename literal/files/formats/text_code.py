@@ -15,7 +15,7 @@ from literal.conversion import convert
 from literal.dtypes import DType
 from literal.files.formats import c_definition
 from literal.files.formats.layout import Layout
-from literal.files.formats.numbers import SEPARATORS, UnreadableWordError, read_words
+from literal.files.formats.numbers import SEPARATORS, read_numbers
 from literal.progress import progress_bar
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*|^# [^\n]*", re.M | re.S)
@@ -66,13 +66,10 @@ def _values(text: str, dtype: DType) -> NDArray[Any]:
         raise ValueError(f"line {_line_at(text, found.end())} has an empty field")
     if "{" in text and (found := _OCTAL.search(text)):
         raise ValueError(f"line {_line_at(text, found.start())}: C would read {found[0]} as octal")
-    content = bytearray()
-    for start, piece in _pieces(text):
-        try:
-            content += read_words(piece.split(), dtype).tobytes()
-        except UnreadableWordError as error:
-            line = _line_at(text, start + error.offset_in(piece))
-            raise ValueError(f"line {line}: {error}") from None
+    content, line = bytearray(), 1
+    for piece in _pieces(text):
+        content += read_numbers(piece, dtype, line).tobytes()
+        line += piece.count("\n")
     return np.frombuffer(content, dtype)
 
 
@@ -92,13 +89,17 @@ def _unwrapped(text: str, dtype: DType) -> str:
     return _WRAPPING.sub(_blanked, text) if calls else text
 
 
-def _pieces(text: str) -> Iterator[tuple[int, str]]:
+def _pieces(text: str) -> Iterator[str]:
+    """The text with spaces for separators, cut between words."""
+    if len(text) <= _PIECE_SIZE:  # a bar for each pair of brackets would be slow
+        yield text.translate(SEPARATORS)
+        return
     start = 0
     with progress_bar("parsing", len(text), "B") as progress:
         while start < len(text):
             found = _WORD_END.search(text, start + _PIECE_SIZE)
             end = found.start() if found else len(text)
-            yield start, text[start:end].translate(SEPARATORS)
+            yield text[start:end].translate(SEPARATORS)
             progress.update(end - start)
             start = end
 
@@ -109,7 +110,7 @@ def _nesting(text: str) -> tuple[int, ...]:
     stack, position = [[0, 0]], 0  # the numbers of values and of lists in each open bracket
     for bracket in itertools.chain(_BRACKET.finditer(text), [None]):
         between = text[position : bracket.start() if bracket else None]
-        stack[-1][0] += sum(len(piece.split()) for piece in _spaced(between))
+        stack[-1][0] += sum(len(piece.split()) for piece in _pieces(between))
         if bracket is None:
             break
         position = bracket.end()
@@ -132,12 +133,6 @@ def _nesting(text: str) -> tuple[int, ...]:
             raise ValueError("its brackets hold lists of unequal lengths")
         shape.append(sum(min(found)))
     return tuple(shape)
-
-
-def _spaced(text: str) -> Iterator[str]:
-    if len(text) <= _PIECE_SIZE:
-        return iter([text.translate(SEPARATORS)])
-    return (piece for _, piece in _pieces(text))
 
 
 def _blanked(found: re.Match[str]) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from literal.dtypes import DType
 from literal.files.formats.layout import Layout
-from literal.files.formats.numbers import SEPARATORS, UnreadableWordError, is_number, read_words
+from literal.files.formats.numbers import SEPARATORS, is_number, read_numbers
 
 Names: TypeAlias = tuple[str, ...]
 
@@ -76,17 +76,11 @@ def _pieces(chunks: Iterable[str]) -> Iterator[str]:
 
 
 def _values(piece: str, first_line: int, dtype: DType) -> NDArray[Any]:
-    def line_at(position: int) -> int:
-        return first_line + piece.count("\n", 0, position)
-
     for pattern, fault in _FAULTS:
         if found := pattern.search(f"\n{piece}"):
-            raise ValueError(f"line {line_at(found.start())} {fault}")
-    spaced = piece.translate(SEPARATORS)
-    try:
-        return read_words(spaced.split(), dtype)
-    except UnreadableWordError as error:
-        raise ValueError(f"line {line_at(error.offset_in(spaced))}: {error}") from None
+            line = first_line + piece.count("\n", 0, found.start())
+            raise ValueError(f"line {line} {fault}")
+    return read_numbers(piece.translate(SEPARATORS), dtype, first_line)
 
 
 def _without_header(text: str) -> tuple[str, list[Names]]:
