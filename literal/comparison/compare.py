@@ -42,6 +42,11 @@ class Comparison:
         return self.failures[0].verdict if self.failures else "match"
 
     @property
+    def reason(self) -> str:
+        """What the first failure is, in one line."""
+        return rendering.reason(self.failures[0]) if self.failures else ""
+
+    @property
     def mismatch_count(self) -> int:
         """Elements outside their bounds. A differing shape or type fails with none."""
         return sum(each.count for each in self.failures if isinstance(each, Mismatches))
@@ -56,17 +61,23 @@ class Comparison:
         return f"<{self._headline()}>"
 
     def report(
-        self, detailed: bool | None = None, axis_names: Sequence[str | None] | None = None
+        self,
+        detailed: bool | None = None,
+        axis_names: Sequence[str | None] | None = None,
+        *,
+        cause: bool = True,
+        advice: bool = True,
     ) -> str:
         """The first failure in full, and a line for each other.
 
         `detailed` turns the distributions on or off; by default they appear from 64 elements.
-        `axis_names`, one per axis, are used to say where the mismatches lie.
+        `axis_names`, one per axis, are used to say where the mismatches lie. `cause` and `advice`
+        turn the likely cause, and the bounds that would pass, on or off.
         """
         if self.ok:
             return self._headline()
         first, *others = self.failures
-        lines = rendering.describe(first, detailed, axis_names)
+        lines = rendering.describe(first, detailed, axis_names, cause, advice)
         lines += map(rendering.headline, others[:_MOST_HEADLINES])
         if len(others) > _MOST_HEADLINES:
             lines.append(f"... and {len(others) - _MOST_HEADLINES} more")

@@ -55,10 +55,10 @@ def differing_form(
 
 def headline(failure: Problem | Mismatches) -> str:
     place = f" at {failure.path}" if failure.path else ""
-    return f"{failure.verdict.capitalize()}{place}: {_reason(failure)}"
+    return f"{failure.verdict.capitalize()}{place}: {reason(failure)}"
 
 
-def _reason(failure: Problem | Mismatches) -> str:
+def reason(failure: Problem | Mismatches) -> str:
     if isinstance(failure, Problem):
         return failure.reason
     actual, count = failure.actual, failure.count
@@ -77,6 +77,8 @@ def describe(
     failure: Problem | Mismatches,
     detailed: bool | None,
     axis_names: Sequence[str | None] | None,
+    cause: bool,
+    advice: bool,
 ) -> list[str]:
     lines = [headline(failure)]
     if isinstance(failure, Problem):
@@ -84,11 +86,11 @@ def describe(
     if failure.actual.size > 1:
         where = describe_location(failure.flat_indices, failure.actual.shape, axis_names)
         lines.append(f"Where: {where}")
-    if cause := likely_cause(failure):
-        lines.append(f"Likely cause: {cause}")
-    if failure.passing_specs:
+    if cause and (likely := likely_cause(failure)):
+        lines.append(f"Likely cause: {likely}")
+    if advice and failure.passing_specs:
         lines.append(f"Would pass with: {' or '.join(map(repr, failure.passing_specs))}")
-    elif not failure.is_bounded:
+    elif advice and not failure.is_bounded:
         lines.append("No bound would pass this: NaNs, infinities and bools have to match")
     if failure.spec is None:
         lines.append(_first_difference(failure.element(0)))
@@ -105,7 +107,7 @@ def describe(
 
 
 def to_json(failure: Problem | Mismatches) -> dict[str, Any]:
-    common = {"path": failure.path, "verdict": failure.verdict, "reason": _reason(failure)}
+    common = {"path": failure.path, "verdict": failure.verdict, "reason": reason(failure)}
     if isinstance(failure, Problem):
         return common
     return common | {

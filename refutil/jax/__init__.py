@@ -6,19 +6,17 @@ from typing import TYPE_CHECKING, Any
 from literal.extras import import_extra
 
 if TYPE_CHECKING:
-    from refutil.jax.checker import CheckResult, assert_correct, check
-    from refutil.jax.program import UnsupportedPrimitiveError
-    from refutil.jax.truth import ground_truth
+    from refutil.jax.checker import CheckResult, assert_correct, check, ground_truth
+    from refutil.jax.translation import UnsupportedPrimitiveError
 
 __all__ = ["CheckResult", "UnsupportedPrimitiveError", "assert_correct", "check", "ground_truth"]
-
-_MODULES = {"UnsupportedPrimitiveError": "program", "ground_truth": "truth"}
 
 
 def __getattr__(name: str) -> Any:
     """Imports JAX only when a name is used."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    for dependency in ("jax", "scipy", "tqdm"):
+    for dependency in ("jax", "scipy"):
         import_extra(dependency, "jax")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'checker')}"), name)
+    module = "translation" if name == "UnsupportedPrimitiveError" else "checker"
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

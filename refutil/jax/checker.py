@@ -12,10 +12,11 @@ from literal import Bounded, Comparison, compare
 from literal.comparison.assertions import assert_ok
 from literal.comparison.bounded import near_ties, typical_size
 from literal.comparison.pairing import Problem
-from refutil.jax.diagnosis import Fault, first_fault, fitting_options
-from refutil.jax.error_model import ErrorModel
-from refutil.jax.program import Program, as_arguments
-from refutil.jax.truth import truth_of
+from refutil.jax.translation import as_arguments, traced
+from refutil.numerics.diagnosis import Fault, first_fault, fitting_options
+from refutil.numerics.error_model import ErrorModel
+from refutil.numerics.program import Node
+from refutil.numerics.tolerance import bounded_results
 
 # pytest and unittest leave these frames out, so a traceback ends in the user's test.
 __tracebackhide__ = True
@@ -67,6 +68,26 @@ class CheckResult:
         }
 
 
+def ground_truth(
+    fn: Callable[..., Any],
+    *args: Any,
+    precision: str | None = None,
+    accumulate: str | None = None,
+    intermediates: str | None = None,
+) -> Any:
+    """What `fn(*args)` returns, with a `literal.Bounded` in place of each array.
+
+    `fn` is traced and then evaluated in NumPy, in float64 and exact integers, never through XLA.
+
+    Each option names a format ("bfloat16", "float16", "tf32" or "float32") to allow for where the
+    declared type is finer: `precision` for the operands of dots and convolutions, `accumulate` for
+    running sums, and `intermediates` for the arguments and the result of every operation.
+    """
+    model = ErrorModel(precision, accumulate, intermediates)
+    program, results = traced(fn, as_arguments(args))
+    return results.unflatten(bounded_results(program, model))
+
+
 def check(
     fn: Callable[..., Any],
     *args: Any,
@@ -86,27 +107,26 @@ def check(
             "specification of fn, or fn itself to test the compiler and the backend"
         )
     model, arguments = ErrorModel(precision, accumulate, intermediates), as_arguments(args)
-    program = Program.traced(reference, arguments)
+    program, results = traced(reference, arguments)
     actual = jax.device_get(jax.jit(fn)(*arguments))
-    if (structure := jax.tree.structure(actual)) != program.results:
-        reason = f"the structures differ: expected {program.results}, actual {structure}"
+    if (structure := jax.tree.structure(actual)) != results:
+        reason = f"the structures differ: expected {results}, actual {structure}"
         return CheckResult(Comparison(0, (Problem("", reason),)))
-    truth = truth_of(program, model)
-    comparison = compare(_plain(truth), _plain(actual))
+    truths, leaves = bounded_results(program, model), jax.tree.leaves(actual)
+    comparison = compare(_plain(results.unflatten(truths)), _plain(actual))
     if comparison.verdict == "inconclusive":
         advice = "Try better-conditioned inputs, fewer steps or a wider type, or check it in parts."
         return CheckResult(comparison, _notes=(advice,))
-    truths = jax.tree.leaves(truth)
     if comparison.ok:
         return CheckResult(comparison, _notes=_strength(truths))
-    pairs = zip(truths, jax.tree.leaves(actual), strict=True)
+    pairs = zip(truths, leaves, strict=True)
     if any((a.shape, a.dtype) != (b.shape, b.dtype) for a, b in pairs):
         return CheckResult(comparison)
-    options = fitting_options(program, model, actual)
+    options = fitting_options(program, model, leaves)
     notes = _precision_notes(options)
     fault = None
     if reference == fn:
-        fault = first_fault(program, model)
+        fault = first_fault(program, model, _run_alone, lambda node: node.origin.primitive.name)
         notes.append(
             f"First primitive at fault: {fault.primitive} at {fault.source}: {fault.reason}"
             if fault
@@ -126,6 +146,12 @@ def assert_correct(
     """Raises AssertionError, with the report, unless `check` finds a match."""
     options = {"precision": precision, "accumulate": accumulate, "intermediates": intermediates}
     assert_ok(check(fn, *args, reference=reference, **options))
+
+
+def _run_alone(node: Node, arrays: list[Any]) -> list[Any]:
+    equation = node.origin
+    alone = jax.jit(lambda *operands: equation.primitive.bind(*operands, **equation.params))
+    return jax.tree.leaves(jax.device_get(alone(*arrays)))
 
 
 def _strength(truths: list[Bounded]) -> tuple[str, ...]:

@@ -13,8 +13,8 @@ from jax import lax
 
 from benchmarks.jax_workloads import rounded, split_k, with_rounded_inputs
 from literal import Array2D, assert_equal, assert_near, compare, golden
-from refutil.jax import UnsupportedPrimitiveError, assert_correct, check, ground_truth
-from refutil.jax.rules import RULES, control_flow
+from refutil.jax import UnsupportedPrimitiveError, assert_correct, check, ground_truth, translation
+from refutil.numerics.primitives import PRIMITIVES
 
 A, B = np.random.default_rng(0).normal(size=(2, 64, 64)).astype(np.float32)
 
@@ -158,8 +158,8 @@ def test_the_first_primitive_at_fault_is_named_with_its_line(monkeypatch):
         doubled = a * 2
         return jnp.cos(jnp.sin(doubled))
 
-    # To the checker, a wrong rule looks just as a wrong backend would.
-    monkeypatch.setitem(RULES, "sin", RULES["tanh"])
+    # To the checker, a wrong primitive looks just as a wrong backend would.
+    monkeypatch.setitem(PRIMITIVES, "sin", PRIMITIVES["tanh"])
     result = check(fn, A, reference=fn)
     assert result.fault.primitive == "sin"
     assert f"sin at {__file__}:{fn.__code__.co_firstlineno + 2}" in str(result)
@@ -171,8 +171,8 @@ def test_a_fault_inside_a_library_function_is_put_at_the_users_line(cached, monk
         return jnp.searchsorted(x, x)  # a high-level primitive in newer releases
 
     if not cached:  # as when a program has more of them than the cache holds
-        monkeypatch.setattr(control_flow, "expansion", control_flow.expansion.__wrapped__)
-    monkeypatch.setitem(RULES, "le_to", RULES["lt_to"])
+        monkeypatch.setattr(translation, "_expansion", translation._expansion.__wrapped__)
+    monkeypatch.setitem(PRIMITIVES, "le_to", PRIMITIVES["lt_to"])
     result = check(fn, np.arange(8, dtype=np.float32), reference=fn)
     assert f" at {__file__}:{fn.__code__.co_firstlineno + 1}" in str(result)
 
@@ -181,7 +181,7 @@ def test_an_unsupported_primitive_inside_a_library_function_is_put_at_the_users_
     def fn(x):
         return jnp.searchsorted(x, x)
 
-    monkeypatch.delitem(RULES, "le_to")
+    monkeypatch.delitem(PRIMITIVES, "le_to")
     with pytest.raises(UnsupportedPrimitiveError) as raised:
         ground_truth(fn, np.arange(8, dtype=np.float32))
     assert f"le_to at {__file__}:{fn.__code__.co_firstlineno + 1}" in str(raised.value)

@@ -209,7 +209,7 @@ def test_a_loop_that_only_rounding_ends_takes_the_trips_of_its_declared_type():
 
 
 def test_a_loop_that_never_ends_is_refused(monkeypatch):
-    monkeypatch.setattr("refutil.jax.rules.loops.MOST_TRIPS", 200)
+    monkeypatch.setattr("refutil.numerics.primitives.loops.MOST_TRIPS", 200)
     with pytest.raises(ValueError, match=r"loop at .*test_hard_cases\.py.* after 200 trips"):
         ground_truth(lambda t: count_to_one(t, 0.3), np.float32(0))
 

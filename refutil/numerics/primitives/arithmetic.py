@@ -4,32 +4,33 @@ from collections.abc import Callable
 
 import numpy as np
 
-from refutil.jax import near_ties
-from refutil.jax.ensemble import Array, Runs, aligned, varies, with_noise
-from refutil.jax.step import DRIFT_SALT, Rule, Step
+from literal import dtypes
+from refutil.numerics import near_ties
+from refutil.numerics.ensemble import Array, Runs, aligned, varies, with_noise
+from refutil.numerics.live_node import DRIFT_SALT, LiveNode, Primitive
 
 
-def exact(function: Callable[..., Array]) -> Rule:
-    return lambda step, *operands: function(*aligned(*operands))
+def exact(function: Callable[..., Array]) -> Primitive:
+    return lambda node, *operands: function(*aligned(*operands))
 
 
-def _correctly_rounded(function: Callable[..., Array]) -> Rule:
-    def rule(step: Step, *operands: Runs) -> Runs:
-        return step.rounded_unless_exact(function(*aligned(*step.with_rounded_constants(operands))))
+def _correctly_rounded(function: Callable[..., Array]) -> Primitive:
+    def evaluate(node: LiveNode, *operands: Runs) -> Runs:
+        return node.rounded_unless_exact(function(*aligned(*node.with_rounded_constants(operands))))
 
-    return rule
+    return evaluate
 
 
-def _add(step: Step, *operands: Runs, function: np.ufunc = np.add) -> Runs:
-    lhs, rhs = aligned(*step.with_rounded_constants(operands))
+def _add(node: LiveNode, *operands: Runs, function: np.ufunc = np.add) -> Runs:
+    lhs, rhs = aligned(*node.with_rounded_constants(operands))
     result: Runs = function(lhs, rhs)
-    if not step.rounds:
+    if not node.rounds:
         return result
-    result = step.rounded_unless_exact(result)
-    return _with_drift(step, result, lhs[0], rhs[0]) if varies(result) else result
+    result = node.rounded_unless_exact(result)
+    return _with_drift(node, result, lhs[0], rhs[0]) if varies(result) else result
 
 
-def _with_drift(step: Step, result: Runs, lhs: Array, rhs: Array) -> Runs:
+def _with_drift(node: LiveNode, result: Runs, lhs: Array, rhs: Array) -> Runs:
     """A running sum rounds one way whenever it takes the same small term, or loses a tiny one.
 
     So this noise is keyed by the term, and adds up over a loop.
@@ -39,70 +40,72 @@ def _with_drift(step: Step, result: Runs, lhs: Array, rhs: Array) -> Runs:
     small = (size > 0) & (size < total / 16)
     if not small.any():
         return result
-    rounding = step.unit * total
+    rounding = node.unit * total
     error = np.where(small, np.copysign(np.minimum(size, rounding), term.real), 0)
     return with_noise(result, error, np.where(size < rounding, 0, term), DRIFT_SALT)
 
 
-def _divide(step: Step, *operands: Runs) -> Runs:
-    lhs, rhs = aligned(*step.with_rounded_constants(operands))
-    if not step.rounds:
+def _divide(node: LiveNode, *operands: Runs) -> Runs:
+    lhs, rhs = aligned(*node.with_rounded_constants(operands))
+    if not dtypes.is_inexact(node.dtype):
         quotient = (lhs - np.fmod(lhs, rhs)) // rhs
         return np.asarray(np.where(rhs == 0, ~np.zeros_like(quotient), quotient))
     result: Runs = lhs / rhs
+    if not node.rounds:
+        return result
     if not np.iscomplexobj(rhs) and (np.abs(np.frexp(rhs[-1])[0]) == 0.5).all():
-        return step.rounded_unless_exact(result)
+        return node.rounded_unless_exact(result)
     # Compilers multiply by a rounded reciprocal, whose error all its quotients share.
-    return with_noise(step.rounded(result), step.unit * result[0].real, rhs[0], step.salt)
+    return with_noise(node.rounded(result), node.unit * result[0].real, rhs[0], node.salt)
 
 
-def _remainder(step: Step, *operands: Runs) -> Runs:
+def _remainder(node: LiveNode, *operands: Runs) -> Runs:
     lhs, rhs = aligned(*operands)
     result: Runs = np.fmod(lhs, rhs)
-    if not step.rounds:
+    if not dtypes.is_inexact(node.dtype):
         return np.where(rhs == 0, lhs, result)
     if not varies(result):
         return result
     ratio = lhs / rhs
     fraction, whole = np.modf(near_ties.stretched(ratio))
-    step.flips.note(whole, lhs)
+    node.flips.note(whole, lhs)
     return np.where(np.abs(whole - np.trunc(ratio)) > 0, fraction * rhs, result)
 
 
-def _integer_power(step: Step, base: Runs) -> Runs:
-    exponent = step["y"]
+def _integer_power(node: LiveNode, base: Runs) -> Runs:
+    exponent = node["y"]
     result: Runs = base**exponent
-    if not step.rounds or exponent in (0, 1, 2):
-        return step.rounded_unless_exact(result)
+    if not node.rounds or exponent in (0, 1, 2):
+        return node.rounded_unless_exact(result)
     # Each squaring doubles the error so far.
-    return step.rounded(result, step.unit * abs(exponent) / 2 * np.abs(result[0]))
+    return node.rounded(result, node.unit * abs(exponent) / 2 * np.abs(result[0]))
 
 
-def _multiply_add(step: Step, *operands: Runs) -> Runs:
+def _multiply_add(node: LiveNode, *operands: Runs) -> Runs:
     """Fused or not."""
-    lhs, rhs, term = aligned(*step.with_rounded_constants(operands))
-    return step.rounded_unless_exact(step.rounded_unless_exact(lhs * rhs) + term)
+    lhs, rhs, term = aligned(*node.with_rounded_constants(operands))
+    return node.rounded_unless_exact(node.rounded_unless_exact(lhs * rhs) + term)
 
 
-def _polynomial(step: Step, *operands: Runs) -> Runs:
+def _polynomial(node: LiveNode, *operands: Runs) -> Runs:
     """By Horner's rule. The coefficients run from the constant term up."""
-    x, *coefficients = aligned(*step.with_rounded_constants(operands))
+    x, *coefficients = aligned(*node.with_rounded_constants(operands))
     result = coefficients.pop()
     for coefficient in reversed(coefficients):
-        result = step.rounded_unless_exact(step.rounded_unless_exact(result * x) + coefficient)
+        result = node.rounded_unless_exact(node.rounded_unless_exact(result * x) + coefficient)
     return result
 
 
-def _one_minus_square(step: Step, x: Runs) -> Runs:
-    return step.rounded_unless_exact(
-        step.rounded_unless_exact(1 + x) * step.rounded_unless_exact(1 - x)
+def _one_minus_square(node: LiveNode, x: Runs) -> Runs:
+    return node.rounded_unless_exact(
+        node.rounded_unless_exact(1 + x) * node.rounded_unless_exact(1 - x)
     )
 
 
-def _absolute(step: Step, operand: Runs) -> Runs:
+def _absolute(node: LiveNode, operand: Runs) -> Runs:
     result = np.abs(operand)
     if np.iscomplexobj(operand):
-        return step.rounded(result, 2 * step.unit * result[0])
+        return node.rounded(result, 2 * node.unit * result[0])
     return result
 
 
@@ -123,10 +126,9 @@ def _select(which: Runs, *cases: Runs) -> Runs:
     return result
 
 
-RULES: dict[str, Rule] = {
+PRIMITIVES: dict[str, Primitive] = {
     "abs": _absolute,
     "add": _add,
-    "add_any": _add,
     "clamp": exact(lambda low, x, high: _smaller(near_ties.larger(x, low), high)),
     "complex": exact(_complex),
     "conj": exact(np.conj),
@@ -146,5 +148,5 @@ RULES: dict[str, Rule] = {
     "rem": _remainder,
     "select_n": exact(_select),
     "square": _correctly_rounded(np.square),
-    "sub": lambda step, lhs, rhs: _add(step, lhs, rhs, function=np.subtract),
+    "sub": lambda node, lhs, rhs: _add(node, lhs, rhs, function=np.subtract),
 }

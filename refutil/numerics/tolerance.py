@@ -1,4 +1,4 @@
-"""Turns the runs of each result into a Bounded."""
+"""Turns the runs of each result of a program into a Bounded."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,12 @@ import numpy as np
 from literal import Bounded, dtypes
 from literal.comparison.bounded import distance, error_sums, nearest_of, typical_size
 from literal.dtypes import DType
-from refutil.jax.alternatives import distinct_axis, split_off_infinities, split_off_ties
-from refutil.jax.ensemble import MEMBERS, Array, Runs, blocks, root_mean_square, varies
-from refutil.jax.error_model import underflow_error, unit_roundoff
-from refutil.jax.near_ties import Flips
+from refutil.numerics.alternatives import distinct_axis, split_off_infinities, split_off_ties
+from refutil.numerics.ensemble import MEMBERS, Array, Runs, blocks, root_mean_square, varies
+from refutil.numerics.error_model import ErrorModel, underflow_error, unit_roundoff
+from refutil.numerics.interpreter import evaluate
+from refutil.numerics.near_ties import Flips
+from refutil.numerics.program import Program
 
 _SIGMAS = 8.0
 _SAMPLE = 2**15  # elements that stand for a larger array in its aggregate limits
@@ -28,12 +30,13 @@ class _Estimate(NamedTuple):
     distinct_axis: int | None = None
 
 
-def bounded_results(
-    results: Sequence[Runs], types: Sequence[DType], flips: Flips, arguments: Sequence[Array]
-) -> list[Bounded]:
+def bounded_results(program: Program, model: ErrorModel) -> list[Bounded]:
+    """Each result's true value, with the tolerance that the model's rounding calls for."""
+    results, flips = evaluate(program, model)
+    types = [each.dtype for each in program.body.results]
     with np.errstate(all="ignore"):
         estimates = [_estimate(*pair, flips) for pair in zip(results, types, strict=True)]
-        scales = _scales(estimates, arguments)
+        scales = _scales(estimates, program.arguments)
     return [
         Bounded(
             each.value,

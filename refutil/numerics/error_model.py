@@ -1,13 +1,15 @@
 """How large one rounding can be, on the backend that the user says they have."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 
 from literal import dtypes
 from literal.dtypes import DType
-from refutil.jax.ensemble import Array, Runs, in_full, varies
+from refutil.numerics.budgets import BUDGETS, Budget
+from refutil.numerics.ensemble import Array, Runs, in_full, varies
 
 FORMATS = {"float32": 2.0**-24, "tf32": 2.0**-11, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 
@@ -17,23 +19,31 @@ _FLOAT64_UNIT = 2.0**-49
 
 @dataclass(frozen=True)
 class ErrorModel:
-    """Each field names a format in which the backend may work, where the declared type is finer.
+    """What a backend may do. The first three each name a format that it may work in.
 
     Attributes:
         precision: for the operands of matrix products and convolutions.
         accumulate: for the running sums of products and reductions.
         intermediates: for the arguments, and the result of every operation.
+        reduce_terms: how many terms of a narrow type it may sum in that type, as XLA does.
+        cumulative_terms: the same for a cumulative sum.
+        flushes_subnormals: whether it may flush those of float32, bfloat16 and float64.
+        budgets: the error of each function that it approximates.
     """
 
     precision: str | None = None
     accumulate: str | None = None
     intermediates: str | None = None
+    reduce_terms: int = 32
+    cumulative_terms: int = 16
+    flushes_subnormals: bool = True
+    budgets: Mapping[str, Budget] = field(default_factory=BUDGETS.copy)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            name = getattr(self, field.name)
+        for option in "precision", "accumulate", "intermediates":
+            name = getattr(self, option)
             if name is not None and not (isinstance(name, str) and name in FORMATS):
-                raise ValueError(f"{field.name} must be one of {list(FORMATS)}, not {name!r}")
+                raise ValueError(f"{option} must be one of {list(FORMATS)}, not {name!r}")
 
     def unit(self, dtype: DType) -> float:
         """The largest relative error of storing a result."""
@@ -42,6 +52,17 @@ class ErrorModel:
     def accumulator_unit(self, dtype: DType) -> float:
         """The same for a running sum, which is at least float32 unless the user says otherwise."""
         return max(working_unit(dtype), format_unit(self.accumulate))
+
+    def with_flushes(self, runs: Runs, dtype: DType, below: float = 1.0) -> Runs:
+        """Zeroes what lies under `below` smallest normals, in some runs and in place if it can."""
+        if not (self.flushes_subnormals and flushes(dtype)):
+            return runs
+        magnitude = np.abs(runs[0])
+        tiny = (magnitude < below * underflow_error(dtype)) & (magnitude > 0)
+        if tiny.any():
+            runs = runs if varies(runs) else in_full(runs).copy()
+            np.copyto(runs[1::4], 0, where=tiny)
+        return runs
 
 
 def format_unit(name: str | None) -> float:
@@ -69,18 +90,6 @@ def underflow_error(dtype: DType) -> float:
 def flushes(dtype: DType) -> bool:
     """Whether subnormals may become zero. Those of narrower ranges are normal in float32."""
     return bool(dtypes.finfo(dtype).minexp <= np.finfo(np.float32).minexp)
-
-
-def with_flushes(runs: Runs, dtype: DType, below: float = 1.0) -> Runs:
-    """Zeroes, in some members and in place if it can, what lies under `below` smallest normals."""
-    if not flushes(dtype):
-        return runs
-    magnitude = np.abs(runs[0])
-    tiny = (magnitude < below * underflow_error(dtype)) & (magnitude > 0)
-    if tiny.any():
-        runs = runs if varies(runs) else in_full(runs).copy()
-        np.copyto(runs[1::4], 0, where=tiny)
-    return runs
 
 
 def outgrown(values: Array, dtype: DType) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 from literal import dtypes
 from literal.comparison.bounded import distance, repeats, typical_size
 from literal.dtypes import DType
-from refutil.jax.ensemble import Array, Runs, root_mean_square
-from refutil.jax.error_model import unit_roundoff
-from refutil.jax.near_ties import Flips
+from refutil.numerics.ensemble import Array, Runs, root_mean_square
+from refutil.numerics.error_model import unit_roundoff
+from refutil.numerics.near_ties import Flips
 
 
 def split_off_infinities(runs: Runs) -> tuple[Runs, Array | None]:

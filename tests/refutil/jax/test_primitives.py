@@ -1,4 +1,4 @@
-"""Each rule against `lax`: its value in float64, and its tolerance in the narrower types."""
+"""Each primitive against `lax`: its value in float64, and its tolerance in the narrower types."""
 
 import jax
 import jax.numpy as jnp
@@ -7,8 +7,8 @@ import pytest
 
 from literal import ErrorSpec, assert_near, compare, dtypes
 from refutil.jax import ground_truth
-from refutil.jax.program import equations
-from refutil.jax.rules import RULES
+from refutil.jax.translation import _RENAMED, traced
+from refutil.numerics.primitives import PRIMITIVES
 from tests.support.jax_cases import CASES, Draw
 
 # These draw their shapes and options too, so one seed shows little.
@@ -20,6 +20,7 @@ ONLY_OLDER = {"closed_call"}
 ONLY_NEWER = {"call_hi_primitive", "eval_jaxpr", "fma", "fmuladd", "one_minus_square", "polynomial"}
 ONLY_NEWER |= {f"{name}pi" for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")}
 ONLY_NEWER |= {"exp2m1", "log2", "log2p1"}
+NOT_OF_JAX = {"approximate", "call", "either", "exact", "fill"}
 
 
 def drawn(name, seed, dtype):
@@ -52,9 +53,10 @@ def test_xla_is_within_the_tolerance(name, dtype):
         assert result.ok, result
 
 
-def test_the_cases_use_every_rule():
+def test_the_cases_use_every_primitive():
     used = set()
     for name in CASES:
         fn, *args = drawn(name, 0, np.float32)
-        used |= {each.primitive.name for each in equations(jax.make_jaxpr(fn)(*args).jaxpr)}
-    assert RULES.keys() - used == (ONLY_OLDER if hasattr(jax.lax, "sinpi") else ONLY_NEWER)
+        used |= {node.origin.primitive.name for node in traced(fn, args)[0].body.walk()}
+    known = PRIMITIVES.keys() - NOT_OF_JAX | _RENAMED.keys()
+    assert known - used == (ONLY_OLDER if hasattr(jax.lax, "sinpi") else ONLY_NEWER)

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from refutil.jax.ensemble import Array
+from refutil.numerics.ensemble import Array
 
 CHECKPOINTS = 8  # partial sums that stand for all those of one order
 
@@ -21,7 +21,8 @@ CHECKPOINTS = 8  # partial sums that stand for all those of one order
 class Sum:
     """`total(*factors)` is `result`: sums of `count` products of the factors' elements.
 
-    `axes` gives each factor's summed axes, where it has such.
+    `axes` gives each factor's summed axes, where it has such. The running sum may begin at
+    `start`, which `result` leaves out.
     """
 
     total: Callable[..., Array]
@@ -29,26 +30,32 @@ class Sum:
     result: Array
     count: int | Array
     axes: Sequence[Sequence[int]] = ()
+    start: Array | None = None
 
-    def error(self, unit: float, partials: ArrayLike, run: int | None = None) -> Array | None:
+    def error(self, unit: float, partials: ArrayLike, group: int | None = None) -> Array | None:
         """The half-width of noise like that of summing at precision `unit`; None if it is exact.
 
         `partials` is the mean square of the partial sums in the orders that a backend is likely to
-        take. With `run`, the terms are summed that many at a time, then those sums, and so on.
+        take. With `group`, the terms are summed that many at a time, then those sums, and so on.
         """
         squares = self.total(*map(squared, self.factors))
         if self._is_exact(squares, unit):
             return None
-        weight = rounding_steps(self.count, run)
-        resolution = unit * min(float(np.max(self.count, initial=1)), run or math.inf)
+        weight = rounding_steps(self.count, group)
+        resolution = unit * min(float(np.max(self.count, initial=1)), group or math.inf)
         if self._may_repeat(resolution):
             drifting = self._alike(resolution) * (weight / np.maximum(self.count, 1))
             weight = np.maximum(weight, np.square(drifting) / 2)
         random_order = (2 * squared(self.result) + squares) / 6
-        error = np.sqrt(weight * np.maximum(partials, random_order) + squares)
+        partials, lost = np.maximum(partials, random_order), 0 if group else self._absorbed(unit)
+        if self.start is not None:
+            partials = np.square(np.sqrt(partials) + np.abs(self.start))
+            is_swamped = squares < self.count * np.square(2 * unit * self.start)
+            lost = lost + np.where(is_swamped, np.abs(self.result), 0)
+        error = np.sqrt(weight * partials + squares)
         if (error < 1e-150).any():  # the squares may have underflowed
             error = np.maximum(error, np.sqrt(weight / 3) * np.abs(self.result))
-        return np.asarray(unit * error if run else unit * error + 2 * self._absorbed(unit))
+        return np.asarray(unit * error + 2 * lost)
 
     def partials_along_axes(self) -> ArrayLike:
         """The worst mean square of summing along an axis, in order or in interleaved lanes."""
@@ -80,9 +87,10 @@ class Sum:
 
     def _is_exact(self, squares: Array, unit: float) -> bool:
         """Small whole numbers add up exactly in any order."""
-        return all(map(_is_whole, self.factors)) and bool(
-            (np.multiply(self.count, squares) <= unit**-2).all()
-        )
+        terms = list(self.factors)
+        if self.start is not None:
+            terms, squares = [*terms, self.start], 2 * (squares + squared(self.start))
+        return all(map(_is_whole, terms)) and bool((self.count * squares <= unit**-2).all())
 
     def _may_repeat(self, resolution: float) -> bool:
         """A quick no for a dot: products are seldom equal unless a factor has a common value."""
@@ -125,12 +133,12 @@ class Sum:
         return lost
 
 
-def rounding_steps(count: ArrayLike, run: int | None) -> Array:
+def rounding_steps(count: ArrayLike, group: int | None) -> Array:
     """How many roundings lie between a term and its sum."""
-    if run is None:
+    if group is None:
         return np.asarray(count, np.float64)
-    full_levels = np.floor(np.log(np.maximum(count, 1)) / np.log(run))
-    return np.asarray(run * full_levels + np.divide(count, run**full_levels))
+    full_levels = np.floor(np.log(np.maximum(count, 1)) / np.log(group))
+    return np.asarray(group * full_levels + np.divide(count, group**full_levels))
 
 
 def squared(values: Array) -> Array:

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from jax import lax
 
 from literal import dtypes
 from literal.dtypes import DType
-from refutil.jax import near_ties
-from refutil.jax.ensemble import Array, Runs, aligned, held
-from refutil.jax.error_model import unit_roundoff
-from refutil.jax.step import Rule, Step
+from refutil.numerics import near_ties
+from refutil.numerics.ensemble import Array, Runs, aligned, held
+from refutil.numerics.error_model import unit_roundoff
+from refutil.numerics.live_node import LiveNode, Primitive
 
 
 def total_order(values: Array) -> Array:
@@ -22,23 +21,22 @@ def total_order(values: Array) -> Array:
     return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
 
 
-def _comparison(function: Callable[[Array, Array], Array]) -> Rule:
-    return lambda step, lhs, rhs: step.flips.note(
+def _comparison(function: Callable[[Array, Array], Array]) -> Primitive:
+    return lambda node, lhs, rhs: node.flips.note(
         near_ties.compared(function, *aligned(lhs, rhs)), lhs, rhs
     )
 
 
-def _total_comparison(function: np.ufunc) -> Rule:
+def _total_comparison(function: np.ufunc) -> Primitive:
     return _comparison(lambda lhs, rhs: function(total_order(lhs), total_order(rhs)))
 
 
-def _stepped(step: Step, function: Callable[[Array], Array], operand: Runs) -> Runs:
-    return step.flips.note(near_ties.stepped(function, operand), operand)
+def _stepped(node: LiveNode, function: Callable[[Array], Array], operand: Runs) -> Runs:
+    return node.flips.note(near_ties.stepped(function, operand), operand)
 
 
-def _round(step: Step, operand: Runs) -> Runs:
-    away = step["rounding_method"] == lax.RoundingMethod.AWAY_FROM_ZERO
-    return _stepped(step, _round_half_away if away else np.rint, operand)
+def _round(node: LiveNode, operand: Runs) -> Runs:
+    return _stepped(node, _round_half_away if node["ties_away"] else np.rint, operand)
 
 
 def _round_half_away(x: Array) -> Array:
@@ -46,30 +44,30 @@ def _round_half_away(x: Array) -> Array:
     return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
-def _sign(step: Step, operand: Runs) -> Runs:
+def _sign(node: LiveNode, operand: Runs) -> Runs:
     if np.iscomplexobj(operand):
-        return step.rounded(np.sign(operand), 2 * step.unit * (operand[0] != 0))
-    return _stepped(step, lambda x: np.where(x == 0, x, np.sign(x)), operand)
+        return node.rounded(np.sign(operand), 2 * node.unit * (operand[0] != 0))
+    return _stepped(node, lambda x: np.where(x == 0, x, np.sign(x)), operand)
 
 
-def _convert(step: Step, operand: Runs) -> Runs:
-    source, target = step.operand_dtype, step.dtype
+def _convert(node: LiveNode, operand: Runs) -> Runs:
+    source, target = node.operand_dtype, node.dtype
     if dtypes.is_bool(target):
         zero = np.zeros(1, operand.dtype)
-        return step.flips.note(near_ties.compared(np.not_equal, *aligned(operand, zero)), operand)
+        return node.flips.note(near_ties.compared(np.not_equal, *aligned(operand, zero)), operand)
     if not dtypes.is_complex(target):
         operand = operand.real
     if dtypes.is_integer(target):
         if not dtypes.is_inexact(source):
             return operand
-        return _stepped(step, partial(_saturated, dtype=target), operand)
+        return _stepped(node, partial(_saturated, dtype=target), operand)
     result = operand.astype(dtypes.wide_type(target))
     if target.itemsize == 1:  # quantization is meant, where a backend may skip other roundings
-        return _stepped(step, lambda x: held(dtypes.round_to(x, target), target), result)
+        return _stepped(node, lambda x: held(dtypes.round_to(x, target), target), result)
     if dtypes.is_inexact(source) and _holds(target, source):
         return result
     stored = held(dtypes.round_to(result, target), target)
-    return step.rounded_unless_exact(np.where(np.isinf(stored), stored, result))
+    return node.rounded_unless_exact(np.where(np.isinf(stored), stored, result))
 
 
 def _holds(target: DType, source: DType) -> bool:
@@ -87,9 +85,9 @@ def _saturated(x: Array, dtype: DType) -> Array:
     return np.where(too_high, wide.type(high), inside)
 
 
-def _reduce_precision(step: Step, operand: Runs) -> Runs:
-    info = dtypes.finfo(step.dtype)
-    digits, limit = step["mantissa_bits"] + 1, 2 ** (step["exponent_bits"] - 1)
+def _reduce_precision(node: LiveNode, operand: Runs) -> Runs:
+    info = dtypes.finfo(node.dtype)
+    digits, limit = node["mantissa_bits"] + 1, 2 ** (node["exponent_bits"] - 1)
     if digits > info.nmant and limit >= info.maxexp:  # jax.checkpoint's way to stop a fusion
         return operand
 
@@ -105,20 +103,20 @@ def _reduce_precision(step: Step, operand: Runs) -> Runs:
         y = np.where(np.abs(y) < 2.0 ** (2 - limit), y * 0, y)
         return np.where(np.abs(y) >= 2.0**limit, y * np.inf, y)
 
-    return _stepped(step, reduced, operand)
+    return _stepped(node, reduced, operand)
 
 
-def _next_after(step: Step, *operands: Runs) -> Runs:
-    stored = (dtypes.round_to(each, step.dtype) for each in aligned(*operands))
+def _next_after(node: LiveNode, *operands: Runs) -> Runs:
+    stored = (dtypes.round_to(each, node.dtype) for each in aligned(*operands))
     return np.asarray(np.nextafter(*stored))
 
 
-RULES: dict[str, Rule] = {
-    "ceil": lambda step, x: _stepped(step, np.ceil, x),
+PRIMITIVES: dict[str, Primitive] = {
+    "ceil": lambda node, x: _stepped(node, np.ceil, x),
     "convert_element_type": _convert,
     "eq": _comparison(np.equal),
     "eq_to": _total_comparison(np.equal),
-    "floor": lambda step, x: _stepped(step, np.floor, x),
+    "floor": lambda node, x: _stepped(node, np.floor, x),
     "ge": _comparison(np.greater_equal),
     "gt": _comparison(np.greater),
     "le": _comparison(np.less_equal),

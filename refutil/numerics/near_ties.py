@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from literal.comparison.bounded import typical_size
-from refutil.jax.ensemble import Array, Runs, collapsed, in_full, spread, varies
+from refutil.numerics.ensemble import Array, Runs, collapsed, in_full, spread, varies
 
 REACH = 8  # standard deviations
 

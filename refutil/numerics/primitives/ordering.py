@@ -4,38 +4,38 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from refutil.jax import near_ties
-from refutil.jax.ensemble import Array, Runs
-from refutil.jax.rules.jumps import total_order
-from refutil.jax.step import Rule, Step
+from refutil.numerics import near_ties
+from refutil.numerics.ensemble import Array, Runs
+from refutil.numerics.live_node import LiveNode, Primitive
+from refutil.numerics.primitives.discontinuous import total_order
 
 
-def _index_of(extreme: Callable[..., Array]) -> Rule:
-    return lambda step, x: step.flips.note(
-        extreme(near_ties.stretched(x), axis=step["axes"][0] + 1), x, of_indices=True
+def _index_of(extreme: Callable[..., Array]) -> Primitive:
+    return lambda node, x: node.flips.note(
+        extreme(near_ties.stretched(x), axis=node["axes"][0] + 1), x, of_indices=True
     )
 
 
-def _top_k(step: Step, operand: Runs) -> list[Runs]:
-    axis = step["axis"] + 1
+def _top_k(node: LiveNode, operand: Runs) -> list[Runs]:
+    axis = node["axis"] + 1
 
     def order(x: Runs) -> Runs:
-        return np.argsort(~total_order(x), axis, kind="stable").take(range(step["k"]), axis)
+        return np.argsort(~total_order(x), axis, kind="stable").take(range(node["k"]), axis)
 
-    indices = step.flips.note(order(near_ties.stretched(operand)), operand, of_indices=True)
+    indices = node.flips.note(order(near_ties.stretched(operand)), operand, of_indices=True)
     return [np.take_along_axis(operand, order(operand), axis), indices]
 
 
-def _sort(step: Step, *operands: Runs) -> list[Runs]:
-    axis, keys = step["dimension"] + 1, operands[: step["num_keys"]]
+def _sort(node: LiveNode, *operands: Runs) -> list[Runs]:
+    axis, keys = node["dimension"] + 1, operands[: node["num_keys"]]
     results = [np.take_along_axis(operands[0], _order(keys, axis), axis)]
     if len(operands) > 1:
         stretched = list(map(near_ties.stretched, keys))
         order = _order(stretched, axis)
-        if not step["is_stable"]:
+        if not node["is_stable"]:
             backwards = _order([np.flip(key, axis) for key in stretched], axis)
             order = near_ties.either(order, order.shape[axis] - 1 - backwards)
-        order = step.flips.note(order, *keys, of_indices=True)
+        order = node.flips.note(order, *keys, of_indices=True)
         results += [np.take_along_axis(each, order, axis) for each in operands[1:]]
     return results
 
@@ -48,7 +48,7 @@ def _order(keys: Sequence[Runs], axis: int) -> Runs:
     return np.asarray(np.lexsort(np.broadcast_arrays(*parts)[::-1], axis))
 
 
-RULES: dict[str, Rule] = {
+PRIMITIVES: dict[str, Primitive] = {
     "argmax": _index_of(np.argmax),
     "argmin": _index_of(np.argmin),
     "sort": _sort,

@@ -5,20 +5,20 @@ from collections.abc import Callable
 import numpy as np
 
 from literal import dtypes
-from refutil.jax.ensemble import Array, Runs, aligned
-from refutil.jax.rules.arithmetic import exact
-from refutil.jax.step import Rule, Step
+from refutil.numerics.ensemble import Array, Runs, aligned
+from refutil.numerics.live_node import LiveNode, Primitive
+from refutil.numerics.primitives.arithmetic import exact
 
 
-def _on_patterns(function: Callable[..., Array]) -> Rule:
+def _on_patterns(function: Callable[..., Array]) -> Primitive:
     """Calls function(width, *operands), with each operand's bit pattern as a uint64."""
 
-    def rule(step: Step, *operands: Runs) -> Runs:
-        low, high = dtypes.integer_range(step.dtype)
+    def evaluate(node: LiveNode, *operands: Runs) -> Runs:
+        low, high = dtypes.integer_range(node.dtype)
         patterns = (each.astype(np.uint64) & np.uint64(high - low) for each in aligned(*operands))
         return function((high - low).bit_length(), *patterns)
 
-    return rule
+    return evaluate
 
 
 def _shift_right_arithmetic(width: int, x: Array, count: Array) -> Array:
@@ -32,13 +32,13 @@ def _leading_zeros(width: int, x: Array) -> Array:
     return np.asarray(width - np.bitwise_count(x))
 
 
-def _multiply_high(step: Step, *operands: Runs) -> Runs:
+def _multiply_high(node: LiveNode, *operands: Runs) -> Runs:
     lhs, rhs = (each.astype(object) for each in aligned(*operands))
-    low, high = dtypes.integer_range(step.dtype)
-    return np.asarray((lhs * rhs) // (high - low + 1), dtypes.wide_type(step.dtype))
+    low, high = dtypes.integer_range(node.dtype)
+    return np.asarray((lhs * rhs) // (high - low + 1), dtypes.wide_type(node.dtype))
 
 
-RULES: dict[str, Rule] = {
+PRIMITIVES: dict[str, Primitive] = {
     "and": exact(np.bitwise_and),
     "clz": _on_patterns(_leading_zeros),
     "mulhi": _multiply_high,

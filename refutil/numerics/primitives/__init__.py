@@ -1,0 +1,59 @@
+"""How each primitive is evaluated, by name."""
+
+from typing import Any
+
+import ml_dtypes
+
+from literal import dtypes
+from refutil.numerics.primitives import (
+    arithmetic,
+    bits,
+    control_flow,
+    discontinuous,
+    folds,
+    indexing,
+    ordering,
+    products,
+    reductions,
+    shapes,
+    special,
+)
+from refutil.numerics.program import Node, Region
+
+# These take operands of any one shape, whatever shape the node declares.
+ELEMENTWISE = (
+    arithmetic.PRIMITIVES | special.PRIMITIVES | discontinuous.PRIMITIVES | bits.PRIMITIVES
+)
+
+PRIMITIVES = (
+    ELEMENTWISE
+    | shapes.PRIMITIVES
+    | indexing.PRIMITIVES
+    | ordering.PRIMITIVES
+    | reductions.PRIMITIVES
+    | products.PRIMITIVES
+    | folds.PRIMITIVES
+    | control_flow.PRIMITIVES
+)
+
+
+def unsupported(region: Region) -> list[tuple[str, str]]:
+    """Each thing that cannot be evaluated, with its source line."""
+    found = ((what, node.source) for node in region.walk() if (what := _unsupported(node)))
+    return list(dict.fromkeys(found))
+
+
+def _unsupported(node: Node) -> str | None:
+    name = node.primitive
+    if name not in PRIMITIVES:
+        return name
+    if name == "bitcast_convert_type":
+        for dtype in node.operands[0].dtype, node.results[0].dtype:
+            info: Any = dtypes.finfo if dtypes.is_inexact(dtype) else ml_dtypes.iinfo
+            if not dtypes.is_bool(dtype) and info(dtype).bits < 8:
+                return "bitcast_convert_type of a type narrower than a byte"
+    if name in folds.PRIMITIVES:
+        used = {inner.primitive for inner in node.regions[0].walk()}
+        if others := used - ELEMENTWISE.keys() - {"call", "copy"}:
+            return f"{name} with a function that uses {', '.join(sorted(others))}"
+    return None

@@ -1,0 +1,98 @@
+"""Sums of products: dots, convolutions and Fourier transforms."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from math import log2, prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from literal import dtypes
+from refutil import ops
+from refutil.numerics.ensemble import Array, Runs, per_run, with_noise
+from refutil.numerics.error_model import FORMATS, format_unit, unit_roundoff
+from refutil.numerics.live_node import LiveNode, Primitive
+from refutil.numerics.summation import Sum, even_cuts, squared
+
+
+def _factors(node: LiveNode, operands: Sequence[Runs], unit: float) -> Iterator[Runs]:
+    """The operands in the result's wide type, rounded to `unit` if that is coarser than theirs."""
+    wide = np.dtype(bool) if dtypes.is_bool(node.dtype) else dtypes.wide_type(node.dtype)
+    for source, runs in zip(node.definition.operands, operands[:2], strict=False):
+        dtype, runs = source.dtype, runs.astype(wide, copy=False)
+        if node.rounds and dtypes.is_inexact(dtype) and unit > unit_roundoff(dtype):
+            runs = with_noise(runs.copy(), unit * np.abs(runs[0]), runs[0], -node.salt)
+        yield runs
+
+
+def _sum_of_products(
+    node: LiveNode,
+    operands: Sequence[Runs],
+    total: Callable[[Array, Array], Array],
+    count: int,
+    partials: Callable[[Sum], ArrayLike],
+    axes: tuple[tuple[int, ...], ...] = (),
+) -> Runs:
+    """A third operand is a bias, which a kernel may add first or last."""
+    # An algorithm splits each operand into some pieces of one format, and sums in another.
+    operand_format, pieces, sum_format = node.get("algorithm", (None, 1, None))
+    operand_unit = max(format_unit(operand_format) ** pieces, format_unit(node.model.precision))
+    lhs, rhs = _factors(node, operands, operand_unit)
+    result = per_run(total, lhs, rhs)
+    sums = Sum(total, [lhs[0, ...], rhs[0, ...]], result[0], count, axes)
+    for bias in operands[2:]:
+        result, sums = result + bias, replace(sums, start=bias[0])
+    if not node.rounds:
+        return result
+    unit = max(format_unit(sum_format), node.model.accumulator_unit(node.dtype))
+    error = sums.error(unit, partials(sums))
+    result = node.rounded_unless_exact(result, error)
+    if operand_unit == FORMATS["tf32"]:  # tensor cores may truncate, which shrinks every product
+        result = with_noise(result, 2 * operand_unit * result[0].real, 0.0, -node.salt)
+    return result
+
+
+def _dot_general(node: LiveNode, lhs: Runs, *others: Runs) -> Runs:
+    numbers = node["dimension_numbers"]
+    total = partial(ops.dot_general, dimension_numbers=numbers)
+    count = prod(lhs.shape[1 + axis] for axis in numbers[0][0])
+    return _sum_of_products(node, (lhs, *others), total, count, Sum.partials_along_axes, numbers[0])
+
+
+def _convolution(node: LiveNode, lhs: Runs, rhs: Runs, *bias: Runs) -> Runs:
+    names = """window_strides padding lhs_dilation rhs_dilation dimension_numbers
+        feature_group_count batch_group_count"""
+    options = [node[name] for name in names.split()]
+    _, features, *spatial = node["dimension_numbers"][1]
+    summed = [*spatial, features]
+    sizes = [rhs.shape[1 + axis] for axis in summed]
+
+    def total(image: Array, kernel: Array) -> Array:
+        return ops.convolve(image, kernel, *options)
+
+    def partials(sums: Sum) -> Array:
+        image, kernel = sums.factors
+        taps = ops.broadcast_in_dim(np.arange(prod(sizes)).reshape(sizes), kernel.shape, summed)
+        masks = ((cut.start <= taps) & (taps < cut.stop) for cut in even_cuts(prod(sizes))[:-1])
+        return sums.partials(total(image, kernel * mask) for mask in masks)
+
+    return _sum_of_products(node, (lhs, rhs, *bias), total, prod(sizes), partials)
+
+
+def _fft(node: LiveNode, operand: Runs) -> Runs:
+    """Every stage mixes all the elements, so each has an error in proportion to their RMS."""
+    lengths = node["fft_lengths"]
+    axes = tuple(range(-len(lengths), 0))
+    transform = getattr(np.fft, f"{node['fft_type']}n")
+    result = transform(operand, lengths, axes)
+    rms = np.sqrt(np.mean(squared(result[0]), axes, keepdims=True))
+    stages = 1 + log2(max(prod(lengths), 1))
+    return node.rounded(result, 2 * node.unit * np.sqrt(stages) * (rms + np.abs(result[0])))
+
+
+PRIMITIVES: dict[str, Primitive] = {
+    "conv_general_dilated": _convolution,
+    "dot_general": _dot_general,
+    "fft": _fft,
+}

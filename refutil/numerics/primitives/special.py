@@ -1,0 +1,153 @@
+"""Functions that a backend approximates. `budgets` has the error that each is allowed."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from literal import dtypes
+from literal.extras import import_extra
+from refutil.numerics.budgets import Budget
+from refutil.numerics.ensemble import Array, Runs, aligned, with_noise
+from refutil.numerics.error_model import working_unit
+from refutil.numerics.live_node import LiveNode, Primitive
+
+
+def _scipy(name: str) -> Callable[..., Array]:
+    """Imported on use, as TFLite's kernels need NumPy alone."""
+    return lambda *operands: getattr(import_extra("scipy.special", "jax"), name)(*operands)
+
+
+_digamma, _expit, _gammaln, _log1p = map(_scipy, ("digamma", "expit", "gammaln", "log1p"))
+
+
+def _approximated(function: Callable[..., Array], node: LiveNode, *operands: Runs) -> Runs:
+    runs = aligned(*node.with_rounded_constants(operands))
+    result = function(*runs)
+    if not node.rounds:
+        return result
+    units, extra = node.get("budget") or node.model.budgets.get(node.definition.primitive, Budget())
+    size = np.abs(result[0])
+    further = np.nan_to_num(extra(size, *(each[0] for each in runs)), posinf=0)
+    if np.iscomplexobj(result):  # made of several real functions
+        further = further + units * size
+    error = working_unit(node.dtype) * (units * size + further)
+    return _with_bias(node, node.rounded(result, error + node.unit * size), error)
+
+
+def _with_bias(node: LiveNode, result: Runs, error: Array) -> Runs:
+    """An approximation errs one way over whole ranges, so all elements share part of its error."""
+    return with_noise(result, np.copysign(error / 2, result[0].real), 0.0, -node.salt)
+
+
+def _exp2(node: LiveNode, operand: Runs) -> Runs:
+    """JAX computes exp(x ln 2), and rounds both ln 2 and the product to the declared type."""
+    result = np.exp2(operand)
+    error = node.unit * (3 + np.nan_to_num(np.abs(operand[0]))) * np.abs(result[0])
+    return _with_bias(node, node.rounded(result, error), error) if node.rounds else result
+
+
+def _cube_root(x: Array) -> Array:
+    return x ** (1 / 3) if np.iscomplexobj(x) else np.cbrt(x)
+
+
+def _logistic(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-x)) if np.iscomplexobj(x) else _expit(x))
+
+
+def _logistic_by_exp(node: LiveNode, operand: Runs) -> Runs:
+    """XLA divides by 1 + exp(-x) in the declared type, so it gives 0 where that overflows."""
+    result = np.asarray(_approximated(_logistic, node, operand))
+    overflows = -operand[0].real > np.log(float(dtypes.finfo(node.dtype).max)) * (1 - node.unit)
+    np.copyto(result[1::4], 0, where=overflows)
+    return result
+
+
+def _log_gamma(x: Array) -> Array:
+    return np.where(np.isinf(x), np.inf, _gammaln(x))  # as in C; SciPy keeps -inf
+
+
+def _sin_pi(x: Array) -> Array:
+    """x is brought within a half of zero exactly, before pi is rounded into it."""
+    whole = np.rint(x)
+    return np.asarray(np.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2)))
+
+
+def _cos_pi(x: Array) -> Array:
+    return _sin_pi(0.5 - np.abs(x - 2 * np.rint(x / 2)))
+
+
+def _in_half_turns(function: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda *operands: function(*operands) / np.pi
+
+
+def _igamma_grad_a(a: Array, x: Array) -> Array:
+    """The derivative in `a` of the series P = sum over n of x^(a+n) e^-x / Gamma(a+n+1).
+
+    Past the mean its terms cancel, so there it is the integral of the upper tail instead.
+    """
+    a, x = np.broadcast_arrays(a, x)
+    lower = (x <= np.maximum(a, 1)) & (x > 0) & (a > 0) & (a < np.inf)
+    result = np.where(x == 0, 0.0, np.nan)
+    result[lower] = _lower_tail_slope(a[lower], x[lower])
+    upper = (x > np.maximum(a, 1)) & (a > 0)
+    result[upper] = _upper_tail_slope(a[upper], x[upper])
+    return result
+
+
+def _lower_tail_slope(a: Array, x: Array) -> Array:
+    total, term = np.zeros_like(x), np.exp(a * np.log(x) - x - _gammaln(a + 1))
+    for n in range(1, 40 + int(10 * np.sqrt(x.max(initial=0)))):
+        total += term * (np.log(x) - _digamma(a + n))
+        term *= x / (a + n)
+    return total
+
+
+def _upper_tail_slope(a: Array, x: Array) -> Array:
+    """By the trapezoid rule, after a change of variable that makes it converge fast."""
+    total, spacing, scale = np.zeros_like(x), 1 / 16, np.sqrt(np.maximum(a, 1))
+    for s in np.arange(-4, 5, spacing):
+        offset = scale * np.exp(s - np.exp(-s))
+        log_t = np.log(x + offset)
+        density = np.exp((a - 1) * log_t - x - offset - _gammaln(a))
+        total -= density * (log_t - _digamma(a)) * offset * (1 + np.exp(-s)) * spacing
+    return total
+
+
+_IN_NUMPY = (
+    "acos acosh asin asinh atan atan2 atanh cos cosh exp expm1 log log2 pow sin sinh sqrt tan tanh"
+)
+_FUNCTIONS: dict[str, Callable[..., Array]] = {
+    **{name: getattr(np, name) for name in _IN_NUMPY.split()},
+    **{
+        f"{name}pi": _in_half_turns(getattr(np, name)) for name in ("acos", "asin", "atan", "atan2")
+    },
+    "bessel_i0e": _scipy("i0e"),
+    "bessel_i1e": _scipy("i1e"),
+    "cbrt": _cube_root,
+    "cospi": _cos_pi,
+    "digamma": _digamma,
+    "erf": _scipy("erf"),
+    "erf_inv": _scipy("erfinv"),
+    "erfc": _scipy("erfc"),
+    "exp2m1": lambda x: np.expm1(x * np.log(2)),
+    "igamma": _scipy("gammainc"),
+    "igamma_grad_a": _igamma_grad_a,
+    "igammac": _scipy("gammaincc"),
+    "lgamma": _log_gamma,
+    "log1p": _log1p,
+    "log2p1": lambda x: _log1p(x) / np.log(2),
+    "polygamma": _scipy("polygamma"),
+    "regularized_incomplete_beta": _scipy("betainc"),
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sinpi": _sin_pi,
+    "tanpi": lambda x: _sin_pi(x) / _cos_pi(x),
+    "zeta": _scipy("zeta"),
+}
+
+PRIMITIVES: dict[str, Primitive] = {
+    **{name: partial(_approximated, function) for name, function in _FUNCTIONS.items()},
+    "approximate": lambda node, *operands: _approximated(node["function"], node, *operands),
+    "exp2": _exp2,
+    "logistic": _logistic_by_exp,
+}
