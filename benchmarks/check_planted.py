@@ -15,8 +15,8 @@ import numpy as np
 
 from refutil import tflite
 from refutil.tflite.backends import run_backend
-from refutil.tflite.checker.call import Call
 from refutil.tflite.checker.mistakes import MISTAKES
+from refutil.tflite.invocation import Invocation
 
 RUNTIMES = "litert-ref", "litert", "xnnpack"
 FAMILIES = list(dict.fromkeys(mistake.family for mistake in MISTAKES))
@@ -71,7 +71,7 @@ def planted(plant, models, runtime, seed):
         inputs = tflite.random_inputs(graph, rng.integers(2**32))
         clean = run_backend(runtime, graph, inputs)
         position = int(rng.integers(len(graph.ops)))
-        call = Call.at(graph, position, clean, profile=runtime)
+        call = Invocation.at(graph, position, clean, profile=runtime)
         if faulty := plant(rng, graph, position, call, inputs):
             dumps = run_backend(runtime, *faulty)
             (output,) = graph.ops[position].outputs

@@ -16,9 +16,8 @@ from refutil import quant
 from refutil.quant import DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, Quantization, Requantization
 from refutil.quant import rounding_divide_by_pot as shift_away
 from refutil.quant import rounding_shift_right as shift_up
-from refutil.tflite import registry
-from refutil.tflite.checker.call import Call
 from refutil.tflite.checker.mistakes import MISTAKES
+from refutil.tflite.invocation import Invocation
 
 CONVOLUTIONS = {"CONV_2D int8", "DEPTHWISE_CONV_2D int8"}
 WEIGHTED = CONVOLUTIONS | {"FULLY_CONNECTED int8"}
@@ -35,7 +34,7 @@ class Fault:
 
     name: str
     where: set[str]
-    compute: Callable[[Call], np.ndarray | None]
+    compute: Callable[[Invocation], np.ndarray | None]
 
 
 FAULTS: list[Fault] = []
@@ -310,7 +309,7 @@ def windows(call, options, pads=("top", "left")):
     padded = np.pad(call.values("input"), widths, constant_values=zero_point)
     options = {**options, "padding": "VALID"}
     tensors = [replace(call.named["input"], shape=padded.shape, data=None), *call.operands[1:]]
-    plan = registry.find(call.op.name).prepare(tensors, options, output=call.output.quantization)
+    (plan,) = call.kernel.prepare(tensors, options, output=call.output.quantization)
     return plan(padded)[:, : call.output.shape[1], : call.output.shape[2]]
 
 

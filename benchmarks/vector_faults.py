@@ -14,7 +14,7 @@ from benchmarks.kernel_faults import FAULTS, KERNELS
 from literal import compare
 from refutil import tflite
 from refutil.quant import Quantization
-from refutil.tflite.checker.call import Call
+from refutil.tflite.invocation import Invocation
 
 
 def random_values(rng, tensor, least=None):
@@ -64,7 +64,9 @@ DATA = {
 
 def cases(kernel, seed):
     for vector in tflite.make_vectors(*kernel.split(), seed=seed):
-        yield Call.at(vector.model, 0, dict(zip(vector.model.inputs, vector.inputs, strict=True)))
+        yield Invocation.at(
+            vector.model, 0, dict(zip(vector.model.inputs, vector.inputs, strict=True))
+        )
 
 
 def shows(fault, call):

@@ -27,6 +27,7 @@ class ErrorModel:
         intermediates: for the arguments, and the result of every operation.
         reduce_terms: how many terms of a narrow type it may sum in that type, as XLA does.
         cumulative_terms: the same for a cumulative sum.
+        sums_serially: whether it adds long sums term by term, where the least bias builds up.
         flushes_subnormals: whether it may flush those of float32, bfloat16 and float64.
         budgets: the error of each function that it approximates.
     """
@@ -36,6 +37,7 @@ class ErrorModel:
     intermediates: str | None = None
     reduce_terms: int = 32
     cumulative_terms: int = 16
+    sums_serially: bool = False
     flushes_subnormals: bool = True
     budgets: Mapping[str, Budget] = field(default_factory=BUDGETS.copy)
 

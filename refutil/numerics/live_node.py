@@ -21,6 +21,7 @@ from refutil.numerics.error_model import (
 )
 from refutil.numerics.near_ties import Flips
 from refutil.numerics.program import Node, Region
+from refutil.numerics.summation import Sum
 
 # A primitive takes a LiveNode and the operands' Runs, and returns the Runs of each result.
 Primitive: TypeAlias = Callable[..., Runs | Sequence[Runs]]
@@ -96,6 +97,13 @@ class LiveNode:
         if self.unit == unit_roundoff(self.dtype) and all_representable(result, self.dtype):
             return self.model.with_flushes(result, self.dtype)
         return self.rounded(result)
+
+    def rounded_sum(self, result: Runs, sums: Sum, unit: float, error: Array | None) -> Runs:
+        """The same for sums at precision `unit`, whose `error` is None if they are exact."""
+        result = self.rounded_unless_exact(result, error)
+        if error is None or not self.model.sums_serially:
+            return result
+        return with_noise(result, np.copysign(sums.serial_bias(unit), result[0]), 0.0, -self.salt)
 
     def with_rounded_constants(self, operands: Sequence[Runs]) -> list[Runs]:
         """A constant such as 0.1 arrives rounded, and another kernel may hold it more exactly."""

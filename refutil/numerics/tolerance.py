@@ -32,7 +32,10 @@ class _Estimate(NamedTuple):
 
 def bounded_results(program: Program, model: ErrorModel) -> list[Bounded]:
     """Each result's true value, with the tolerance that the model's rounding calls for."""
-    results, flips = evaluate(program, model)
+    return bounded_runs(program, *evaluate(program, model))
+
+
+def bounded_runs(program: Program, results: Sequence[Runs], flips: Flips) -> list[Bounded]:
     types = [each.dtype for each in program.body.results]
     with np.errstate(all="ignore"):
         estimates = [_estimate(*pair, flips) for pair in zip(results, types, strict=True)]

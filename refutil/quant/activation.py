@@ -5,6 +5,7 @@ import math
 from numpy.typing import DTypeLike
 
 from literal import dtypes
+from refutil.errors import NotApplicableError
 from refutil.quant.parameters import Quantization, quantize
 
 ACTIVATIONS = {
@@ -20,7 +21,9 @@ def activation_range(
 ) -> tuple[float, float]:
     """The least and greatest output, as floats for a float type and as ints otherwise."""
     if activation not in ACTIVATIONS:
-        raise ValueError(f"activation must be one of {', '.join(ACTIVATIONS)}, got {activation!r}")
+        raise NotApplicableError(
+            f"activation must be one of {', '.join(ACTIVATIONS)}, got {activation!r}"
+        )
     dtype = dtypes.element_type(dtype)
     low, high = ACTIVATIONS[activation]
     if dtypes.is_float(dtype):

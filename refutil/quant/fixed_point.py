@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from refutil.errors import NotApplicableError
+
 Integers: TypeAlias = NDArray[np.int64]
 
 
@@ -24,7 +26,7 @@ def quantize_multiplier(scale: ArrayLike) -> tuple[Integers, Integers]:
     """
     real = np.asarray(scale, np.float64)
     if not (np.isfinite(real) & (real >= 0)).all():
-        raise ValueError(f"a scale must be finite and not negative, got {real}")
+        raise NotApplicableError(f"a scale must be finite and not negative, got {real}")
     fraction, exponent = np.frexp(real)
     multiplier = round_half_away(fraction * 2.0**31).astype(np.int64)
     carry = multiplier >> 31

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from literal import dtypes
 from literal.conversion import as_array, has_type
+from refutil.errors import NotApplicableError
 from refutil.quant.fixed_point import round_half_away
 
 
@@ -26,13 +27,17 @@ class Quantization:
         scale = dtypes.round_to(np.asarray(scales, np.float64), np.float32)
         zero_point = as_array(zero_points, np.int64)
         if scale.ndim > 1 or scale.size == 0:
-            raise ValueError(f"expected a scale or a list of scales, got shape {scale.shape}")
+            raise NotApplicableError(
+                f"expected a scale or a list of scales, got shape {scale.shape}"
+            )
         # Converters have given the scale 0 to a filter's channel that is all zeros.
         usable = np.isfinite(scale) & (scale >= 0) & scale.any()
         if not usable.all():
-            raise ValueError(f"a scale must be positive and finite, got {scale[~usable][0]}")
+            raise NotApplicableError(
+                f"a scale must be positive and finite, got {scale[~usable][0]}"
+            )
         if zero_point.ndim > 1 or zero_point.size not in (1, scale.size):
-            raise ValueError(f"got {zero_point.size} zero points for {scale.size} scales")
+            raise NotApplicableError(f"got {zero_point.size} zero points for {scale.size} scales")
         object.__setattr__(self, "scales", tuple(scale.ravel().tolist()))
         object.__setattr__(self, "zero_points", tuple(np.full(scale.size, zero_point).tolist()))
         object.__setattr__(self, "axis", int(axis) if scale.size > 1 else 0)
@@ -56,7 +61,7 @@ class Quantization:
         layout = [1] * len(shape)
         if self.per_channel:
             if not 0 <= self.axis < len(shape) or shape[self.axis] != len(self.scales):
-                raise ValueError(
+                raise NotApplicableError(
                     f"{len(self.scales)} scales do not fit axis {self.axis} of shape {list(shape)}"
                 )
             layout[self.axis] = -1
@@ -67,7 +72,7 @@ class Quantization:
 
     def _require_per_tensor(self) -> None:
         if self.per_channel:
-            raise ValueError("per-channel quantization has no single scale or zero point")
+            raise NotApplicableError("per-channel quantization has no single scale or zero point")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +101,7 @@ def quantize(values: ArrayLike, quantization: Quantization, dtype: DTypeLike) ->
 def in_steps(quotient: NDArray[Any]) -> NDArray[np.float64]:
     """A value over its scale, ready to round: held short of infinity, and not NaN."""
     if np.isnan(quotient).any():
-        raise ValueError("NaN has no quantized value")
+        raise NotApplicableError("NaN has no quantized value")
     return np.asarray(np.clip(quotient, -(2.0**40), 2.0**40), np.float64)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from literal import dtypes
 from literal.conversion import as_array
+from refutil.errors import NotApplicableError
 from refutil.quant.fixed_point import Integers, quantize_multiplier, round_half_away
 
 Rescale: TypeAlias = Callable[[NDArray[Any]], Integers]
@@ -69,7 +70,9 @@ class Requantization(Rule):
         if self.precision == "float32":
             scale = dtypes.round_to(scale, np.float32)
         if not np.all((scale >= 0) & (scale <= _LARGEST_SCALE)):
-            raise ValueError(f"the scale from input to output must be in [0, 2**29], got {scale}")
+            raise NotApplicableError(
+                f"the scale from input to output must be in [0, 2**29], got {scale}"
+            )
         return np.asarray(scale, np.float64)
 
     def parameters(
@@ -136,7 +139,7 @@ def _single_rounding_16(scale: NDArray[np.float64]) -> Rescale:
     multiplier, shift = quantize_multiplier(scale)
     reduced = np.minimum((multiplier + 2**15) >> 16, 2**15 - 1)
     if np.any(shift > 14):
-        raise ValueError(f"a 16-bit multiplier needs a scale under 2**14, got {scale}")
+        raise NotApplicableError(f"a 16-bit multiplier needs a scale under 2**14, got {scale}")
     return _multiply_and_shift(reduced, 1 << (14 - shift), 15 - shift)
 
 

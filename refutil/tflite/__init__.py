@@ -1,6 +1,6 @@
 """Bit-exact TFLite kernels, and models to run them in."""
 
-from refutil.tflite import kernels
+from refutil.tflite import kernels, registry
 from refutil.tflite.builder import Builder, one_op_model
 from refutil.tflite.checker import CheckResult, OpResult, assert_correct, check
 from refutil.tflite.graph import Graph, Op, Tensor, UnsupportedError
@@ -17,6 +17,8 @@ from refutil.tflite.vectors import (
     write_vectors,
 )
 from refutil.tflite.writer import to_bytes
+
+registry.by_name()  # an op that leaves a part out fails here
 
 __all__ = [
     "PROFILES",

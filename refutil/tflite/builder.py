@@ -12,6 +12,7 @@ from refutil.quant import Quantization, Quantized
 from refutil.tflite import registry
 from refutil.tflite.graph import Graph, Op, Tensor
 from refutil.tflite.kernel import Kernel, Operand, unpack
+from refutil.tflite.plan import evaluate
 from refutil.tflite.profiles import DEFAULT_PROFILE
 
 
@@ -37,6 +38,10 @@ class Builder:
         self._inputs.append(self._add(tensor, name or f"input{len(self._inputs)}"))
         return self._inputs[-1]
 
+    def variable(self, like: Tensor) -> int:
+        """State that an op keeps, which starts at zero."""
+        return self._add(replace(like, is_variable=True), f"variable_{len(self._tensors)}")
+
     def constant(self, values: ArrayLike | Quantized, *, name: str = "") -> int:
         array, quantization = unpack(values)
         tensor = Tensor(array.shape, array.dtype, quantization, array)
@@ -50,23 +55,29 @@ class Builder:
         dtype: DTypeLike | None = None,
         name: str = "",
         **options: Any,
-    ) -> int:
-        """Takes what the op's kernel takes, with tensor indices for operands."""
+    ) -> Any:
+        """Takes what the op's kernel takes, with tensor indices for operands.
+
+        An op with several outputs gives a list of indices.
+        """
         kernel = registry.find(opcode)
         operands = kernel.in_order(operands, options)
         tensors = [None if index is None else self._tensor(index) for index in operands]
-        plan = kernel.prepare(tensors, options, output=output, dtype=dtype, profile=self._profile)
-        options = {**kernel.options, **plan.implied_options, **options}
+        plans = kernel.prepare(tensors, options, output=output, dtype=dtype, profile=self._profile)
+        options = {**kernel.options, **plans[0].implied_options, **options}
         self._give_bias_a_scale(kernel, operands)
-        name = name or f"{kernel.name}_{len(self._tensors)}"
-        output = output or plan.quantization
-        result = self._add(Tensor(tuple(map(int, plan.shape)), plan.dtype, output), name)
-        self._ops.append(Op(opcode, operands, (result,), options))
-        values = [(slot, each.data) for slot, each in enumerate(tensors) if each is not None]
-        if all(data is not None for _, data in values):
-            arrays: list[Any] = [data for slot, data in values if not kernel.is_constant(slot)]
-            self._folded[result] = replace(self._tensors[result], data=plan(*arrays))
-        return result
+        results = []
+        for plan in plans[: len(plans) - sum(each.is_variable for each in tensors if each)]:
+            tensor = Tensor(tuple(map(int, plan.shape)), plan.dtype, output or plan.quantization)
+            numbered = f"{name}:{plan.part}" if name and plan.part else name
+            results.append(self._add(tensor, numbered or f"{kernel.name}_{len(self._tensors)}"))
+        self._ops.append(Op(opcode, operands, tuple(results), options))
+        data: list[Any] = [each and each.data for each in tensors]
+        if all(each.data is not None for each in tensors if each):
+            folded = evaluate(plans, [data[slot] for slot in kernel.eval_slots(tensors)])
+            for index, values in zip(results, folded, strict=True):
+                self._folded[index] = replace(self._tensors[index], data=values)
+        return results if len(results) > 1 else results[0]
 
     def build(self, *outputs: int) -> Graph:
         if not outputs:
@@ -110,8 +121,15 @@ def one_op_model(
     for tensor, operand in zip(tensors, operands, strict=True):
         if tensor is None or operand is None:
             indices.append(None)
+        elif tensor.is_variable:
+            inputs.pop(len(builder._inputs))
+            indices.append(builder.variable(tensor))
         elif tensor.data is None:
             indices.append(builder.input(tensor.shape, tensor.dtype, tensor.quantization))
         else:
             indices.append(builder.constant(operand))
-    return builder.build(builder.op(opcode, *indices, name="output0", **arguments)), inputs
+    outputs = np.ravel(builder.op(opcode, *indices, **arguments)).tolist()
+    graph = builder.build(*outputs)
+    for position, index in enumerate(outputs):
+        graph = graph.with_tensor(index, name=f"output{position}")
+    return graph, inputs

@@ -10,16 +10,23 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from literal import dtypes
 from literal.dtypes import DType
+from literal.report.rendering import type_and_shape
+from refutil.errors import NotApplicableError
 from refutil.quant import Quantization
 
 Shape: TypeAlias = tuple[int, ...]
+
+EIGHT_BIT = frozenset({np.dtype(np.uint8), np.dtype(np.int8)})
+QUANTIZED = EIGHT_BIT | {np.dtype(np.int16)}
+"""The types whose tensors usually have a scale."""
 
 MAX_ELEMENTS = 2**27
 """The most elements that a tensor may have."""
 
 
-class UnsupportedError(ValueError):
+class UnsupportedError(NotApplicableError):
     """The model may be valid, but no kernel here computes it."""
 
 
@@ -30,7 +37,8 @@ class Tensor:
     `unsupported` says why no kernel can take it (it is sparse, say, or holds strings); the writer
     then copies `stored`, its schema object and its buffer. `shape_signature` has -1 for each size
     that may change. `quantized_dimension` is what a file states where it means nothing, as for a
-    single scale; it can still decide whether XNNPACK takes an op.
+    single scale; it can still decide whether XNNPACK takes an op. A variable is state that
+    an op keeps from one run to the next.
     """
 
     shape: Shape
@@ -42,6 +50,7 @@ class Tensor:
     stored: Any = field(default=None, repr=False)
     shape_signature: Shape = field(default=(), repr=False)
     quantized_dimension: int = field(default=0, repr=False)
+    is_variable: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         check_shape(self.shape)
@@ -51,7 +60,7 @@ class Tensor:
             return
         if (self.data.shape, self.data.dtype) != (self.shape, self.dtype):
             raise ValueError(
-                f"the data is {describe(self.data.dtype, self.data.shape)}, not {self}"
+                f"the data is {type_and_shape(self.data.dtype, self.data.shape)}, not {self}"
             )
         if not _is_immutable(self.data):
             # Prepared kernels are cached, so nobody may change a constant afterwards.
@@ -66,8 +75,14 @@ class Tensor:
     def ndim(self) -> int:
         return len(self.shape)
 
+    def zeros(self) -> NDArray[Any]:
+        """The values that stand for 0."""
+        if self.quantization is None or not dtypes.is_integer(self.dtype):
+            return np.zeros(self.shape, self.dtype)
+        return np.full(self.shape, self.quantization.along(self.shape)[1].astype(self.dtype))
+
     def __str__(self) -> str:
-        return describe(self.dtype, self.shape)
+        return type_and_shape(self.dtype, self.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +162,11 @@ class Graph:
             if index not in left_out and not self.tensors[index].unsupported
         )
 
+    @cached_property
+    def constants(self) -> Mapping[int, NDArray[Any]]:
+        """The values of each constant tensor, by index."""
+        return {at: each.data for at, each in enumerate(self.tensors) if each.data is not None}
+
     def varies(self, index: int) -> bool:
         """Whether the tensor's values are known only once the model runs."""
         return self.tensors[index].data is None or index in self.inputs
@@ -185,14 +205,12 @@ def _is_immutable(array: NDArray[Any]) -> bool:
     return isinstance(owner, bytes) and not array.flags.writeable
 
 
-def describe(dtype: DType, shape: Shape) -> str:
-    return f"{dtype}[{','.join(map(str, shape))}]"
-
-
 def check_shape(shape: Shape) -> None:
     if len(shape) > 32:
-        raise ValueError(f"a shape of {len(shape)} dimensions is past the limit of 32")
+        raise NotApplicableError(f"a shape of {len(shape)} dimensions is past the limit of 32")
     if min(shape, default=0) < 0:
-        raise ValueError(f"shape {list(shape)} has a negative size")
+        raise NotApplicableError(f"shape {list(shape)} has a negative size")
     if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
-        raise ValueError(f"shape {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements")
+        raise NotApplicableError(
+            f"shape {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements"
+        )

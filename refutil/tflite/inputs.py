@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from literal import dtypes
 from literal.conversion import as_array, has_type
-from refutil.tflite.graph import Graph, Tensor, UnsupportedError, describe
+from literal.report.rendering import type_and_shape
+from refutil.tflite.graph import Graph, Tensor, UnsupportedError
 from refutil.tflite.reader import Model, load
 
 _PATCHES = 4  # along each inner axis
@@ -31,7 +32,7 @@ def checked_input(label: str, tensor: Tensor, values: ArrayLike) -> NDArray[Any]
     array = as_array(values, None if has_type(values) else tensor.dtype)
     if (array.dtype, array.shape) != (tensor.dtype, tensor.shape):
         error = ValueError if array.dtype == tensor.dtype else TypeError
-        raise error(f"{label} must be {tensor}, got {describe(array.dtype, array.shape)}")
+        raise error(f"{label} must be {tensor}, got {type_and_shape(array.dtype, array.shape)}")
     return array
 
 

@@ -1,17 +1,18 @@
-"""What a kernel's Prepare step is given, and the plan that it returns for Eval."""
+"""What a kernel's Prepare is given, and the plan that it returns for Eval."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
 from literal.dtypes import DType
+from refutil.errors import NotApplicableError
 from refutil.quant import Quantization, Requantization, Rule
-from refutil.tflite.graph import Shape, Tensor
-from refutil.tflite.profiles import Rules
+from refutil.tflite.graph import Graph, Shape, Tensor, UnsupportedError
+from refutil.tflite.profiles import DEFAULT_PROFILE, Choice, Rules
 
 
 class Constant(Tensor):
@@ -20,25 +21,53 @@ class Constant(Tensor):
     data: NDArray[Any]
 
 
-@dataclass
-class Context:
-    """The output's type and quantization, and the choice of rule.
+class Variable(Tensor):
+    """An operand that holds state. Its new value is a further result, after the op's outputs."""
 
-    A kernel clears `delegated`, before it asks for its rule, if XNNPACK would decline the op.
+
+class Subgraph(NamedTuple):
+    """Another graph of the model, and a function from its inputs to its outputs."""
+
+    graph: Graph
+    run: Callable[..., list[NDArray[Any]]]
+
+
+def no_subgraph(index: int) -> Subgraph:
+    raise UnsupportedError(f"it calls subgraph {index}, which only `run` follows")
+
+
+@dataclass(frozen=True)
+class Context:
+    """The first output's type and quantization, and all else that Prepare may depend on.
+
+    Attributes:
+        variants: the kernel's rules.
+        override: a rule to follow in place of the profile's.
+        delegated: whether XNNPACK takes the op, or else leaves it to LiteRT's own kernel.
+        outputs: every output as the model declares it, if there is a model.
     """
 
     dtype: DType
     quantization: Quantization | None
-    cases: Mapping[str, Rules]
-    profile: str
-    override: Rule | None
+    variants: Mapping[str, Rules]
+    profile: str = DEFAULT_PROFILE
+    override: Rule | None = None
     delegated: bool = True
-    rules: Rules | None = None
-    chosen: Rule | None = None
+    outputs: Sequence[Tensor] = ()
+    subgraph: Callable[[int], Subgraph] = no_subgraph
 
-    def rule(self, case: str) -> Rule:
-        """The rule to follow in `case`, a key of the kernel's `rules`."""
-        rules = self.cases[case] if self.delegated else self.cases[case].undelegated()
+    def of_output(self, position: int) -> "Context":
+        """With the type and quantization of another output."""
+        for output in self.outputs[position : position + 1]:
+            return replace(self, dtype=output.dtype, quantization=output.quantization)
+        return self
+
+    def delegated_if(self, condition: object) -> "Context":
+        return self if condition else replace(self, delegated=False)
+
+    def choose(self, variant: str) -> Choice:
+        """The rule to follow, for the plan's `choice`. `variant` is a key of the kernel's rules."""
+        rules = self.variants[variant] if self.delegated else self.variants[variant].undelegated()
         rule = self.override or rules.by_profile[self.profile]
         requantizes = all(
             any(isinstance(each, Requantization) for each in group)
@@ -46,48 +75,68 @@ class Context:
         )
         if rule not in rules.known and not requantizes:
             known = ", ".join(map(str, rules.known))
-            raise ValueError(f"rule {rule} does not apply to {case}; the rules are {known}")
-        self.rules, self.chosen = rules, rule
-        return rule
-
-    def requantization(self, case: str) -> Requantization:
-        """`rule`, for a case whose rules are all requantizations."""
-        rule = self.rule(case)
-        assert isinstance(rule, Requantization)
-        return rule
+            raise NotApplicableError(
+                f"rule {rule} does not apply to {variant}; the rules are {known}"
+            )
+        return Choice(variant, rule, rules)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A prepared op. Calling it on the operands that are not `Constant` takes three steps:
+    """How to compute one result. Called on the operands that are not `Constant`, it runs:
 
     1. `compute(*operands)`, which never depends on the rule if there is a `rescale`;
     2. `rescale(values)`, which rounds and adds the zero point, and leaves `values` unchanged;
     3. `saturate(values)`, which clamps to `limits` and converts to `dtype`.
 
-    `parameters` are the derived numbers that a kernel in C would take, and `implied_options` what
-    a model must state although the operands decide it. The framework fills in `rule`, the one
-    followed, and `rules`, all those known for this case.
+    A float result needs no `compute`, as the kernel's float maths gives it. An op with several
+    results has a plan for each, and the `compute` of the first gives them all.
+
+    Attributes:
+        parameters: the derived numbers that a kernel in C would take.
+        quantization: the result's, if the op dictates it.
+        implied_options: what a model must state although the operands decide it.
+        choice: the rule that is followed, if runtimes differ.
+        settings: the keyword arguments of the float maths.
+        with_rounding: for an op that divides, its result under another rounding function.
+        part: which of several results this is. The kernel fills it in.
     """
 
     shape: Shape
     dtype: DType
-    compute: Callable[..., Any]
+    compute: Callable[..., Any] | None = None
     rescale: Callable[[NDArray[Any]], NDArray[Any]] | None = None
     limits: tuple[float, float] | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)
     quantization: Quantization | None = None
     implied_options: Mapping[str, Any] = field(default_factory=dict)
-    rule: Rule | None = None
-    rules: Rules | None = None
+    choice: Choice | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    with_rounding: Callable[..., NDArray[Any]] | None = None
+    part: int | None = None
+
+    @property
+    def rule(self) -> Rule | None:
+        return self.choice.rule if self.choice else None
+
+    @property
+    def rules(self) -> Rules | None:
+        return self.choice.rules if self.choice else None
 
     def __call__(self, *operands: NDArray[Any]) -> NDArray[Any]:
         return self.saturate(self.unsaturated(*operands))
 
-    def unsaturated(self, *operands: NDArray[Any]) -> NDArray[Any]:
+    def computed(self, *operands: NDArray[Any]) -> Any:
+        assert self.compute is not None
         with np.errstate(all="ignore"):  # infinities and NaNs are results like any other
-            values = np.asarray(self.compute(*operands))
+            return self.compute(*operands)
+
+    def rescaled(self, computed: Any) -> NDArray[Any]:
+        values = np.asarray(computed if self.part is None else computed[self.part])
         return values if self.rescale is None else np.asarray(self.rescale(values))
+
+    def unsaturated(self, *operands: NDArray[Any]) -> NDArray[Any]:
+        return self.rescaled(self.computed(*operands))
 
     def saturate(self, values: NDArray[Any]) -> NDArray[Any]:
         """A new array. Floats round once; integers with no `limits` wrap."""
@@ -97,3 +146,9 @@ class Plan:
         if values.dtype == np.int64:  # the usual case: `clip` and `round_to` are slow to start
             return np.asarray(np.minimum(np.maximum(values, low), high)).astype(self.dtype)
         return dtypes.round_to(values.clip(low, high), self.dtype)
+
+
+def evaluate(plans: Sequence[Plan], operands: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    """Every result of one op."""
+    computed = plans[0].computed(*operands)
+    return [plan.saturate(plan.rescaled(computed)) for plan in plans]

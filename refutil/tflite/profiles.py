@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from refutil.quant import DOUBLE_ROUNDING_AWAY, SINGLE_ROUNDING, Requantization, Rule
 
@@ -13,12 +14,10 @@ PROFILES = {
     "tflm": "TensorFlow Lite Micro's reference kernels",
     "single-rounding": "TensorFlow Lite Micro built with TFLITE_SINGLE_ROUNDING",
 }
-KEEPS_INFINITIES = "xnnpack"
-"""Under every other profile, a fused activation clamps an infinity to the largest float32."""
 
 
 class Rules:
-    """The rule that each profile follows for one case of one op.
+    """The rule that each profile follows for one variant of one op.
 
     A profile left out does as the runtime that it is built on: `xnnpack` as `litert`,
     `single_rounding` as `tflm` but rounding once, and the rest as `litert_ref`.
@@ -53,6 +52,20 @@ class Rules:
     def profiles(self, rule: Rule) -> tuple[str, ...]:
         """The profiles that follow `rule`."""
         return tuple(name for name, followed in self.by_profile.items() if followed == rule)
+
+
+class Choice(NamedTuple):
+    """The `rule` that a prepared op follows, out of the `rules` of its `variant`."""
+
+    variant: str
+    rule: Rule
+    rules: Rules
+
+    @property
+    def requantization(self) -> Requantization:
+        """The rule, for a variant whose rules are all requantizations."""
+        assert isinstance(self.rule, Requantization)
+        return self.rule
 
 
 def check_profile(profile: str) -> None:

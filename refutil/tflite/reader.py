@@ -126,7 +126,7 @@ def _tensor(stored: Any, buffers: list[memoryview]) -> Tensor:
     name = (stored.name or b"").decode(errors="replace")
     type_name = schema.names("TensorType").get(stored.type, str(stored.type))
     dtype = dtypes.element_type(type_name.lower()) if type_name in _PLAIN_TYPES else np.dtype("V1")
-    if reason := _why_unsupported(stored, type_name):
+    if reason := _why_unsupported(stored, type_name, content):
         return Tensor(shape, dtype, name=name, unsupported=reason, stored=(stored, content))
     data = None
     if content:
@@ -143,14 +143,15 @@ def _tensor(stored: Any, buffers: list[memoryview]) -> Tensor:
         name,
         shape_signature=_ints(stored.shapeSignature),
         quantized_dimension=0 if quantization and quantization.per_channel else stated,
+        is_variable=stored.isVariable,
     )
 
 
-def _why_unsupported(stored: Any, type_name: str) -> str:
+def _why_unsupported(stored: Any, type_name: str, content: memoryview) -> str:
     reasons = {
         f"of type {type_name}": type_name not in _PLAIN_TYPES,
         "sparse": stored.sparsity is not None,
-        "a variable": stored.isVariable,
+        "a variable with stored values": stored.isVariable and content,
         "stored in another file": stored.externalBuffer,
         "quantized by blocks or a custom scheme": getattr(stored.quantization, "detailsType", 0),
     }

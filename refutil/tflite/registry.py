@@ -12,12 +12,15 @@ _PACKAGE = "refutil.tflite.kernels"
 
 @cache
 def by_name() -> dict[str, Kernel]:
-    """Every kernel, by its function's name."""
+    """Every kernel, by its function's name. Importing `refutil.tflite` calls this."""
     found: dict[str, Kernel] = {}
     for module in pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__):
         if not module.name.startswith("_"):
             members = vars(importlib.import_module(f"{_PACKAGE}.{module.name}")).values()
             found |= {each.name: each for each in members if isinstance(each, Kernel)}
+    for name, each in found.items():
+        if missing := each.missing_parts():
+            raise TypeError(f"the kernel {name} lacks {' and '.join(missing)}: see `Kernel`")
     return dict(sorted(found.items()))
 
 

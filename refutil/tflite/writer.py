@@ -60,6 +60,7 @@ def _tensor(tensor: Tensor, buffers: list[_Buffer]) -> Any:
         stored, content = copy.copy(tensor.stored[0]), bytes(tensor.stored[1])
     else:
         stored = module.TensorT(list(tensor.shape), schema.type_code(tensor.dtype), hasRank=True)
+        stored.isVariable = tensor.is_variable
         content = b"" if tensor.data is None else tensor.data.tobytes()
         sizes = zip(tensor.shape_signature, tensor.shape, strict=False)
         if len(tensor.shape_signature) == tensor.ndim > 0:

@@ -4,131 +4,21 @@ import numpy as np
 
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
-from refutil.tflite import registry
-from refutil.tflite.checker.call import Call
-from tests.support.tflite import (
-    pick,
-    random_activation,
-    random_broadcast,
-    random_operand,
-    random_quantization,
-    random_values,
-)
-from tests.support.tflite_cases import CASES, QUANTIZED
+from refutil.tflite.invocation import Invocation
+from tests.support.tflite_cases import CASES
 
 
-def _operand(rng, dtype, shape=None):
-    shape = tuple(rng.integers(1, 9, rng.integers(1, 5))) if shape is None else shape
-    return rng.random(shape) < 0.5 if dtype == "bool" else random_operand(rng, shape, dtype)
-
-
-def _shape(operand):
-    return np.shape(getattr(operand, "values", operand))
-
-
-def _like(rng, operand, shape):
-    if isinstance(operand, Quantized):
-        return Quantized(random_values(rng, shape, operand.values.dtype), operand.quantization)
-    return _operand(rng, operand.dtype.name, shape)
-
-
-def _unary(rng, dtype):
-    return [_operand(rng, dtype)], {}
-
-
-def _rescaling(rng, dtype):
-    operand = _operand(rng, dtype)
-    if dtype not in QUANTIZED:
-        return [operand], {}
-    scale = operand.quantization.scale * rng.uniform(0.3, 3)
-    return [operand], {"output": Quantization(scale, random_quantization(rng, dtype).zero_point)}
-
-
-def _curve(rng, dtype):
-    if dtype != "int16":
-        return _unary(rng, dtype)
-    scale = pick(rng, [2**-12, 2 ** rng.uniform(-14, -10)])
-    return [Quantized(random_values(rng, (4, 50), dtype), Quantization(scale))], {}
-
-
-def _binary(rng, dtype):
-    first, second = random_broadcast(rng)
-    operand = _operand(rng, dtype, first)
-    return [operand, _like(rng, operand, second)], {}
-
-
-def _power(rng, dtype):
-    (base, exponent), _ = _binary(rng, dtype)
-    return [np.abs(base), exponent] if dtype == "float32" else [base % 8, exponent % 6], {}
-
-
-def _pool(rng, dtype):
-    sizes = rng.integers(1, 4, 4).tolist()
-    options = dict(
-        zip(["filter_height", "filter_width", "stride_h", "stride_w"], sizes, strict=True)
-    )
-    options |= {"padding": pick(rng, ["SAME", "VALID"]), "activation": random_activation(rng)}
-    return [_operand(rng, dtype, (1, *rng.integers(3, 9, 3)))], options
-
-
-def _with_constant(constant):
-    def draw(rng, dtype):
-        operand = _operand(rng, dtype)
-        return [operand, *map(np.int32, constant(rng, _shape(operand)))], {}
-
-    return draw
-
-
-def _concatenation(rng, dtype):
-    operand = _operand(rng, dtype)
-    return [operand, _like(rng, operand, _shape(operand))], {"axis": -1}
-
-
-def _sparse_to_dense(rng, dtype):
-    values = random_values(rng, 4, dtype)
-    return [np.int32([1, 4, 6]), np.int32([8]), values[1:], values[0]], {}
-
-
-_COMPARISONS = "EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"
-_OTHER_CASES = {
-    **dict.fromkeys(["CAST", "FLOOR", "L2_NORMALIZATION", "LOG_SOFTMAX", "LOGICAL_NOT"], _unary),
-    **dict.fromkeys(["RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU"], _rescaling),
-    **dict.fromkeys(["LOGISTIC", "TANH", "SOFTMAX"], _curve),
-    **dict.fromkeys(["MAXIMUM", "MINIMUM", "LOGICAL_AND", "LOGICAL_OR", *_COMPARISONS], _binary),
-    **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D"], _pool),
-    **dict.fromkeys(["ARG_MAX", "ARG_MIN"], _with_constant(lambda rng, shape: [len(shape) - 1])),
-    "POW": _power,
-    "PAD": _with_constant(lambda rng, shape: [rng.integers(0, 3, (len(shape), 2))]),
-    "RESHAPE": _with_constant(lambda rng, shape: [[-1]]),
-    "TRANSPOSE": _with_constant(lambda rng, shape: [rng.permutation(len(shape))]),
-    "STRIDED_SLICE": _with_constant(
-        lambda rng, shape: [np.zeros(len(shape)), shape, rng.integers(1, 3, len(shape))]
-    ),
-    "CONCATENATION": _concatenation,
-    "SPARSE_TO_DENSE": _sparse_to_dense,
-}
-
-
-def random_model(rng, opcode, types):
-    """A one-op model and its inputs. `types` is one of the kernel's pairs."""
+def random_models(rng, opcode, types):
+    """One-op models with their inputs: the op's own samples, and one of random geometry."""
     source, result = map(str, types)
-    if opcode in CASES:
+    seed = int(rng.integers(2**32))
+    for vector in tflite.make_vectors(opcode, source, seed=seed, output_dtype=result):
+        yield vector.model, vector.inputs
+    if opcode in CASES and (opcode != "MUL" or source == result):
         operands, arguments = CASES[opcode](
             rng, source if source == result else f"{source}->{result}"
         )
-    else:
-        operands, arguments = _OTHER_CASES[opcode](rng, source)
-        arguments |= {"output_type" if opcode.startswith("ARG") else "dtype": result}
-    return tflite.one_op_model(opcode, *operands, **arguments)
-
-
-def opcodes_and_types():
-    return [
-        (opcode, types)
-        for opcode, kernel in registry.by_opcode().items()
-        for types in kernel.types
-        if opcode != "MUL" or types[0] == types[1]
-    ]
+        yield tflite.one_op_model(opcode, *operands, **arguments)
 
 
 def network(dtype="int8"):
@@ -161,7 +51,7 @@ def simulate(graph, change=None, profile="litert-ref", inputs=None):
     """A device's dumps. `change` maps an op's index to a function from its call to its result."""
     values = dict(zip(graph.inputs, inputs or tflite.random_inputs(graph), strict=True))
     for position, op in enumerate(graph.ops):
-        call = Call.at(graph, position, values, profile=profile)
+        call = Invocation.at(graph, position, values, profile=profile)
         values[op.outputs[0]] = np.array((change or {}).get(position, lambda c: c.result)(call))
     return values
 

@@ -45,7 +45,7 @@ def profiles():
                 cells = ("=" if name == first else f"`{name}`" for name in others)
                 opcodes[case.replace("**", "^"), f"`{first}`", *cells].append(opcode)
     rows = [(", ".join(names), *row) for row, names in opcodes.items()]
-    return table(("Op", "Case", *(f"`{name}`" for name in runtimes)), *sorted(rows))
+    return table(("Op", "Variant", *(f"`{name}`" for name in runtimes)), *sorted(rows))
 
 
 def rules():

@@ -8,7 +8,7 @@ import numpy as np
 from literal import dtypes
 from literal.dtypes import DType
 from refutil.numerics import near_ties
-from refutil.numerics.ensemble import Array, Runs, aligned, held
+from refutil.numerics.ensemble import Array, Runs, aligned, held, per_run, with_noise
 from refutil.numerics.error_model import unit_roundoff
 from refutil.numerics.live_node import LiveNode, Primitive
 
@@ -111,9 +111,23 @@ def _next_after(node: LiveNode, *operands: Runs) -> Runs:
     return np.asarray(np.nextafter(*stored))
 
 
+def _step_function(node: LiveNode, *operands: Runs) -> Runs:
+    """A NumPy function of whole arrays that is exact, but in which the least error may jump."""
+    result = per_run(node["function"], *map(near_ties.stretched, operands))
+    return node.flips.note(held(result, node.dtype), *operands)
+
+
+def _either(node: LiveNode, first: Runs, second: Runs) -> Runs:
+    """A backend may give either value of each element, so each noisy run picks at random."""
+    places = np.arange(first[0].size).reshape(node.shape)
+    coins = with_noise(np.zeros((1, *node.shape)), 1.0, places, node.salt)
+    return node.flips.note(np.where(coins > 0, second, first))
+
+
 PRIMITIVES: dict[str, Primitive] = {
     "ceil": lambda node, x: _stepped(node, np.ceil, x),
     "convert_element_type": _convert,
+    "either": _either,
     "eq": _comparison(np.equal),
     "eq_to": _total_comparison(np.equal),
     "floor": lambda node, x: _stepped(node, np.floor, x),
@@ -128,4 +142,5 @@ PRIMITIVES: dict[str, Primitive] = {
     "reduce_precision": _reduce_precision,
     "round": _round,
     "sign": _sign,
+    "step_function": _step_function,
 }

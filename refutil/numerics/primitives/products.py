@@ -46,8 +46,7 @@ def _sum_of_products(
     if not node.rounds:
         return result
     unit = max(format_unit(sum_format), node.model.accumulator_unit(node.dtype))
-    error = sums.error(unit, partials(sums))
-    result = node.rounded_unless_exact(result, error)
+    result = node.rounded_sum(result, sums, unit, sums.error(unit, partials(sums)))
     if operand_unit == FORMATS["tf32"]:  # tensor cores may truncate, which shrinks every product
         result = with_noise(result, 2 * operand_unit * result[0].real, 0.0, -node.salt)
     return result

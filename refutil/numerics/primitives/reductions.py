@@ -30,8 +30,7 @@ def _accumulator(node: LiveNode, group: int) -> tuple[float, int | None]:
 
 def _rounded_sum(node: LiveNode, result: Runs, sums: Sum, partials: ArrayLike) -> Runs:
     unit, group = _accumulator(node, node.model.reduce_terms)
-    error = sums.error(unit, partials, group)
-    return node.rounded_unless_exact(result, error)
+    return node.rounded_sum(result, sums, unit, sums.error(unit, partials, group))
 
 
 def _reduce_sum(node: LiveNode, operand: Runs) -> Runs:

@@ -8,32 +8,33 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from literal.comparison.pairing import Problem
+from refutil.errors import NotApplicableError
 from refutil.quant import Quantization
-from refutil.tflite.checker.call import Call
+from refutil.tflite.invocation import Invocation
+from refutil.tflite.kernel import Trait
 
-_ELEMENTWISE = ("LOGISTIC", "TANH")
-_BY_ROWS = ("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION")
+_APPROXIMATES = Trait.APPROXIMATES_ELEMENTS | Trait.APPROXIMATES_ROWS
 _PROBE_SIZE = 2**14
 _RANGES, _SMALLEST_RANGE = 16, 64
 _ROUNDING_BIAS = 1 + 2**-20  # steps between a last rounding up and one down
 _DEVIATIONS = 3
 
 
-def is_approximation(call: Call) -> bool:
-    return call.op.name in _ELEMENTWISE + _BY_ROWS and dtypes.is_integer(call.output.dtype)
+def is_approximation(call: Invocation) -> bool:
+    return bool(call.kernel.traits & _APPROXIMATES) and dtypes.is_integer(call.output.dtype)
 
 
-def real_steps(call: Call) -> NDArray[Any]:
+def real_steps(call: Invocation) -> NDArray[Any]:
     """The real function in steps of the output: saturated, but not rounded."""
     output = _output_quantization(call)
-    if call.op.name == "L2_NORMALIZATION" and (source := call.named["input"].quantization):
-        # The scale cancels, and a tiny one would meet the float op's floor on the norm.
+    if Trait.IGNORES_SCALE in call.kernel.traits and (source := call.named["input"].quantization):
+        # A tiny scale would meet the float op's guard against dividing by zero.
         call = call.changed("input", quantization=Quantization(1, source.zero_point))
     steps = call.in_floats().unsaturated / output.scale + output.zero_point
     return np.asarray(np.clip(steps, *dtypes.integer_range(call.output.dtype)))
 
 
-def reach(call: Call) -> NDArray[Any]:
+def reach(call: Invocation) -> NDArray[Any]:
     """For each output, the farthest that any runtime's kernel strays from the real function.
 
     It is measured in steps, for this op's types, scales and row length: on the given input, and on
@@ -47,11 +48,12 @@ def reach(call: Call) -> NDArray[Any]:
     every_size = np.concatenate([sizes, probed_sizes], axis=None)
     order = np.argsort(every_size)
     worst = np.maximum.accumulate(np.concatenate([errors, probed_errors], axis=None)[order])
-    largest = 2 * sizes + 2 if call.op.name in _BY_ROWS else np.full(sizes.shape, np.inf)
+    by_rows = Trait.APPROXIMATES_ROWS in call.kernel.traits
+    largest = 2 * sizes + 2 if by_rows else np.full(sizes.shape, np.inf)
     return np.asarray(worst[np.searchsorted(every_size[order], largest, "right") - 1])
 
 
-def drift(call: Call, actual: NDArray[Any]) -> Problem | None:
+def drift(call: Invocation, actual: NDArray[Any]) -> Problem | None:
     """Says if `actual` is biased, or noisy, beyond every runtime's kernel on the same input.
 
     A kernel's worst error is far above its usual one, so `reach` alone would pass a result that is
@@ -86,36 +88,35 @@ def drift(call: Call, actual: NDArray[Any]) -> Problem | None:
     return doubt
 
 
-def _sizes_and_errors(call: Call) -> tuple[NDArray[Any], NDArray[Any]]:
+def _sizes_and_errors(call: Invocation) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each real result's distance from zero, and the worst runtime's from it."""
-    real = real_steps(call)
-    rounding = 0.5 + 256**call.output.dtype.itemsize * 2.0**-20  # of a float32 result
+    real, (low, high) = real_steps(call), dtypes.integer_range(call.output.dtype)
+    rounding = 0.5 + (high - low + 1) * 2.0**-20  # of a float32 result
     errors = np.full(real.shape, rounding)
     for result in _results(call):
         errors = np.maximum(errors, np.abs(result - real))
     return np.abs(real - _output_quantization(call).zero_point), errors
 
 
-def _results(call: Call) -> list[NDArray[Any]]:
+def _results(call: Invocation) -> list[NDArray[Any]]:
     """That of each runtime's kernel."""
-    assert call.plan.rules is not None
     results = []
-    for rule in set(call.plan.rules.by_profile.values()):
-        with suppress(ValueError):
+    for rule in set(call.plan.rules.by_profile.values()) if call.plan.rules else [None]:
+        with suppress(NotApplicableError):
             results.append(call.with_rule(rule).result)
     return results
 
 
-def _output_quantization(call: Call) -> Quantization:
+def _output_quantization(call: Invocation) -> Quantization:
     output = call.output.quantization or call.plan.quantization
     assert output is not None
     return output
 
 
-def _probe(call: Call) -> NDArray[Any]:
+def _probe(call: Invocation) -> NDArray[Any]:
     values = call.values("input")
     low, high = dtypes.integer_range(values.dtype)
-    if call.op.name in _ELEMENTWISE:
+    if Trait.APPROXIMATES_ELEMENTS in call.kernel.traits:
         return np.arange(low, high + 1).astype(values.dtype)
     rows = values.reshape(-1, values.shape[-1])
     if not rows.size:

@@ -11,7 +11,7 @@ from literal import compare
 from refutil.tflite.checker.evidence import TELLING_SIZE
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.graph import Graph
-from refutil.tflite.steps import Values
+from refutil.tflite.preparation import Values
 
 
 def with_dump_faults(

@@ -12,7 +12,8 @@ from literal.conversion import as_array, has_type
 from literal.files import named_arrays
 from literal.files.formats.layout import merges_axes
 from literal.files.stored import StoredArray
-from refutil.tflite.graph import Graph, Shape, Tensor, describe
+from literal.report.rendering import type_and_shape
+from refutil.tflite.graph import Graph, Shape, Tensor
 
 Dumps: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
 """Arrays by tensor index or name, or the path of an archive or a folder of them."""
@@ -73,7 +74,7 @@ def _read(tensor: Tensor, index: int, dump: Any, source: str) -> NDArray[Any]:
             raise type(error)(f"{source}: {error}") from None
     if array.dtype != tensor.dtype or not _is_layout_of(array.shape, tensor.shape):
         raise ValueError(
-            f"{source}: it holds {describe(array.dtype, array.shape)}, "
+            f"{source}: it holds {type_and_shape(array.dtype, array.shape)}, "
             f"but tensor {index} is {tensor}"
         )
     return array.reshape(tensor.shape)

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from refutil.tflite import registry
-from refutil.tflite.checker.call import Call
-from refutil.tflite.checker.choices import ENOUGH_VALUES
-from refutil.tflite.checker.stretches import Stretch, carried
-from refutil.tflite.graph import Graph, Tensor
-from refutil.tflite.steps import Values
+from refutil.errors import NotApplicableError
+from refutil.tflite.checker.mixes import ENOUGH_VALUES
+from refutil.tflite.checker.segments import Segment, carried
+from refutil.tflite.graph import Graph
+from refutil.tflite.invocation import Invocation
+from refutil.tflite.preparation import Values
 
 Operands: TypeAlias = dict[int, NDArray[Any]]
 Fault: TypeAlias = tuple[str, NDArray[Any]]
@@ -31,20 +31,23 @@ _MATERIAL_SHARE = 0.25  # of the typical channel's effect
 
 
 def doubts(
-    stretch: Stretch, calls: Sequence[Call], passes: Callable[[NDArray[Any]], bool]
+    segment: Segment, calls: Sequence[Invocation], passes: Callable[[NDArray[Any]], bool]
 ) -> list[str]:
-    """For each op of a stretch that matched: why that proves nothing about it, or "".
+    """For each op of a segment that matched: why that proves nothing about it, or "".
 
     `passes` says whether the check would have passed some other dump.
     """
-    return [_doubt(stretch, calls, place, passes) for place in range(len(calls))]
+    return [_doubt(segment, calls, place, passes) for place in range(len(calls))]
 
 
 def _doubt(
-    stretch: Stretch, calls: Sequence[Call], place: int, passes: Callable[[NDArray[Any]], bool]
+    segment: Segment,
+    calls: Sequence[Invocation],
+    place: int,
+    passes: Callable[[NDArray[Any]], bool],
 ) -> str:
-    call, fixed = calls[place], stretch.graph.fixed
-    tensor = call.op.outputs[0]
+    call, fixed = calls[place], segment.graph.fixed
+    tensor = call.tensor
     # An op on constants alone is part of the weights, and is proved with the op that reads them.
     if tensor in fixed or not call.output.size:
         return ""
@@ -59,14 +62,14 @@ def _doubt(
     def is_hidden(wrong: NDArray[Any]) -> bool:
         return (dump := carried(calls, place, wrong)) is not None and passes(dump)
 
-    if stretch.fused:  # with the tensor shown, the op has been proved in detail
+    if segment.fused:  # with the tensor shown, the op has been proved in detail
         lost = dict(faults).get(_NO_WEIGHTS)
         remedy = "use an input that moves the model's output"
         is_proved = lost is None or not is_hidden(lost)
         return "" if is_proved else f"a fused op that {_NO_WEIGHTS} would pass too: {remedy}"
     hidden = (fault for fault, wrong in faults if is_hidden(wrong))
-    lost = dict(faults).get(_NO_WEIGHTS, _zeros(call.output))
-    thin = is_thin(stretch.actual)
+    lost = dict(faults).get(_NO_WEIGHTS, call.output.zeros())
+    thin = is_thin(segment.actual)
     affordable = _WORK_LIMIT // sum(later.output.size for later in calls[place:])
     tries = None if thin and "filter" in call.named else max(affordable, _FEWEST_CHANNELS)
     channels = (
@@ -81,26 +84,26 @@ def _doubt(
     return ""
 
 
-def _gross_faults(call: Call, fixed: frozenset[int]) -> Iterator[Fault]:
+def _gross_faults(call: Invocation, fixed: frozenset[int]) -> Iterator[Fault]:
     for fault, operands in _misreadings(call, fixed):
-        with suppress(ValueError):  # the op refuses such operands, which would show
+        with suppress(NotApplicableError):  # the op refuses such operands, which would show
             yield fault, call.result_for(operands)
-    yield "wrote only its zero point", _zeros(call.output)
+    yield "wrote only its zero point", call.output.zeros()
     yield "wrote nothing", np.zeros_like(call.result)
 
 
-def _misreadings(call: Call, fixed: frozenset[int]) -> Iterator[tuple[str, Operands]]:
+def _misreadings(call: Invocation, fixed: frozenset[int]) -> Iterator[tuple[str, Operands]]:
     """Each fault, with the values that it puts in place of the operands in some slots."""
-    kernel = registry.find(call.op.name)
+    kernel = call.kernel
     ignored: dict[int | None, Operands] = defaultdict(dict)
     firsts: Operands = {}
     for slot, (index, operand) in enumerate(zip(call.op.inputs, call.operands, strict=True)):
         if operand is None or operand.data is None or not operand.size:
             continue
         if kernel.operands[slot : slot + 1] == ("filter",):
-            yield _NO_WEIGHTS, {slot: _zeros(operand)}
+            yield _NO_WEIGHTS, {slot: operand.zeros()}
         elif index not in fixed and not kernel.is_constant(slot):
-            ignored[index][slot] = _zeros(operand)
+            ignored[index][slot] = operand.zeros()
             firsts[slot] = _first_everywhere(operand.data)
     yield from ((f"ignored tensor {index}", operands) for index, operands in ignored.items())
     if any(values.size >= TELLING_SIZE for values in firsts.values()):
@@ -113,7 +116,7 @@ def _first_everywhere(values: NDArray[Any]) -> NDArray[Any]:
     return np.broadcast_to(values[0, 0, 0] if is_image else values.flat[0], values.shape).copy()
 
 
-def _live_channels(call: Call, lost: NDArray[Any], tries: int | None) -> list[int]:
+def _live_channels(call: Invocation, lost: NDArray[Any], tries: int | None) -> list[int]:
     """The channels that `lost` changes, the least changed first: those are likeliest to hide.
 
     With a number of `tries`, it gives no more, and leaves out those that are all but dead.
@@ -130,7 +133,7 @@ def _live_channels(call: Call, lost: NDArray[Any], tries: int | None) -> list[in
     return list(channels.tolist())
 
 
-def _with_channel(call: Call, channel: int, values: NDArray[Any]) -> NDArray[Any]:
+def _with_channel(call: Invocation, channel: int, values: NDArray[Any]) -> NDArray[Any]:
     wrong = call.result.copy()
     wrong[..., channel] = values[..., channel]
     return wrong
@@ -149,14 +152,8 @@ def is_thin(dump: NDArray[Any]) -> bool:
 
 def is_saturated(graph: Graph, position: int, values: Values) -> bool:
     """Whether a quantized op gave only the two ends of its type, as a step function would."""
-    dump = values.get(graph.ops[position].outputs[0])
-    if dump is None or not dump.size or not dtypes.is_integer(dump.dtype):
-        return False
-    return bool(np.isin(dump, dtypes.integer_range(dump.dtype)).all())
-
-
-def _zeros(tensor: Tensor) -> NDArray[Any]:
-    """The values that stand for 0."""
-    zero = tensor.quantization.along(tensor.shape)[1] if tensor.quantization else 0
-    is_quantized = dtypes.is_integer(tensor.dtype)
-    return np.full(tensor.shape, dtypes.round_to(zero if is_quantized else 0, tensor.dtype))
+    return any(
+        dump.size and np.isin(dump, dtypes.integer_range(dump.dtype)).all()
+        for dump in map(values.get, graph.ops[position].outputs)
+        if dump is not None and dtypes.is_integer(dump.dtype)
+    )

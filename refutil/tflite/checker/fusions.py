@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from literal import ErrorSpec, compare, dtypes
 from refutil.tflite.checker.evidence import is_thin
 from refutil.tflite.checker.judge import judge
-from refutil.tflite.checker.stretches import cut, leading_to
+from refutil.tflite.checker.segments import cut, leading_to
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.checker.wording import listed
 from refutil.tflite.graph import Graph
-from refutil.tflite.steps import Values
+from refutil.tflite.preparation import Values
 
 _WIDER = 4  # times as many hidden tensors, among which a fused kernel may have rounded otherwise
 _FLOAT_ROUNDING = 2.0**-12  # of the peak, where there is no kernel to bound it by
@@ -53,7 +53,9 @@ class Fusions:
             return {}
         for index in list(takewhile(lambda index: is_thin(dumps[index]), reversed(self._inner))):
             del dumps[index]
-        tails = [each for each in cut(self._graph, dumps)[0] if each.tensor in self._graph.outputs]
+        tails = [
+            each for each in cut(self._graph, dumps)[0] if each.tensors[-1] in self._graph.outputs
+        ]
         found: dict[int, str] = {}
         for tail in tails:
             for each in judge(replace(tail, fused=True), self._profile)[:-1]:
@@ -104,11 +106,11 @@ class Fusions:
         for place, index in enumerate(self._inner[: count - width]):
             if index in read:
                 dumps[index] = self._hiding(0, place)[index]
-        stretches = {each.tensor: each for each in cut(graph, dumps)[0]}
+        segments = {each.tensors[-1]: each for each in cut(graph, dumps)[0]}
         results = []
         for tensor in changed:
-            if tensor in stretches:
-                results += judge(replace(stretches[tensor], fused=True), self._profile)
+            if tensor in segments:
+                results += judge(replace(segments[tensor], fused=True), self._profile)
             else:
                 results += self._without_a_kernel(tensor, count, dumps, changed)
         hidden = listed("tensor", self._inner[count - width : count])
@@ -119,20 +121,16 @@ class Fusions:
         self, tensor: int, count: int, dumps: Values, changed: list[int]
     ) -> list[OpResult]:
         """For ops that we cannot compute, the backend's own unfused result has to serve."""
-        ops = self._graph.ops
-        positions = leading_to(self._graph, tensor, dumps)
-        if any(index in changed for at in positions for index in ops[at].inputs):
+        segment = leading_to(self._graph, tensor, dumps)
+        if any(
+            index in changed for at in segment.positions for index in self._graph.ops[at].inputs
+        ):
             return []
         before = self._hiding(0, count - 1)[tensor]
         if comparison := compare(before, dumps[tensor], _rounding(before)):
             return []
         reason = "expected is what the backend itself gives with more tensors shown"
-        fields: dict[str, Any] = {"reason": reason, "comparison": comparison}
-        together = positions if len(positions) > 1 else ()
-        return [
-            OpResult(at, ops[at].name, tensor, "mismatch", together=together, **fields)
-            for at in positions
-        ]
+        return segment.results("mismatch", reason=reason, comparison=comparison)
 
 
 def _differing(first: Values, second: Values) -> list[int]:

@@ -1,91 +1,96 @@
-"""Gives the ops of a stretch their verdicts."""
+"""Gives the ops their verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from literal import Comparison, ErrorSpec, compare, dtypes
+from literal.progress import progress_over
+from refutil.errors import NotApplicableError
+from refutil.tflite.checker.approximations import drift
 from refutil.tflite.checker.causes import find_causes
-from refutil.tflite.checker.choices import Attempt, Choices
+from refutil.tflite.checker.dump_faults import with_dump_faults
 from refutil.tflite.checker.evidence import doubts
-from refutil.tflite.checker.slack import Slack, find_slack
-from refutil.tflite.checker.stretches import Choice, Stretch
+from refutil.tflite.checker.mixes import Attempt, Mixes
+from refutil.tflite.checker.segments import Mix, Segment, cut
+from refutil.tflite.checker.tolerance import Tolerance, find_tolerance
 from refutil.tflite.checker.unrounded import fits_rounding_once
-from refutil.tflite.checker.verdicts import OpResult, Verdict
+from refutil.tflite.checker.verdicts import OpResult, Verdict, across_outputs, combined
 from refutil.tflite.checker.wording import listed
-from refutil.tflite.profiles import DEFAULT_PROFILE, KEEPS_INFINITIES
+from refutil.tflite.graph import Graph
+from refutil.tflite.preparation import Values
+from refutil.tflite.profiles import DEFAULT_PROFILE
 
 
-def judge(stretch: Stretch, profile: str | None) -> list[OpResult]:
-    clamped, actual = _judged(stretch, profile), stretch.actual
-    overflows = actual.dtype == np.float32 and not (np.abs(actual) < np.finfo(np.float32).max).all()
-    if not overflows or profile not in (None, KEEPS_INFINITIES):
-        return clamped
-    kept = _judged(replace(stretch, profile=KEEPS_INFINITIES), KEEPS_INFINITIES)
-    if clamped[-1].passed == kept[-1].passed:
-        return kept if profile and not kept[-1].passed else clamped
-    if kept[-1].passed:
-        reason = f"infinities are not clamped, as under {KEEPS_INFINITIES}"
-        verdict: Verdict = "close" if kept[-1].verdict == "close" else "explained"
-        return [
-            replace(each, verdict=verdict, profiles=(KEEPS_INFINITIES,), reason=reason)
-            for each in kept
-        ]
-    if profile:
-        return kept
-    return [
-        replace(each, profiles=tuple(name for name in each.profiles if name != KEEPS_INFINITIES))
-        for each in clamped
-    ]
+def judge_all(
+    graph: Graph, values: Values, profile: str | None, proved: Set[int] = frozenset()
+) -> list[OpResult]:
+    """Ops that another input has `proved` may be left unchecked."""
+    fixed = graph.constants.keys() - set(graph.inputs)
+    dumps = {index: dump for index, dump in values.items() if index not in fixed}
+    segments, reasons = cut(graph, dumps)
+    by_tensor: dict[int, OpResult] = {}
+    for segment in progress_over(
+        [s for s in segments if not proved >= set(s.positions)], "checking"
+    ):
+        for tensor, result in zip(segment.tensors, judge(segment, profile), strict=True):
+            by_tensor[tensor] = (
+                combined(by_tensor[tensor], result) if tensor in by_tensor else result
+            )
+    results = []
+    for position, op in enumerate(graph.ops):
+        absent = unchecked(graph, position, reasons.get(position, ""))
+        found = [by_tensor.get(index, absent) for index in op.outputs]
+        results.append(reduce(across_outputs, found or [absent]))
+    dumped_constants = {index: dump for index, dump in values.items() if index in fixed}
+    return with_dump_faults(graph, results, dumps, dumped_constants)
 
 
-def _judged(stretch: Stretch, profile: str | None) -> list[OpResult]:
+def unchecked(graph: Graph, position: int, reason: str) -> OpResult:
+    op = graph.ops[position]
+    return OpResult(position, op.name, next(iter(op.outputs), None), "unchecked", reason=reason)
+
+
+def judge(segment: Segment, profile: str | None) -> list[OpResult]:
+    """A result for each of the segment's tensors."""
     try:
-        return _Judge(stretch, profile).results()
-    except ValueError as error:
-        return _alike(stretch, "unchecked", reason=f"cannot compute {error}")
-
-
-def _alike(stretch: Stretch, verdict: Verdict, **fields: Any) -> list[OpResult]:
-    if len(stretch.positions) > 1:
-        fields["together"] = stretch.positions
-    return [
-        OpResult(at, stretch.graph.ops[at].name, stretch.tensor, verdict, **fields)
-        for at in stretch.positions
-    ]
+        return _Judge(segment, profile).results()
+    except NotApplicableError as error:
+        return segment.results("unchecked", reason=f"cannot compute {error}")
 
 
 class _Judge:
-    def __init__(self, stretch: Stretch, profile: str | None) -> None:
-        self.stretch, self.profile = stretch, profile
-        self._slacks: dict[tuple[Choice, bool], Slack | None] = {}
-        self.choices = Choices(stretch)
-        self.alone = len(stretch.positions) == 1
+    def __init__(self, segment: Segment, profile: str | None) -> None:
+        self.segment, self.profile = segment, profile
+        self._tolerances: dict[tuple[Mix, bool], Tolerance | None] = {}
+        self.mixes = Mixes(segment)
+        self.alone = len(segment.positions) == 1
         if profile is None:
-            self.usual = self.choices.of_profiles()
+            self.usual = self.mixes.of_profiles()
         else:
-            choice = self.choices.by_profile[profile]
-            self.usual = self.choices.attempts([choice])
+            mix = self.mixes.by_profile[profile]
+            self.usual = self.mixes.attempts([mix])
             if not self.usual:
-                stretch.run(choice)  # raises the reason
+                segment.run(mix)  # raises the reason
 
     def results(self) -> list[OpResult]:
-        tried = self.choices.of_all_kinds() if self.alone else self.choices.of_profiles()
+        tried = self.mixes.of_all_kinds() if self.alone else self.mixes.of_profiles()
         if not self.profile and not any(attempt.fits for attempt in tried):
-            tried = self.choices.of_all_kinds()
+            tried = self.mixes.of_all_kinds()
         fits = [attempt for attempt in tried if attempt.fits]
         if fits and (not self.profile or self.usual[0] in fits):
             return self._weighed(self._passed(fits), fits[0], tried)
         nearest = min(self.usual if self.profile else tried, key=lambda each: each.remoteness)
-        may_skip_roundings = self.stretch.fused and not (self.alone or self.profile)
+        may_skip_roundings = self.segment.fused and not (self.alone or self.profile)
         if may_skip_roundings and fits_rounding_once(
-            self.choices.calls(nearest.choice), self.stretch.actual
+            self.mixes.calls(nearest.mix), self.segment.actual
         ):
-            return _alike(self.stretch, "close", reason="rounded once, as a fused kernel may")
-        if results := self._within_slack(nearest):
+            return self.segment.results("close", reason="rounded once, as a fused kernel may")
+        if results := self._within_tolerance(nearest):
             return self._weighed(results, nearest, tried)
         return self._mismatch(nearest, tried, fits)
 
@@ -95,16 +100,17 @@ class _Judge:
         """Marks the ops in which a gross fault would have passed just as well."""
         if not results[-1].passed:
             return results
-        calls = self.choices.calls(fit.choice)
+        calls = self.mixes.calls(fit.mix)
         digests = {attempt.digest for attempt in (self.usual if self.profile else tried)}
 
         def passes(dump: NDArray[Any]) -> bool:
-            slacks = (self._slack(fit.choice, approximate) for approximate in self._looseness)
+            tolerances = (self._tolerance(fit.mix, approximate) for approximate in self._looseness)
             return hash(dump.tobytes()) in digests or any(
-                slack and slack.proves and slack.admits(dump) for slack in slacks
+                tolerance and tolerance.proves and tolerance.admits(dump)
+                for tolerance in tolerances
             )
 
-        found = doubts(self.stretch, calls, passes)
+        found = doubts(self.segment, calls, passes)
         return [replace(each, doubt=doubt) for each, doubt in zip(results, found, strict=True)]
 
     @property
@@ -112,69 +118,69 @@ class _Judge:
         """Whether approximations must follow a rule, and then whether they need not."""
         return (False,) if self.profile else (False, True)
 
-    def _slack(self, choice: Choice, approximate: bool) -> Slack | None:
-        if (choice, approximate) not in self._slacks:
-            calls = self.choices.calls(choice)
-            found = find_slack(self.stretch, choice, calls, approximate=approximate)
-            self._slacks[choice, approximate] = found
-        return self._slacks[choice, approximate]
+    def _tolerance(self, mix: Mix, approximate: bool) -> Tolerance | None:
+        if (mix, approximate) not in self._tolerances:
+            found = find_tolerance(self.mixes.calls(mix), approximate=approximate)
+            self._tolerances[mix, approximate] = found
+        return self._tolerances[mix, approximate]
 
-    def _within_slack(self, nearest: Attempt) -> list[OpResult] | None:
+    def _within_tolerance(self, nearest: Attempt) -> list[OpResult] | None:
         """Floats come first, so that an approximation that follows a rule is held to it."""
-        actual = self.stretch.actual
+        actual = self.segment.actual
         for approximate in self._looseness:
-            near: dict[Attempt, tuple[Slack, Comparison]] = {}
+            near: dict[Attempt, tuple[Tolerance, Comparison]] = {}
             for attempt in [nearest] if self.alone else dict.fromkeys([*self.usual, nearest]):
-                slack = self._slack(attempt.choice, approximate)
-                if slack and (comparison := slack.judge(actual)).verdict != "mismatch":
-                    near[attempt] = slack, comparison
-            proved = [each for each, (slack, verdict) in near.items() if slack.proves and verdict]
+                tolerance = self._tolerance(attempt.mix, approximate)
+                if tolerance and (comparison := tolerance.judge(actual)).verdict != "mismatch":
+                    near[attempt] = tolerance, comparison
+            proved = [
+                each for each, (tolerance, verdict) in near.items() if tolerance.proves and verdict
+            ]
             if proved and approximate:
-                return _alike(self.stretch, "close", reason=self._distance(near[proved[0]][0]))
+                return self.segment.results("close", reason=self._distance(near[proved[0]][0]))
             if proved:
                 return self._close(proved)
-            for slack, comparison in near.values():
-                return _alike(self.stretch, "unchecked", reason=self._doubt(slack, comparison))
+            for tolerance, comparison in near.values():
+                return self.segment.results("unchecked", reason=self._doubt(tolerance, comparison))
         return None
 
     def _passed(self, fits: Sequence[Attempt]) -> list[OpResult]:
-        profiles = self.choices.profiles(fits)
+        profiles = self.mixes.profiles(fits)
         verdict: Verdict = "exact" if DEFAULT_PROFILE in profiles else "explained"
-        return self._with_rules(_alike(self.stretch, verdict, profiles=profiles), fits)
+        return self._with_rules(self.segment.results(verdict, profiles=profiles), fits)
 
     def _close(self, fits: Sequence[Attempt]) -> list[OpResult]:
         """Only floats are close: any quantized ops before them were held to their rules."""
-        graph = self.stretch.graph
         return [
             replace(result, verdict="close", reason="within float32's rounding error")
-            if dtypes.is_float(graph.tensors[graph.ops[result.index].outputs[0]].dtype)
+            if dtypes.is_float(self.segment.graph.tensors[tensor].dtype)
             else result
-            for result in self._passed(fits)
+            for tensor, result in zip(self.segment.tensors, self._passed(fits), strict=True)
         ]
 
     def _mismatch(
         self, nearest: Attempt, tried: Sequence[Attempt], fits: Sequence[Attempt]
     ) -> list[OpResult]:
-        comparison, spec = compare(self.choices.result(nearest.choice), self.stretch.actual), None
+        comparison, spec = compare(self.mixes.result(nearest.mix), self.segment.actual), None
         reason = self._expectation(nearest)
-        slack = self._slack(nearest.choice, approximate=False)
-        if slack and slack.proves:
-            comparison = slack.judge(self.stretch.actual)
-            spec = ErrorSpec(2 * float(slack.tolerance.max(initial=0)))
+        tolerance = self._tolerance(nearest.mix, approximate=False)
+        if tolerance and tolerance.proves:
+            comparison = tolerance.judge(self.segment.actual)
+            spec = ErrorSpec(2 * float(tolerance.expected.tolerance.max(initial=0)))
         elif self.alone and not self.profile:
-            loose = self._slack(nearest.choice, approximate=True)
+            loose = self._tolerance(nearest.mix, approximate=True)
             reason += f"; the dump is {self._distance(loose)}" if loose else ""
-        choices = [attempt.choice for attempt in (tried if self.alone else self.usual)]
-        causes = () if fits else find_causes(self.stretch, choices, spec)
-        results = _alike(
-            self.stretch, "mismatch", reason=reason, comparison=comparison, causes=causes
+        mixes = [attempt.mix for attempt in (tried if self.alone else self.usual)]
+        causes = () if fits else find_causes(self.segment, mixes, spec)
+        results = self.segment.results(
+            "mismatch", reason=reason, comparison=comparison, causes=causes
         )
         return self._with_rules(results, fits)
 
     def _with_rules(self, results: list[OpResult], fits: Sequence[Attempt]) -> list[OpResult]:
-        for place, rules in enumerate(self.choices.rules):
+        for place, rules in enumerate(self.mixes.rules):
             if rules is not None:
-                followed = {attempt.choice[place] for attempt in fits}
+                followed = {attempt.mix[place] for attempt in fits}
                 found = {
                     each.name: rules.profiles(each) for each in rules.known if each in followed
                 }
@@ -182,27 +188,28 @@ class _Judge:
         return results
 
     def _expectation(self, nearest: Attempt) -> str:
-        if not any(nearest.choice):
+        if not any(nearest.mix):
             return f"expected is what {self.profile or 'every runtime'} should give"
-        users = self.profile or ", ".join(self.choices.profiles([nearest]))
+        users = self.profile or ", ".join(self.mixes.profiles([nearest]))
         if self.alone:
-            rule = f"{nearest.choice[0]} ({users})" if users else f"{nearest.choice[0]}"
+            rule = f"{nearest.mix[0]} ({users})" if users else f"{nearest.mix[0]}"
         else:
             rule = f"the rules of {users}" if users else "a mix of rules"
         return f"expected follows {rule}{'' if self.profile else ', the nearest fit'}"
 
-    def _distance(self, slack: Slack) -> str:
-        if slack.admits(self.stretch.actual) and (drift := slack.drift(self.stretch.actual)):
-            return drift.reason
-        errors = np.abs(self.stretch.actual - slack.centre)
-        worst = np.argmax(errors - slack.tolerance)
+    def _distance(self, tolerance: Tolerance) -> str:
+        actual, expected, call = self.segment.actual, tolerance.expected, tolerance.approximation
+        if call and tolerance.admits(actual) and (problem := drift(call, actual)):
+            return problem.reason
+        errors = np.abs(actual - expected.value)
+        worst = np.argmax(errors - expected.tolerance)
         return (
             f"{errors.flat[worst]:.3f} steps from the real function, "
-            f"where the runtimes' kernels come within {slack.tolerance.flat[worst]:.3f}"
+            f"where the runtimes' kernels come within {expected.tolerance.flat[worst]:.3f}"
         )
 
-    def _doubt(self, slack: Slack, comparison: Comparison) -> str:
-        if slack.proves:
-            return str(comparison).removeprefix("Inconclusive: ")
-        remedy = f": dump {listed('tensor', self.stretch.undumped)}" * (not self.stretch.fused)
+    def _doubt(self, tolerance: Tolerance, comparison: Comparison) -> str:
+        if tolerance.proves:
+            return comparison.reason
+        remedy = f": dump {listed('tensor', self.segment.tensors[:-1])}" * (not self.segment.fused)
         return f"no rule fits, but an inexact op among these might explain that{remedy}"

@@ -1,6 +1,6 @@
 """The usual mistakes, each as a way to compute an op wrongly.
 
-call = Call.at(graph, position, values, profile="tflm")
+call = Invocation.at(graph, position, values, profile="tflm")
 wrong = {mistake.name: mistake(call) for mistake in MISTAKES}
 """
 
@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from literal import compare, dtypes
 from refutil import quant
+from refutil.errors import NotApplicableError
 from refutil.quant import Quantization, Requantization
 from refutil.quant.rules import Rescale
-from refutil.tflite.checker.call import Call
+from refutil.tflite.invocation import Invocation
 
 Wrong: TypeAlias = NDArray[Any] | None
 
@@ -30,14 +31,14 @@ class Mistake:
     name: str
     family: str
     description: str
-    compute: Callable[[Call], Wrong] = field(compare=False, repr=False)
+    compute: Callable[[Invocation], Wrong] = field(compare=False, repr=False)
 
-    def __call__(self, call: Call) -> Wrong:
+    def __call__(self, call: Invocation) -> Wrong:
         """The wrong result, or None if this op cannot make the mistake or it changes nothing."""
         right = call.result
         try:
             wrong = self.compute(call)
-        except ValueError:  # the op, so changed, is not one that a kernel takes
+        except NotApplicableError:  # the op, so changed, is not one that a kernel takes
             return None
         return None if wrong is None or compare(right, wrong) else wrong
 
@@ -45,20 +46,20 @@ class Mistake:
         return self.description
 
 
-def _no_activation(call: Call) -> Wrong:
+def _no_activation(call: Invocation) -> Wrong:
     if call.op.options.get("activation", "NONE") == "NONE":
         return None
     return call.with_options(activation="NONE").result
 
 
-def _no_bias(call: Call) -> Wrong:
+def _no_bias(call: Invocation) -> Wrong:
     if "bias" not in call.named:
         return None
     return call.with_values("bias", np.zeros_like(call.values("bias"))).result
 
 
 def _requantized(
-    names: tuple[str, ...], change: Callable[[Quantization], Quantization], call: Call
+    names: tuple[str, ...], change: Callable[[Quantization], Quantization], call: Invocation
 ) -> Wrong:
     wrong = call
     for name, tensor in (call.named | {"output": call.output}).items():
@@ -67,28 +68,30 @@ def _requantized(
     return None if wrong is call else wrong.result
 
 
-def _zero_points_ignored(*names: str) -> Callable[[Call], Wrong]:
+def _zero_points_ignored(*names: str) -> Callable[[Invocation], Wrong]:
     return partial(_requantized, names, lambda old: Quantization(old.scales, 0, old.axis))
 
 
-def _one_scale(choose: Callable[[tuple[float, ...]], float]) -> Callable[[Call], Wrong]:
+def _one_scale(choose: Callable[[tuple[float, ...]], float]) -> Callable[[Invocation], Wrong]:
     def change(old: Quantization) -> Quantization:
         return Quantization(choose(old.scales), old.zero_points[0])
 
     return partial(_requantized, ("input", "filter", "output"), change)
 
 
-def _zero_point_not_added(call: Call) -> Wrong:
+def _zero_point_not_added(call: Invocation) -> Wrong:
     zero_point = call.plan.parameters.get("output_offset")
     return call.plan.saturate(dtypes.widen(call.unsaturated) - zero_point) if zero_point else None
 
 
-def _padded_with_zero(opcodes: tuple[str, ...], call: Call) -> Wrong:
-    # In floats a convolution pads with 0 anyway, and only the order of its sum could change.
-    if call.op.name not in opcodes or ("filter" in call.named and not call.output.quantization):
+def _padded_with_zero(call: Invocation, *, pooled: bool) -> Wrong:
+    if "pad_value" in call.plan.parameters and not pooled:
+        return _zero_points_ignored("input", "output")(call)
+    if "padding_top" not in call.plan.parameters or pooled == ("filter" in call.named):
         return None
-    if call.op.name == "PAD":
-        return np.pad(call.values("input"), call.values("paddings"))
+    # In floats a convolution pads with 0 anyway, and only the order of its sum could change.
+    if not (pooled or call.output.quantization):
+        return None
     top, bottom, left, right = (
         call.plan.parameters[f"padding_{side}"] for side in ("top", "bottom", "left", "right")
     )
@@ -99,16 +102,14 @@ def _padded_with_zero(opcodes: tuple[str, ...], call: Call) -> Wrong:
 
 
 def _truncated(
-    for_scale: Callable[[NDArray[np.float64]], Rescale], whole: np.ufunc | None, call: Call
+    for_scale: Callable[[NDArray[np.float64]], Rescale], whole: np.ufunc | None, call: Invocation
 ) -> Wrong:
     """`whole` serves the ops that divide, where the others multiply by a scale."""
-    output = call.output.quantization
-    if call.op.name == "AVERAGE_POOL_2D" and dtypes.is_integer(call.output.dtype):
-        return whole and call.plan.saturate(whole(call.in_floats(real=False).unsaturated))
-    if call.op.name == "QUANTIZE" and output and call.values("input").dtype == np.float32:
-        scale, zero_point = output.along(call.output.shape)
+    if call.plan.with_rounding is not None:
         with np.errstate(over="ignore"):
-            return whole and call.plan.saturate(whole(call.values("input") / scale) + zero_point)
+            return whole and call.plan.saturate(
+                call.plan.with_rounding(whole, *call.arrays.values())
+            )
     precision = call.plan.rule.precision if isinstance(call.plan.rule, Requantization) else None
     rule = Requantization("truncation", "no rounding", for_scale, precision or "float64")
     return call.with_rule(rule).result
@@ -130,7 +131,7 @@ def _plain_shift(scale: NDArray[np.float64]) -> Rescale:
     return lambda values: quant.multiply_by_quantized_multiplier(values, multiplier, left) >> right
 
 
-def _wrapped(call: Call, *, activated: bool) -> Wrong:
+def _wrapped(call: Invocation, *, activated: bool) -> Wrong:
     if call.plan.limits is None or not dtypes.is_integer(call.output.dtype):
         return None
     values = call.unsaturated.astype(np.int64)
@@ -145,7 +146,7 @@ def _wrapped(call: Call, *, activated: bool) -> Wrong:
     return wrapped if (wrapped != values).any() else None
 
 
-def _nchw(call: Call, *, reads: bool, writes: bool) -> Wrong:
+def _nchw(call: Invocation, *, reads: bool, writes: bool) -> Wrong:
     images = [name for name in _INPUTS if name in call.named and call.named[name].ndim == 4]
     if (reads and not images) or (writes and call.output.ndim != 4):
         return None
@@ -156,7 +157,7 @@ def _nchw(call: Call, *, reads: bool, writes: bool) -> Wrong:
     return call.result.transpose(0, 3, 1, 2).reshape(call.output.shape) if writes else call.result
 
 
-_FAMILIES: dict[str, dict[str, tuple[str, Callable[[Call], Wrong]]]] = {
+_FAMILIES: dict[str, dict[str, tuple[str, Callable[[Invocation], Wrong]]]] = {
     "activation": {"no-activation": ("the fused activation is left out", _no_activation)},
     "bias": {"no-bias": ("the bias is missing", _no_bias)},
     "zero-point": {
@@ -183,11 +184,11 @@ _FAMILIES: dict[str, dict[str, tuple[str, Callable[[Call], Wrong]]]] = {
     "padding": {
         "padded-with-0": (
             "the input is padded with 0, not with its zero point",
-            partial(_padded_with_zero, ("CONV_2D", "DEPTHWISE_CONV_2D", "PAD")),
+            partial(_padded_with_zero, pooled=False),
         ),
         "padding-pooled": (
             "padding is pooled as values of 0, not left out",
-            partial(_padded_with_zero, ("AVERAGE_POOL_2D", "MAX_POOL_2D")),
+            partial(_padded_with_zero, pooled=True),
         ),
     },
     "per-tensor": {

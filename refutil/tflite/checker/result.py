@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from refutil.tflite import registry
 from refutil.tflite.checker.verdicts import VERDICTS, OpResult
 from refutil.tflite.checker.wording import listed
 from refutil.tflite.graph import Graph
@@ -126,19 +127,17 @@ class CheckResult:
         axes: tuple[str, ...] | None = None
         if tensor.data is None and tensor.ndim == 4:
             axes = _IMAGE_AXES
-        elif tensor.data is None and tensor.ndim == 2 and op.op == "FULLY_CONNECTED":
+        elif tensor.data is None and tensor.ndim == 2 and _has_filter(op):
             axes = ("row", "channel")
         # A looser bound is no remedy here, and our own causes know more of the op.
-        unwanted = ("Would pass with", "No bound would", *["Likely cause"] * bool(op.causes))
-        report = op.comparison.report(detailed=False, axis_names=axes).splitlines()
-        lines = [line for line in report if not line.startswith(unwanted)]
+        lines = [op.comparison.report(False, axes, cause=not op.causes, advice=False)]
         for cause in op.causes:
             place = f" in op {cause.index}" if op.together else ""
             lines.append(f"Cause{place}: {cause.mistake}. This reproduces the dump.")
         if op.hint:
             lines.append(op.hint)
         if op.together and not op.fused:
-            undumped = [self.graph.ops[index].outputs[0] for index in op.together[:-1]]
+            undumped = [index for at in op.together[:-1] for index in self.graph.ops[at].outputs]
             lines.append(f"To narrow it down, dump {listed('tensor', undumped)}.")
         subject = listed("Op", op.together) if op.together else f"Op {op.index}, {op.op}"
         name = f" {_shortened(tensor.name)!r}" if tensor.name else ""
@@ -146,12 +145,17 @@ class CheckResult:
         return f"{subject}, tensor {op.tensor}{name}\n{textwrap.indent(body, '  ')}"
 
 
+def _has_filter(op: OpResult) -> bool:
+    return op.op in registry.by_opcode() and "filter" in registry.find(op.op).operands
+
+
 def _remark(op: OpResult) -> str:
     parts = ["skipped"] if op.skipped and not op.passed else []
     if op.together:
         parts.append(f"{listed('op', op.together)} {'fused' if op.fused else 'together'}")
     if op.verdict == "mismatch" and op.comparison is not None:
-        parts.append(f"{op.comparison.mismatch_count:,} of {op.comparison.element_count:,} wrong")
+        wrong, count = op.comparison.mismatch_count, op.comparison.element_count
+        parts.append(f"{wrong:,} of {count:,} wrong" if wrong else "too far off as a whole")
         parts += [str(cause.mistake) for cause in op.causes if cause.index == op.index]
     elif op.reason:
         parts.append(op.reason)

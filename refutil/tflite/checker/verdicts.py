@@ -5,11 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 from literal import Comparison
-from refutil.tflite.checker.causes import Cause
+from refutil.tflite.checker.mistakes import Mistake
 
 Verdict: TypeAlias = Literal["exact", "explained", "close", "unchecked", "mismatch"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 """From best to worst."""
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A mistake in op `index` that reproduces the dump."""
+
+    index: int
+    mistake: Mistake
 
 
 @dataclass(frozen=True)
@@ -80,9 +88,11 @@ def combined(first: OpResult, second: OpResult) -> OpResult:
     worse = max(first, second, key=lambda result: VERDICTS.index(result.verdict))
     if not worse.passed:
         return worse
-    runtimes = {rule: users for rule, users in first.runtimes.items() if rule in second.runtimes}
+    # A float op's rules count only where it overflows, so one result may name none.
+    ours, theirs = first.runtimes or second.runtimes, second.runtimes or first.runtimes
+    runtimes = {rule: users for rule, users in ours.items() if rule in theirs}
     profiles = tuple(name for name in first.profiles if name in second.profiles)
-    if first.runtimes and not runtimes:
+    if ours and not runtimes:
         reason = (
             f"tensors {first.tensor} and {second.tensor} fit different rules for it: "
             "dump its own output"
@@ -90,6 +100,11 @@ def combined(first: OpResult, second: OpResult) -> OpResult:
         return replace(worse, verdict="unchecked", runtimes={}, profiles=(), reason=reason)
     doubt = first.doubt and second.doubt
     return replace(worse, runtimes=runtimes, profiles=profiles, doubt=doubt)
+
+
+def across_outputs(first: OpResult, second: OpResult) -> OpResult:
+    """For two outputs of one op, each of which has to be proved."""
+    return replace(combined(first, second), doubt=first.doubt or second.doubt)
 
 
 def across_inputs(earlier: OpResult, later: OpResult) -> OpResult:

@@ -2,23 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from refutil import ops, quant
+from refutil import quant
 from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
 from refutil.quant.rules import Rescale
-from refutil.tflite.graph import Shape, Tensor
+from refutil.tflite.kernel import EIGHT_BIT, QUANTIZED, Context, Plan, Rules, Tensor
 from refutil.tflite.kernels._checks import broadcast_shape, per_tensor, require
-from refutil.tflite.kernels._limits import FUSED_SUM, activation_range
+from refutil.tflite.kernels._limits import FUSED_SUM, INFINITIES, activated_float, activation_range
 from refutil.tflite.kernels._vector_add import VECTOR_ADD, vector_loop
-from refutil.tflite.plan import Context, Plan
-from refutil.tflite.profiles import Rules
 
 Binary: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
 Scales: TypeAlias = tuple[Quantization, Quantization, Quantization]
@@ -31,7 +28,7 @@ POWER_OF_TWO = Rule(
 
 def sum_rules(litert: Rule) -> dict[str, Rules]:
     """The rules of ADD or SUB, given that of LiteRT's optimized kernel on the general path."""
-    return {
+    return INFINITIES | {
         "8-bit": Rules(DOUBLE_ROUNDING_AWAY, litert=litert, xnnpack=FUSED_SUM),
         "int16": Rules(DOUBLE_ROUNDING_AWAY, litert=litert),
         "int16, power-of-two scales": Rules(POWER_OF_TWO, tflm=DOUBLE_ROUNDING_AWAY),
@@ -42,16 +39,19 @@ def is_plain(context: Context, input1: Tensor, input2: Tensor) -> bool:
     """Whether the numbers stand for themselves. int16 does if nothing has a scale."""
     if input1.dtype == np.int16:
         return not any(each.quantization for each in (input1, input2, context))
-    return input1.dtype.itemsize > 2
+    return input1.dtype not in QUANTIZED
 
 
 def unquantized(
     function: np.ufunc, context: Context, input1: Tensor, input2: Tensor, activation: str
 ) -> Plan:
     """Floats and plain integers. Integers wrap before the activation clamps them."""
-    limits = activation_range(replace(context, quantization=None), activation)
-    compute = partial(ops.apply_binary, function)
-    return Plan(broadcast_shape(input1, input2), input1.dtype, compute, limits=limits)
+    shape = broadcast_shape(input1, input2)
+    if input1.dtype == np.float32:
+        return activated_float(context, shape, activation)
+    return Plan(
+        shape, input1.dtype, function, limits=quant.activation_range(activation, input1.dtype)
+    )
 
 
 def quantizations(context: Context, input1: Tensor, input2: Tensor, *, strict: bool) -> Scales:
@@ -62,10 +62,6 @@ def quantizations(context: Context, input1: Tensor, input2: Tensor, *, strict: b
         for name, each in named.items()
     )
     return first, second, output
-
-
-def xnnpack_broadcasts(shape: Shape) -> bool:
-    return len(shape) <= 6
 
 
 def offsets(scales: Scales) -> dict[str, int]:
@@ -90,9 +86,9 @@ def add_or_sub(
     # Only LiteRT insists that int16 is symmetric.
     lenient = context.profile in ("tflm", "single-rounding") or context.override is not None
     scales = quantizations(context, input1, input2, strict=not lenient)
-    context.delegated &= xnnpack_broadcasts(shape)
-    context.delegated &= all(2**-10 <= ratio < 2**8 for ratio in _float32_ratios(scales))
-    rule = context.rule(_case(context, scales, pot_scale_int16))
+    context = context.delegated_if(all(2**-10 <= each < 2**8 for each in _float32_ratios(scales)))
+    choice = context.choose(_variant(context, scales, pot_scale_int16))
+    rule = choice.rule
     if rule == FUSED_SUM:
         compute, parameters = _fused(function, scales)
     elif rule == POWER_OF_TWO:
@@ -107,12 +103,13 @@ def add_or_sub(
         shape,
         context.dtype,
         compute,
-        limits=activation_range(context, activation),
+        limits=activation_range(context, activation, rule),
         parameters=offsets(scales) | parameters,
+        choice=choice,
     )
 
 
-def _case(context: Context, scales: Scales, pot_scale_int16: bool) -> str:
+def _variant(context: Context, scales: Scales, pot_scale_int16: bool) -> str:
     if context.dtype != np.int16:
         return "8-bit"
     if pot_scale_int16 and all(is_power_of_two(each.scale) for each in scales):
@@ -127,7 +124,7 @@ def _float32_ratios(scales: Scales) -> list[float]:
 
 def _tabulated(compute: Binary, dtype: dtypes.DType, size: int) -> Binary:
     """Looks up 8-bit results in a table of every pair, if there are enough to repay building it."""
-    if dtype.itemsize > 1 or size < 4096:
+    if dtype not in EIGHT_BIT or size < 4096:
         return compute
 
     @cache

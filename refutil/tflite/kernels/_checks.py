@@ -3,16 +3,17 @@
 import numpy as np
 
 from literal import dtypes
+from refutil.errors import NotApplicableError
 from refutil.quant import Quantization
-from refutil.tflite.graph import Shape, Tensor, UnsupportedError
-from refutil.tflite.plan import Context
+from refutil.tflite.graph import UnsupportedError
+from refutil.tflite.kernel import Context, Shape, Tensor
 
 EVERY_TYPE = ("float32", "uint8", "int8", "int16", "int32", "int64", "bool")
 
 
 def require(condition: object, message: str) -> None:
     if not condition:
-        raise ValueError(message)
+        raise NotApplicableError(message)
 
 
 def require_type(name: str, tensor: Tensor, *allowed: str) -> None:
@@ -39,7 +40,7 @@ def broadcast_shape(input1: Tensor, input2: Tensor) -> Shape:
     try:
         return np.broadcast_shapes(input1.shape, input2.shape)
     except ValueError:
-        raise ValueError(f"input1 {input1} and input2 {input2} do not broadcast") from None
+        raise NotApplicableError(f"input1 {input1} and input2 {input2} do not broadcast") from None
 
 
 def per_tensor(name: str, tensor: Tensor | Context, *, symmetric: bool = False) -> Quantization:
@@ -56,7 +57,7 @@ def per_tensor(name: str, tensor: Tensor | Context, *, symmetric: bool = False) 
 def quantization_of(name: str, tensor: Tensor | Context) -> Quantization:
     """The quantization of an operand or the output, which may be per channel."""
     if tensor.quantization is None:
-        raise ValueError(f"{name} is {tensor.dtype}, so it needs a scale and a zero point")
+        raise NotApplicableError(f"{name} is {tensor.dtype}, so it needs a scale and a zero point")
     low, high = dtypes.integer_range(tensor.dtype)
     for zero_point in min(tensor.quantization.zero_points), max(tensor.quantization.zero_points):
         require(

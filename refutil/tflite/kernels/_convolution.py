@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refutil import ops
+from refutil.numerics import maths
+from refutil.numerics.maths import Traced
 from refutil.ops.convolution import convolver
-from refutil.tflite.graph import Shape, Tensor, check_shape
+from refutil.tflite.graph import check_shape
+from refutil.tflite.kernel import Shape, Tensor
 from refutil.tflite.kernels._checks import require, require_positive, require_rank
-from refutil.tflite.kernels._weighted import Products, SumOfProducts
+from refutil.tflite.kernels._weighted import Products, SumOfProducts, flat
 
 
 def window(
@@ -59,14 +62,21 @@ def convolution(
         dimension_numbers=("NHWC", layout, "NHWC"),
         feature_group_count=input.shape[3] // depth,
     )
-    if found.pads and input.dtype != np.float32:
-        # Zeros can stand in for padding where every weight is finite, and this is quicker.
+    if found.pads:  # this is quicker, and no integer weight can tell zeros from padding
         padded = _padded_shape(input.shape, found)
         function: SumOfProducts = partial(_after_padding, convolve(padded), padded, found)
     else:
         function = convolve(input.shape, padding=padding)
     shape = (input.shape[0], *found.counts, channels)
-    return Products(function, shape, layout.index("O"), padding_parameters(found))
+    settings: dict[str, Any] = {"shape": shape, "layout": layout, "padding": padding}
+    settings |= {"window_strides": strides, "rhs_dilation": dilation}
+    return Products(
+        function, shape, layout.index("O"), padding_parameters(found), settings=settings
+    )
+
+
+def in_floats(input: Traced, filter: Traced, bias: Traced | None = None, **settings: Any) -> Traced:
+    return maths.convolve(settings.pop("shape"), input, filter, *flat(bias), **settings)
 
 
 def _padded_shape(shape: Shape, found: ops.Window) -> Shape:

@@ -1,13 +1,14 @@
 """The limits of a fused activation, which XNNPACK works out its own way."""
 
+from typing import Any
+
 import numpy as np
 
 from literal import dtypes
 from literal.dtypes import DType
 from refutil import quant
 from refutil.quant import FLOAT32_EVEN, Quantization, Rule
-from refutil.tflite.plan import Context
-from refutil.tflite.profiles import KEEPS_INFINITIES
+from refutil.tflite.kernel import Context, Plan, Rules, Shape
 
 FUSED_SUM = Rule(
     "fused-21-bit",
@@ -15,16 +16,25 @@ FUSED_SUM = Rule(
 )
 
 
-def activation_range(context: Context, activation: str) -> tuple[float, float]:
-    """The least and greatest output of the op that `context` has chosen its rule for."""
-    low, high = quant.activation_range(activation, context.dtype, context.quantization)
-    if dtypes.is_float(context.dtype):
-        if context.profile == KEEPS_INFINITIES and context.delegated:
-            return low, high
-        largest = float(np.finfo(np.float32).max)  # the others clamp even an infinity
-        return max(low, -largest), min(high, largest)
-    if context.chosen not in (FLOAT32_EVEN, FUSED_SUM) or context.quantization is None:
-        return low, high
+CLAMP_INFINITIES = Rule("clamp-infinities", "a float result is clamped to the largest float32")
+KEEP_INFINITIES = Rule("keep-infinities", "only a fused activation's own limits clamp an infinity")
+INFINITIES = {"float32": Rules(CLAMP_INFINITIES, xnnpack=KEEP_INFINITIES)}
+"""The rules of a float op that has a fused activation."""
+
+
+def activated_float(context: Context, shape: Shape, activation: str, **fields: Any) -> Plan:
+    """The plan for such an op."""
+    choice, (low, high) = context.choose("float32"), quant.activation_range(activation, np.float32)
+    largest = np.inf if choice.rule == KEEP_INFINITIES else float(np.finfo(np.float32).max)
+    limits = max(low, -largest), min(high, largest)
+    return Plan(shape, context.dtype, limits=limits, choice=choice, **fields)
+
+
+def activation_range(context: Context, activation: str, rule: Rule) -> tuple[float, float]:
+    """The least and greatest output of a quantized op that follows `rule`."""
+    limits = quant.activation_range(activation, context.dtype, context.quantization)
+    if rule not in (FLOAT32_EVEN, FUSED_SUM) or context.quantization is None:
+        return limits
     return xnnpack_range(activation, context.dtype, context.quantization)
 
 

@@ -1,13 +1,13 @@
 """The output's quantization, for ops that leave no choice of it. A caller may then omit it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from refutil.quant import Quantization
-from refutil.tflite.graph import Tensor
+from refutil.tflite.kernel import Context, Tensor
 from refutil.tflite.kernels._checks import per_tensor, require
-from refutil.tflite.plan import Context
 
 _SCALE_SLACK = 1e-6  # what TFLM allows its pools
 
@@ -49,3 +49,10 @@ def _describe(quantization: Quantization) -> str:
     if quantization.per_channel:
         return f"{len(quantization.scales)} scales"
     return f"scale {np.float32(quantization.scale)!s} and zero point {quantization.zero_point}"
+
+
+def described(name: str, quantization: Quantization) -> dict[str, Any]:
+    """As a kernel in C takes it."""
+    scales = np.array(quantization.scales, np.float32)
+    zero_points = np.array(quantization.zero_points, np.int32)
+    return {f"{name}_scale": scales.squeeze(), f"{name}_zero_point": zero_points.squeeze()}

@@ -6,21 +6,15 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from literal import dtypes
-from refutil import quant
 from refutil.quant import Quantization, Rule
 from refutil.quant.tables import Function
-from refutil.tflite.graph import Tensor
-from refutil.tflite.plan import Context, Plan
+from refutil.tflite.kernel import Context, Plan, Tensor
+from refutil.tflite.profiles import Choice
 
 Derived: TypeAlias = tuple[Function, dict[str, Any]]
 """A function of the input, and the parameters that a kernel in C would take."""
 
 FIXED_POINT = Rule("fixed-point", "gemmlowp's series and Newton steps, in fixed point")
-
-
-def in_float64(function: Function, input: Tensor) -> Plan:
-    """A float op that keeps its operand's shape."""
-    return Plan(input.shape, input.dtype, lambda values: function(dtypes.widen(values)))
 
 
 def quantized_plan(
@@ -29,16 +23,17 @@ def quantized_plan(
     output: Quantization,
     steps: Function,
     parameters: Mapping[str, Any] | None = None,
-    activation: str = "NONE",
+    choice: Choice | None = None,
 ) -> Plan:
     """A quantized op that keeps its operand's shape. `steps` leaves out the zero point."""
     return Plan(
         input.shape,
         context.dtype,
         lambda values: steps(values) + output.zero_point,
-        limits=quant.activation_range(activation, context.dtype, output),
+        limits=dtypes.integer_range(context.dtype),
         parameters={"output_offset": output.zero_point, **(parameters or {})},
         quantization=output,
+        choice=choice,
     )
 
 

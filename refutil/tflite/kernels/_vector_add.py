@@ -12,7 +12,7 @@ from literal.dtypes import DType
 from refutil import quant
 from refutil.quant import Rule
 from refutil.quant.rules import Rescale
-from refutil.tflite.graph import Shape
+from refutil.tflite.kernel import Shape
 from refutil.tflite.kernels._simd import in_vector_loop
 
 VECTOR_ADD = Rule(

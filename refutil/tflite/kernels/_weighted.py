@@ -1,5 +1,6 @@
 """What the convolutions and FULLY_CONNECTED share: a sum of products, a bias and a rescale."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -8,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
+from refutil.numerics.maths import Traced
 from refutil.quant import DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, REQUANTIZATIONS, Quantization
-from refutil.tflite.graph import Shape, Tensor, UnsupportedError
+from refutil.tflite.delegation import SMALLEST_NORMAL
+from refutil.tflite.graph import UnsupportedError
+from refutil.tflite.kernel import Constant, Context, Plan, Shape, Tensor
 from refutil.tflite.kernels._checks import per_tensor, quantization_of, require, require_type
-from refutil.tflite.kernels._limits import activation_range
-from refutil.tflite.plan import Constant, Context, Plan
+from refutil.tflite.kernels._limits import activated_float, activation_range
 
 SumOfProducts: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
 
@@ -33,7 +36,7 @@ class Products:
 
     `function(input, filter)` sums products in the arrays' type, giving `shape`, with channels last.
     `channel_axis` is the filter's axis of output channels. With `takes_filter_offset`, a signed
-    filter that has one scale may have a zero point.
+    filter that has one scale may have a zero point. `settings` are for the float maths.
     """
 
     function: SumOfProducts
@@ -41,6 +44,7 @@ class Products:
     channel_axis: int = 0
     parameters: Mapping[str, Any] = field(default_factory=dict)
     takes_filter_offset: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 def check_types(input: Tensor, filter: Tensor, bias: Tensor | None, *also: str) -> None:
@@ -57,7 +61,7 @@ def check_types(input: Tensor, filter: Tensor, bias: Tensor | None, *also: str) 
         require_type("bias", bias, *biases)
 
 
-def type_case(input: Tensor, bias: Tensor | None, quantized_bias_type: str) -> str:
+def type_variant(input: Tensor, bias: Tensor | None, quantized_bias_type: str) -> str:
     """The input's type and, for int16, the width of the accumulator, which is that of the bias."""
     if input.dtype != np.int16:
         return input.dtype.name
@@ -72,27 +76,28 @@ def type_case(input: Tensor, bias: Tensor | None, quantized_bias_type: str) -> s
 
 def weighted_sum(
     context: Context,
-    case: str,
+    variant: str,
     products: Products,
     operands: tuple[Tensor, Constant, Constant | None],
     activation: str,
 ) -> Plan:
-    """The plan for activation(products + bias), under the rule for `case` if it is quantized."""
+    """The plan for activation(products + bias), under the rule for `variant` if it is quantized."""
     input, filter, bias = operands
     channels = products.shape[-1]
     if bias is not None:
         require(bias.size == channels, f"bias must have {channels} values, got {bias}")
-    biases = np.zeros(channels, np.int32) if bias is None else bias.data.ravel()
     if input.dtype == np.float32:
-        return _in_floats(products, filter.data, biases, activation_range(context, activation))
+        fields = {"parameters": products.parameters, "settings": products.settings}
+        return activated_float(context, products.shape, activation, **fields)
+    biases = np.zeros(channels, np.int32) if bias is None else bias.data.ravel()
 
     source = per_tensor("input", input, symmetric=input.dtype == np.int16)
     output = per_tensor("output", context, symmetric=context.dtype == np.int16)
     weights = _filter_quantization(filter, products)
     if bias is not None and bias.quantization is not None:
         require(not any(bias.quantization.zero_points), "the zero point of bias must be 0")
-    context.delegated &= min(weights.scales) > 0
-    rule = context.requantization(case)
+    choice = context.delegated_if(min(weights.scales) >= SMALLEST_NORMAL).choose(variant)
+    rule = choice.requantization
     scales = np.full(channels, weights.scales)
     rescale = rule.prepare(source.scale, _along_rows(scales, products.shape), output.scale)
     output_offset = output.zero_point
@@ -116,23 +121,16 @@ def weighted_sum(
         context.dtype,
         _exact_sum(products, input.dtype, source.zero_point, centred, biases),
         rescale_to_output,
-        activation_range(context, activation),
+        activation_range(context, activation, rule),
         {**products.parameters, **offsets, **rule.parameters(source.scale, scales, output.scale)},
         implied_options=implied,
+        choice=choice,
     )
 
 
-def _in_floats(
-    products: Products, filter: NDArray[Any], bias: NDArray[Any], limits: tuple[float, float]
-) -> Plan:
-    weights = dtypes.widen(filter)
-    return Plan(
-        products.shape,
-        filter.dtype,
-        lambda values: products.function(dtypes.widen(values), weights) + bias,
-        limits=limits,
-        parameters=products.parameters,
-    )
+def flat(bias: Traced | None) -> list[Traced]:
+    """The bias as a vector, if there is one."""
+    return [] if bias is None else [bias.reshape(math.prod(bias.shape))]
 
 
 def _filter_quantization(filter: Tensor, products: Products) -> Quantization:

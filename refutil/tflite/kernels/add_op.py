@@ -1,12 +1,14 @@
 """ADD."""
 
+import operator
+from functools import partial
+
 import numpy as np
 
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import Context, Plan, Tensor, kernel
 from refutil.tflite.kernels._arithmetic import add_or_sub, is_plain, sum_rules, unquantized
+from refutil.tflite.kernels._binary_samples import sum_cases
 from refutil.tflite.kernels._vector_add import VECTOR_ADD
-from refutil.tflite.plan import Context, Plan
 
 
 @kernel(
@@ -14,6 +16,8 @@ from refutil.tflite.plan import Context, Plan
     types=["float32", "uint8", "int8", "int16", "int32", "int64"],
     options_table="AddOptions",
     rules=sum_rules(litert=VECTOR_ADD),
+    floats=operator.add,
+    samples=partial(sum_cases, sign=1),
 )
 def add(
     context: Context,

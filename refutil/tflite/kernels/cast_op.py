@@ -1,5 +1,6 @@
 """CAST."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,14 +9,28 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil.quant import Rule
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
 from refutil.tflite.kernels._checks import EVERY_TYPE
-from refutil.tflite.plan import Context, Plan
-from refutil.tflite.profiles import Rules
+from refutil.tflite.kernels._unary_samples import MATRIX
+from refutil.tflite.samples import Draw, Samples
 
 NAN_TO_GREATEST = Rule("nan-to-greatest", "floats truncate and saturate; NaN is the greatest value")
 NAN_TO_ZERO = Rule("nan-to-zero", "floats truncate and saturate; NaN is 0")
+
+
+def _samples(draw: Draw) -> Samples:
+    plain = replace(draw, quantized=False)
+    if dtypes.is_float(draw.dtype) and dtypes.is_integer(draw.output_dtype):
+        low, high = dtypes.integer_range(draw.output_dtype)
+        middle, reach = (low + high + 1) // 2, min(high - low, 2**20) / 2 - 1
+        yield plain.case("fractions", plain.values(MATRIX, middle, reach))
+        beyond = np.array([np.nan, 2.0 * low - 1, 2.0 * high, 0.5, -0.5], np.float32)
+        yield plain.case("nan_and_saturation", np.resize(beyond, 19))
+    else:
+        values = plain.values(MATRIX)
+        values[0] = plain.values(MATRIX[1:], within=2)
+        values[-1, -1] = 0
+        yield plain.case("typical", values)
 
 
 @kernel(
@@ -24,12 +39,16 @@ NAN_TO_ZERO = Rule("nan-to-zero", "floats truncate and saturate; NaN is 0")
     options_table="CastOptions",
     rules={"float32 to integer": Rules(NAN_TO_GREATEST, tflm=NAN_TO_ZERO)},
     ignores=["in_data_type", "out_data_type"],
+    floats="exact",
+    samples=_samples,
 )
 def cast(context: Context, input: Tensor) -> Plan:
     """The stored values as `dtype`, whatever their quantization. Integers wrap."""
     if dtypes.is_float(input.dtype) and dtypes.is_integer(context.dtype):
-        nan = 0 if context.rule("float32 to integer") == NAN_TO_ZERO else np.inf
-        return Plan(input.shape, context.dtype, partial(_truncate, dtype=context.dtype, nan=nan))
+        choice = context.choose("float32 to integer")
+        nan = 0 if choice.rule == NAN_TO_ZERO else np.inf
+        compute = partial(_truncate, dtype=context.dtype, nan=nan)
+        return Plan(input.shape, context.dtype, compute, choice=choice)
     return Plan(input.shape, context.dtype, np.asarray)
 
 

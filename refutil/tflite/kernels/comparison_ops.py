@@ -1,6 +1,5 @@
 """EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER and GREATER_EQUAL."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,9 @@ from numpy.typing import NDArray
 
 from refutil import ops
 from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import Kernel, kernel
+from refutil.tflite.kernel import QUANTIZED, Context, Kernel, Plan, Rules, Tensor, kernel
+from refutil.tflite.kernels._binary_samples import binary_cases
 from refutil.tflite.kernels._checks import EVERY_TYPE, broadcast_shape, per_tensor
-from refutil.tflite.plan import Context, Plan
-from refutil.tflite.profiles import Rules
 
 EXACT = Rule("exact", "the real values are compared, with no rounding")
 
@@ -25,17 +22,18 @@ def _comparison(opcode: str, relation: np.ufunc, symbol: str) -> Kernel:
     def prepare(context: Context, input1: Tensor, input2: Tensor) -> Plan:
         shape = broadcast_shape(input1, input2)
         quantized = input1.quantization or input2.quantization
-        if not quantized or input1.dtype.name not in ("uint8", "int8", "int16"):
-            return Plan(shape, context.dtype, partial(ops.apply_binary, relation))
+        if not quantized or input1.dtype not in QUANTIZED:
+            return Plan(shape, context.dtype, relation)
         first, second = per_tensor("input1", input1), per_tensor("input2", input2)
-        case = "int16" if input1.dtype == np.int16 else "8-bit"
-        rule = context.rule(case if max(first.scale, second.scale) < 1 else _LARGE)
+        variant = "int16" if input1.dtype == np.int16 else "8-bit"
+        choice = context.choose(variant if max(first.scale, second.scale) < 1 else _LARGE)
+        rule = choice.rule
 
         def compute(lhs: NDArray[Any], rhs: NDArray[Any]) -> NDArray[Any]:
             return ops.apply_binary(relation, _real(lhs, first, rule), _real(rhs, second, rule))
 
         parameters = _parameters("input1", first, rule) | _parameters("input2", second, rule)
-        return Plan(shape, context.dtype, compute, parameters=parameters)
+        return Plan(shape, context.dtype, compute, parameters=parameters, choice=choice)
 
     prepare.__name__, prepare.__doc__ = opcode.lower(), f"input1 {symbol} input2, broadcast."
     orders = relation not in (np.equal, np.not_equal)
@@ -48,6 +46,7 @@ def _comparison(opcode: str, relation: np.ufunc, symbol: str) -> Kernel:
             "int16": Rules(EXACT) if orders else _ROUNDED,
             _LARGE: Rules(EXACT),
         },
+        samples=binary_cases,
     )(prepare)
 
 

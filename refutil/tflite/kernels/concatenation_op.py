@@ -8,14 +8,33 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil import quant
 from refutil.quant import Quantization
-from refutil.tflite.graph import Shape, Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import Context, Plan, Shape, Tensor, kernel
 from refutil.tflite.kernels._checks import EVERY_TYPE, axis_of, per_tensor, require
 from refutil.tflite.kernels._output import inherited
-from refutil.tflite.plan import Context, Plan
+from refutil.tflite.samples import Draw, Samples
 
 
-@kernel("CONCATENATION", types=EVERY_TYPE, options_table="ConcatenationOptions")
+def _samples(draw: Draw) -> Samples:
+    shared = draw.shared_quantization()
+    joins: dict[str, tuple[int, list[Shape]]] = {
+        "channels": (3, [(1, 2, 3, 19), (1, 2, 3, 2)]),
+        "first_axis": (0, [(2, 7), (1, 7)]),
+        "three_inputs": (-2, [(2, 1, 5), (2, 3, 5), (2, 2, 5)]),
+    }
+    for name, (axis, shapes) in joins.items():
+        yield draw.case(name, *(draw.operand(shape, shared) for shape in shapes), axis=axis)
+    if draw.dtype == np.uint8:
+        operands = (draw.operand((3, 19), draw.quantization(reach)) for reach in (2, 32))
+        yield draw.case("rescaled", *operands, output=shared, axis=1)
+
+
+@kernel(
+    "CONCATENATION",
+    types=EVERY_TYPE,
+    options_table="ConcatenationOptions",
+    floats="exact",
+    samples=_samples,
+)
 def concatenation(context: Context, *inputs: Tensor, axis: int = 0) -> Plan:
     """The inputs, joined along `axis`; scalars make a vector. Only uint8 inputs are rescaled."""
     named = {f"input {position}": each for position, each in enumerate(inputs)}

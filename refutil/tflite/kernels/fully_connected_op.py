@@ -1,11 +1,15 @@
 """FULLY_CONNECTED."""
 
+import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from refutil.numerics import maths
+from refutil.numerics.maths import Traced
 from refutil.quant import (
     DOUBLE_ROUNDING_AWAY,
     DOUBLE_ROUNDING_UP,
@@ -13,22 +17,59 @@ from refutil.quant import (
     FLOAT64_AWAY,
     SINGLE_ROUNDING_16,
 )
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import Constant, Context, Plan, Rules, Shape, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import require, require_rank
+from refutil.tflite.kernels._limits import INFINITIES
 from refutil.tflite.kernels._weighted import (
     ONE_SCALE_RULES,
     UNSET,
     Products,
     check_types,
-    type_case,
+    flat,
+    type_variant,
     weighted_sum,
 )
-from refutil.tflite.plan import Constant, Context, Plan
-from refutil.tflite.profiles import Rules
+from refutil.tflite.kernels._weighted_samples import (
+    DEPTH,
+    Layer,
+    layer_case,
+    layer_cases,
+    narrow_bias_cases,
+    rounding_cases,
+)
+from refutil.tflite.samples import Draw, Samples
 
 _AWAY, _UP, _NARROW = DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, SINGLE_ROUNDING_16
 _Rules = partial(Rules, others=ONE_SCALE_RULES)
+
+
+def _in_floats(
+    input: Traced, filter: Traced, bias: Traced | None = None, *, shape: Shape
+) -> Traced:
+    rows = input.reshape(math.prod(shape[:-1]), filter.shape[1])
+    return maths.dot_rows(rows, filter, *flat(bias)).reshape(*shape)
+
+
+def _samples(draw: Draw) -> Samples:
+    typical = Layer((5, 19), (19, 19), per_channel=False)
+    layers = {
+        "typical": typical,
+        "one_row": Layer((1, 67), (7, 67), per_channel=False),
+        "short": Layer((4, 3), (3, 3), per_channel=False),
+        "flattened": Layer((2, 2, 3, 2), (5, 12), per_channel=False),
+        "keep_num_dims": Layer((2, 3, 7), (5, 7), 0, {"keep_num_dims": True}, per_channel=False),
+    }
+    if draw.dtype == draw.output_dtype:  # LiteRT needs a bias to widen
+        layers["no_bias"] = replace(typical, bias=None)
+    yield from layer_cases(draw, layers, Layer((2, 9 * DEPTH), (3, 9 * DEPTH), per_channel=False))
+    yield from rounding_cases(draw, "rounding", typical, rows=7)
+    if draw.quantized and draw.dtype != np.uint8:
+        per_channel = replace(typical, per_channel=True)
+        yield layer_case(draw, "per_channel", per_channel)
+        yield from rounding_cases(draw, "per_channel_rounding", per_channel, rows=7)
+    yield from narrow_bias_cases(draw, typical, rows=7)
+    if draw.dtype == np.int16:
+        yield from rounding_cases(draw, "no_bias_rounding", layers["no_bias"], 7, with_rivals=False)
 
 
 @kernel(
@@ -36,6 +77,7 @@ _Rules = partial(Rules, others=ONE_SCALE_RULES)
     types=["float32", "uint8", "uint8->int16", "int8", "int16"],
     options_table="FullyConnectedOptions",
     rules={
+        **INFINITIES,
         "8-bit": _Rules(FLOAT64_AWAY, litert=_UP, xnnpack=FLOAT32_EVEN, tflm=_AWAY),
         "int16, int32 bias": _Rules(FLOAT64_AWAY, litert=_UP, tflm=_AWAY),
         "int16, int64 bias": _Rules(FLOAT64_AWAY, tflm=_NARROW),
@@ -44,6 +86,9 @@ _Rules = partial(Rules, others=ONE_SCALE_RULES)
         "int16, int16 filter": _Rules(_NARROW),
     },
     ignores=["asymmetric_quantize_inputs"],  # of hybrid weights, which are refused
+    floats=_in_floats,
+    samples=_samples,
+    traits=Trait.XNNPACK_TAKES_ANY_WEIGHTS,
 )
 def fully_connected(
     context: Context,
@@ -69,15 +114,15 @@ def fully_connected(
     def multiply(values: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
         return np.reshape(values.reshape(-1, depth) @ weights.T, shape)
 
-    case = _case(input, filter, bias, quantized_bias_type)
+    variant = _variant(input, filter, bias, quantized_bias_type)
     has_offset = filter.dtype == np.int8 and _has_zero_point(filter)
-    context.delegated &= context.dtype == input.dtype and not has_offset
-    products = Products(multiply, shape, takes_filter_offset=True)
-    return weighted_sum(context, case, products, (input, filter, bias), activation)
+    context = context.delegated_if(context.dtype == input.dtype and not has_offset)
+    products = Products(multiply, shape, takes_filter_offset=True, settings={"shape": shape})
+    return weighted_sum(context, variant, products, (input, filter, bias), activation)
 
 
-def _case(input: Tensor, filter: Tensor, bias: Tensor | None, quantized_bias_type: str) -> str:
-    by_bias = type_case(input, bias, quantized_bias_type)
+def _variant(input: Tensor, filter: Tensor, bias: Tensor | None, quantized_bias_type: str) -> str:
+    by_bias = type_variant(input, bias, quantized_bias_type)
     if input.dtype != np.int16:
         return "8-bit"
     if filter.dtype == np.int16:

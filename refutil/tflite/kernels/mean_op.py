@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import quant
+from refutil.numerics import maths
+from refutil.numerics.maths import Traced
 from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
-from refutil.tflite.graph import Shape, Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import QUANTIZED, Constant, Context, Plan, Rules, Shape, Tensor, kernel
 from refutil.tflite.kernels._checks import per_tensor, require, require_type
 from refutil.tflite.kernels._simd import UP_BY_16_CHANNELS
-from refutil.tflite.plan import Constant, Context, Plan
-from refutil.tflite.profiles import Rules
+from refutil.tflite.rule_solver import rules_apart
+from refutil.tflite.samples import Draw, Sample, Samples, int32s, saturating
 
 Derived: TypeAlias = tuple[Callable[[NDArray[Any]], NDArray[Any]], dict[str, Any]]
 
@@ -32,6 +33,47 @@ FLOAT32_BIAS = Rule(
 _IMAGE = "8-bit, 4-D, axes 1 and 2, keep_dims"
 
 
+_MEANS: dict[str, tuple[Shape, list[int], bool]] = {
+    "image": ((1, 3, 5, 19), [1, 2], True),
+    "image_flattened": ((2, 3, 3, 5), [1, 2], False),
+    "last_axis": ((7, 19), [-1], False),
+    "first_axis": ((3, 2, 7), [0], True),
+    "axes_apart": ((3, 7, 2), [2, 0], False),
+}
+
+
+def _in_floats(input: Traced, _: Traced, *, axes: Shape, shape: Shape) -> Traced:
+    return maths.mean(input, *axes).reshape(*shape)
+
+
+def _samples(draw: Draw) -> Samples:
+    # Sums of plain integers must not overflow, and are negative half the time.
+    is_plain = dtypes.is_integer(draw.dtype) and not draw.quantized
+    within = draw.steps // 2**7 if is_plain else None
+
+    def case(name: str, form: str, source: Quantization | None = None, **more: Any) -> Sample:
+        shape, axes, keep_dims = _MEANS[form]
+        input = draw.operand(shape, source, within)
+        return draw.case(name, input, int32s(axes), keep_dims=keep_dims, **more)
+
+    for name in _MEANS:
+        yield case(name, name)
+    if not draw.quantized:
+        return
+    shared = draw.quantization()
+    yield case("equal_scales", "image", shared, output=shared)
+    yield saturating(case("saturation", "image"))
+    for end, quantization in draw.extreme_zero_points():
+        yield case(f"zero_point_{end}", "image", quantization)
+
+    def rounding(draw: Draw, rows: int, *, name: str, keep_dims: bool) -> Sample:
+        input, axes = draw.operand((rows, 2, 2, 19)), int32s([1, 2])
+        return draw.case(name, input, axes, keep_dims=keep_dims)
+
+    for name, keep_dims in {"rounding": False, "image_rounding": True}.items():
+        yield from rules_apart(draw, partial(rounding, name=name, keep_dims=keep_dims), 2, pool=64)
+
+
 @kernel(
     "MEAN",
     types=["float32", "uint8", "int8", "int16", "int32", "int64"],
@@ -41,6 +83,8 @@ _IMAGE = "8-bit, 4-D, axes 1 and 2, keep_dims"
         _IMAGE: Rules(DOUBLE_ROUNDING_AWAY, litert=ROUNDED_BIAS, xnnpack=FLOAT32_BIAS),
         "int16": Rules(DOUBLE_ROUNDING_AWAY),
     },
+    floats=_in_floats,
+    samples=_samples,
 )
 def mean(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = False) -> Plan:
     """The mean over the axes listed. int32 and int64 round toward zero."""
@@ -50,24 +94,26 @@ def mean(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = F
     count = math.prod(input.shape[each] for each in axes)
     total = partial(np.sum, axis=axes, dtype=dtypes.wide_type(input.dtype), keepdims=keep_dims)
     if input.dtype == np.float32:
-        return Plan(shape, input.dtype, lambda values: total(values) / count)
+        return Plan(shape, input.dtype, settings={"axes": axes, "shape": shape})
     require(count, f"the mean of no values has no {input.dtype} result: input is {input}")
-    if input.dtype.itemsize > 2:
+    if input.dtype not in QUANTIZED:
         return Plan(shape, input.dtype, lambda values: _toward_zero(total(values), count))
 
     source = per_tensor("input", input, symmetric=input.dtype == np.int16)
     output = per_tensor("output", context, symmetric=input.dtype == np.int16)
     require(source.scale / output.scale < 2**29, "the scale of input is too far above the output's")
     image = keep_dims and input.ndim == 4 and axes == (1, 2)
-    context.delegated &= bool(axes) and input.ndim <= 6
-    rule = context.rule("int16" if input.dtype == np.int16 else _IMAGE if image else "8-bit")
+    variant = "int16" if input.dtype == np.int16 else _IMAGE if image else "8-bit"
+    choice = context.delegated_if(axes).choose(variant)
+    rule = choice.rule
     if isinstance(rule, Requantization):
         rescale, parameters = _divided_multiplier(rule, source, output, count)
     else:
         derive = _rounded_bias if rule == ROUNDED_BIAS else _float32_bias
         rescale, parameters = derive(source, output, count)
     parameters |= {"input_offset": -source.zero_point, "output_offset": output.zero_point}
-    return Plan(shape, input.dtype, total, rescale, dtypes.integer_range(input.dtype), parameters)
+    limits = dtypes.integer_range(input.dtype)
+    return Plan(shape, input.dtype, total, rescale, limits, parameters, choice=choice)
 
 
 def _resolve(axis: Constant, rank: int) -> Shape:

@@ -1,60 +1,108 @@
 """AVERAGE_POOL_2D and MAX_POOL_2D."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from literal import dtypes
 from refutil import ops, quant
-from refutil.quant import Quantization, Rule
-from refutil.tflite.graph import Shape, Tensor
-from refutil.tflite.kernel import Kernel, kernel
+from refutil.numerics import maths
+from refutil.numerics.maths import Traced
+from refutil.quant import Quantized, Rule
+from refutil.tflite.kernel import EIGHT_BIT, Context, Kernel, Plan, Rules, Shape, Tensor
 from refutil.tflite.kernels._checks import require, require_positive, require_rank
-from refutil.tflite.kernels._limits import activation_range, xnnpack_range
+from refutil.tflite.kernels._limits import (
+    INFINITIES,
+    activated_float,
+    xnnpack_range,
+)
 from refutil.tflite.kernels._output import inherited
-from refutil.tflite.plan import Context, Plan
-from refutil.tflite.profiles import Rules
+from refutil.tflite.samples import FUSED, REACH, Draw, Sample, Samples
 
 _WINDOW_AXES = (4, 5, 6, 7)
 _ON_A_TIE = "8-bit, an activation's limit on a tie"
 _LIMITS_AWAY = Rule("limits-away", "the activation's limits round with ties away from zero")
 _LIMITS_EVEN = Rule("limits-even", "the activation's limits round with ties to even")
+_MAXIMUM_RULES = INFINITIES | {_ON_A_TIE: Rules(_LIMITS_AWAY, xnnpack=_LIMITS_EVEN)}
 
 
-def _average(window: ops.Window, values: NDArray[Any]) -> Any:
-    """Each window's mean, not counting padding. Integers round with ties away from zero."""
-    total = window.view(values).sum(_WINDOW_AXES, dtypes.wide_type(values.dtype))
+# The image, the filter's size, the strides and the padding.
+_POOLS: dict[str, tuple[Shape, Shape, Shape, str]] = {
+    "typical": ((1, 4, 4, 19), (2, 2), (2, 2), "VALID"),  # a mean of four is often a tie
+    "borders": ((1, 4, 5, 3), (3, 3), (1, 1), "SAME"),
+    "uneven_padding": ((1, 6, 7, 3), (3, 4), (2, 2), "SAME"),
+    "strides": ((2, 8, 9, 2), (3, 2), (2, 3), "VALID"),
+    "large_filter": ((1, 2, 3, 5), (5, 5), (1, 1), "SAME"),
+    "whole_image": ((1, 5, 5, 19), (5, 5), (1, 1), "VALID"),
+}
+
+
+def _samples(draw: Draw) -> Samples:
+    def case(name: str, input: Any, geometry: str = "borders", **options: Any) -> Sample:
+        image, (height, width), (stride_h, stride_w), padding = _POOLS[geometry]
+        options |= {"filter_height": height, "filter_width": width, "padding": padding}
+        return draw.case(name, input(image), stride_h=stride_h, stride_w=stride_w, **options)
+
+    def by_channel(shape: Shape) -> Any:
+        """Each channel keeps to its own part of the range, so that results span all of it."""
+        levels = np.linspace(-1, 1, shape[3]) + draw.rng.uniform(-0.1, 0.1, shape)
+        if not draw.quantized:
+            return (levels * REACH).astype(draw.dtype)
+        steps = np.clip(levels * 0.6 * draw.steps + np.mean(draw.ends), *draw.ends)
+        return Quantized(steps.astype(draw.dtype), draw.quantization(1.5 * REACH))
+
+    for name in _POOLS:
+        yield case(name, draw.operand, name)
+    yield case("extremes", by_channel, "large_filter")
+    for activation in FUSED:
+        yield case(activation.lower(), by_channel, "typical", activation=activation)
+    for end, quantization in draw.extreme_zero_points():
+        yield case(f"zero_point_{end}", partial(draw.operand, quantization=quantization))
+
+
+def _counts(window: ops.Window, shape: Shape) -> NDArray[Any]:
+    """How many values each window holds, not counting padding."""
     plane = window._replace(counts=(1, *window.counts[1:3], 1))
-    count = plane.presence((1, *values.shape[1:3], 1)).sum(_WINDOW_AXES)
-    if dtypes.is_float(values.dtype):
-        return total / count
-    return np.sign(total) * ((np.abs(total) + count // 2) // count)
+    return np.asarray(plane.presence((1, *shape[1:3], 1)).sum(_WINDOW_AXES))
 
 
-def _maximum(window: ops.Window, values: NDArray[Any]) -> Any:
+def _average(window: ops.Window, rounding: Callable[[Any], Any], values: NDArray[Any]) -> Any:
+    return rounding(window.view(values).sum(_WINDOW_AXES, np.int64) / _counts(window, values.shape))
+
+
+def _float_average(input: Traced, window: ops.Window) -> Traced:
+    padding = [(low, high) for low, high, _ in window.pad_config]
+    geometry: dict[str, Any] = {"window_dimensions": window.shape, "window_strides": window.strides}
+    total = maths.apply("reduce_window_sum", window.counts, input, padding=padding, **geometry)
+    return total / Traced.constant(_counts(window, input.shape), input.dtype)
+
+
+def _average_plan(context: Context, plan: Plan, window: ops.Window, activation: str) -> Plan:
+    """Each window's mean, not counting padding. Integers round with ties away from zero."""
+    average = partial(_average, window)
+    if plan.dtype == np.float32:
+        return replace(plan, settings={"window": window})
+    return replace(plan, compute=partial(average, quant.round_half_away), with_rounding=average)
+
+
+def _maximum_plan(context: Context, plan: Plan, window: ops.Window, activation: str) -> Plan:
     """Each window's greatest value, not counting padding or NaN."""
-    least, _ = quant.activation_range("NONE", values.dtype)
-    return np.fmax.reduce(window.view(values, least), _WINDOW_AXES, initial=least)
+    least, _ = quant.activation_range("NONE", plan.dtype)
+    plan = replace(
+        plan, compute=lambda x: np.fmax.reduce(window.view(x, least), _WINDOW_AXES, initial=least)
+    )
+    if plan.quantization is None or plan.dtype not in EIGHT_BIT:
+        return plan
+    if (even := xnnpack_range(activation, plan.dtype, plan.quantization)) == plan.limits:
+        return plan
+    choice = context.choose(_ON_A_TIE)
+    return replace(plan, limits=even if choice.rule == _LIMITS_EVEN else plan.limits, choice=choice)
 
 
-def _limits(context: Context, activation: str, output: Quantization | None) -> tuple[float, float]:
-    if dtypes.is_float(context.dtype):
-        return activation_range(context, activation)
-    limits = quant.activation_range(activation, context.dtype, output)
-    if _ON_A_TIE not in context.cases or output is None or context.dtype.itemsize > 1:
-        return limits
-    even = xnnpack_range(activation, context.dtype, output)
-    return even if even != limits and context.rule(_ON_A_TIE) == _LIMITS_EVEN else limits
-
-
-def _pool(
-    opcode: str,
-    reduce: Callable[[ops.Window, NDArray[Any]], Any],
-    rules: Mapping[str, Rules] | None = None,
-) -> Kernel:
+def _pool(opcode: str, completed: Callable[..., Plan], **parts: Any) -> Kernel:
     def prepare(
         context: Context,
         input: Tensor,
@@ -70,7 +118,7 @@ def _pool(
         require_positive(filter_height=filter_height, filter_width=filter_width)
         require_positive(stride_h=stride_h, stride_w=stride_w)
         require(padding in ("SAME", "VALID"), f"padding must be SAME or VALID, got {padding!r}")
-        context.delegated &= stride_h <= filter_height and stride_w <= filter_width
+        context = context.delegated_if(stride_h <= filter_height and stride_w <= filter_width)
         output = inherited(context, input=input)
         sizes, strides = (1, filter_height, filter_width, 1), (1, stride_h, stride_w, 1)
         require(
@@ -80,19 +128,20 @@ def _pool(
         pairs = ops.explicit_padding(padding, input.shape, sizes, strides)
         (top, bottom), (left, right) = pairs[1:3]
         window = _without_idle_padding(input.shape, sizes, strides, pairs)
-        return Plan(
-            window.counts,
-            input.dtype,
-            partial(reduce, window),
-            limits=_limits(context, activation, output),
-            parameters={"padding_top": top, "padding_bottom": bottom}
-            | {"padding_left": left, "padding_right": right},
-            quantization=output,
-        )
+        parameters = {"padding_top": top, "padding_bottom": bottom}
+        parameters |= {"padding_left": left, "padding_right": right}
+        if input.dtype == np.float32:
+            plan = activated_float(context, window.counts, activation)
+        else:
+            limits = quant.activation_range(activation, input.dtype, output)
+            plan = Plan(window.counts, input.dtype, limits=limits, quantization=output)
+        return completed(context, replace(plan, parameters=parameters), window, activation)
 
-    prepare.__name__, prepare.__doc__ = opcode.lower(), reduce.__doc__
+    prepare.__name__, prepare.__doc__ = opcode.lower(), completed.__doc__
     types = ["float32", "uint8", "int8", "int16"]
-    return kernel(opcode, types=types, options_table="Pool2DOptions", rules=rules)(prepare)
+    return Kernel(
+        prepare, opcode, types=types, options_table="Pool2DOptions", samples=_samples, **parts
+    )
 
 
 def _without_idle_padding(
@@ -104,5 +153,5 @@ def _without_idle_padding(
     return ops.Window.over(shape, trimmed.tolist(), strides, kept.tolist())
 
 
-average_pool_2d = _pool("AVERAGE_POOL_2D", _average)
-max_pool_2d = _pool("MAX_POOL_2D", _maximum, {_ON_A_TIE: Rules(_LIMITS_AWAY, xnnpack=_LIMITS_EVEN)})
+average_pool_2d = _pool("AVERAGE_POOL_2D", _average_plan, floats=_float_average, rules=INFINITIES)
+max_pool_2d = _pool("MAX_POOL_2D", _maximum_plan, floats="exact", rules=_MAXIMUM_RULES)

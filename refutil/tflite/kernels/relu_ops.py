@@ -1,6 +1,7 @@
 """RELU, RELU_N1_TO_1, RELU6 and LEAKY_RELU."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,23 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import quant
-from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, Quantization
+from refutil.numerics import maths
+from refutil.numerics.maths import Traced
+from refutil.quant import (
+    DOUBLE_ROUNDING_AWAY,
+    DOUBLE_ROUNDING_UP,
+    FLOAT32_EVEN,
+    FLOAT64_AWAY,
+    REQUANTIZATIONS,
+    Quantization,
+)
 from refutil.quant.fixed_point import Integers
 from refutil.quant.rules import Rescale
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
 from refutil.tflite.kernels._checks import float32_option, per_tensor
-from refutil.tflite.kernels._unary import in_float64
-from refutil.tflite.kernels.quantize_ops import MULTIPLIER_8
-from refutil.tflite.plan import Context, Plan
-from refutil.tflite.profiles import Rules
+from refutil.tflite.kernels._unary_samples import unary_cases
+from refutil.tflite.kernels.quantize_op import MULTIPLIER_8
+from refutil.tflite.profiles import Choice
 
 _AWAY = DOUBLE_ROUNDING_AWAY
 _OTHERS = (*REQUANTIZATIONS, _AWAY.with_precision("float32"))  # the last, in earlier releases
@@ -31,19 +39,35 @@ _MODERATE = "8-bit, both slopes from 2**-8 to 2**7"
 _TYPES = ["float32", "uint8", "int8", "int16"]
 
 
-@kernel("RELU", types=_TYPES, rules=_RULES)
+# These two rules part from their neighbours only on negative values, which are clamped.
+_positive_cases = partial(unary_cases, without=[DOUBLE_ROUNDING_UP, FLOAT64_AWAY])
+
+
+def _leaky(x: Traced, alpha: float) -> Traced:
+    return maths.exactly(
+        lambda x, leak: np.asarray(np.where(x > 0, x, leak)), x.shape, x, x * alpha
+    )
+
+
+@kernel("RELU", types=_TYPES, rules=_RULES, floats="exact", samples=_positive_cases)
 def relu(context: Context, input: Tensor) -> Plan:
     """max(x, 0)."""
     return _clamp(context, input, "RELU")
 
 
-@kernel("RELU_N1_TO_1", types=["float32", "uint8", "int8"], rules=_RULES)
+@kernel(
+    "RELU_N1_TO_1",
+    types=["float32", "uint8", "int8"],
+    rules=_RULES,
+    floats="exact",
+    samples=unary_cases,
+)
 def relu_n1_to_1(context: Context, input: Tensor) -> Plan:
     """x, clamped to [-1, 1]."""
     return _clamp(context, input, "RELU_N1_TO_1")
 
 
-@kernel("RELU6", types=_TYPES, rules=_RULES)
+@kernel("RELU6", types=_TYPES, rules=_RULES, floats="exact", samples=_positive_cases)
 def relu6(context: Context, input: Tensor) -> Plan:
     """x, clamped to [0, 6]."""
     return _clamp(context, input, "RELU6")
@@ -59,15 +83,18 @@ def relu6(context: Context, input: Tensor) -> Plan:
         "int16": Rules(_AWAY, others=_OTHERS),
         "int16, negative alpha": Rules(_AWAY, litert=_SIGNED, others=_OTHERS),
     },
+    floats=_leaky,
+    samples=unary_cases,
 )
 def leaky_relu(context: Context, input: Tensor, *, alpha: float = 0.2) -> Plan:
     """x if x >= 0, otherwise alpha * x."""
     alpha = float32_option("alpha", alpha)
     if input.dtype == np.float32:
-        return in_float64(lambda x: np.where(x > 0, x, alpha * x), input)
+        return Plan(input.shape, input.dtype, settings={"alpha": alpha})
     source, output = _quantizations(context, input)
     ratio = float(FLOAT32_EVEN.scale(source.scale, 1.0, output.scale))
-    rule = context.requantization(_leaky_case(input, ratio, alpha))
+    choice = context.choose(_leaky_variant(input, ratio, alpha))
+    rule = choice.requantization
     identity, leak = (source.scale, 1.0, output.scale), (source.scale, abs(alpha), output.scale)
     if rule == MULTIPLIER_8:  # XNNPACK rounds the ratio of the scales first
         leak = ratio, abs(alpha), 1.0
@@ -85,17 +112,17 @@ def leaky_relu(context: Context, input: Tensor, *, alpha: float = 0.2) -> Plan:
         for name, value in rule.parameters(*factors).items()
     }
     parameters["output_multiplier_alpha"] *= sign
-    return _requantizing(input, source, output, rescale, parameters, "NONE")
+    return _requantizing(input, source, output, rescale, parameters, "NONE", choice)
 
 
 def _clamp(context: Context, input: Tensor, activation: str) -> Plan:
     if input.dtype == np.float32:
         return Plan(input.shape, input.dtype, np.asarray, limits=quant.ACTIVATIONS[activation])
     source, output = _quantizations(context, input)
-    rule = context.requantization("quantized")
-    factors = source.scale, 1.0, output.scale
+    choice = context.choose("quantized")
+    rule, factors = choice.requantization, (source.scale, 1.0, output.scale)
     rescale, parameters = rule.prepare(*factors), rule.parameters(*factors)
-    return _requantizing(input, source, output, rescale, parameters, activation)
+    return _requantizing(input, source, output, rescale, parameters, activation, choice)
 
 
 def _requantizing(
@@ -105,6 +132,7 @@ def _requantizing(
     rescale: Rescale,
     parameters: dict[str, Any],
     activation: str,
+    choice: Choice,
 ) -> Plan:
     return Plan(
         input.shape,
@@ -114,6 +142,7 @@ def _requantizing(
         quant.activation_range(activation, input.dtype, output),
         # Unlike most, TFLite's kernels for these ops subtract their input_offset.
         {"input_offset": source.zero_point, "output_offset": output.zero_point} | parameters,
+        choice=choice,
     )
 
 
@@ -125,7 +154,7 @@ def _quantizations(context: Context, input: Tensor) -> tuple[Quantization, Quant
     )
 
 
-def _leaky_case(input: Tensor, ratio: float, alpha: float) -> str:
+def _leaky_variant(input: Tensor, ratio: float, alpha: float) -> str:
     if input.dtype == np.int16:
         return "int16, negative alpha" if alpha < 0 else "int16"
     leak = float(dtypes.round_to(ratio * alpha, np.float32))

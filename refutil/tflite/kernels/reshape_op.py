@@ -4,14 +4,20 @@ import math
 from collections.abc import Sequence
 from operator import index
 
-from refutil.tflite.graph import Shape, Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import Constant, Context, Plan, Shape, Tensor, kernel
 from refutil.tflite.kernels._checks import EVERY_TYPE, require
 from refutil.tflite.kernels._output import inherited
-from refutil.tflite.plan import Constant, Context, Plan
+from refutil.tflite.samples import Draw, Samples, int32s
 
 
-@kernel("RESHAPE", types=EVERY_TYPE, options_table="ReshapeOptions")
+def _samples(draw: Draw) -> Samples:
+    for name, shape in {"flatten": [1, 105], "inferred": [7, -1, 3]}.items():
+        yield draw.case(name, draw.operand((1, 3, 5, 7)), int32s(shape))
+
+
+@kernel(
+    "RESHAPE", types=EVERY_TYPE, options_table="ReshapeOptions", floats="exact", samples=_samples
+)
 def reshape(
     context: Context,
     input: Tensor,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,24 +10,23 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import quant
+from refutil.numerics import maths
+from refutil.numerics.budgets import Budget
 from refutil.quant import Quantization, Rule, tables, transcendental
 from refutil.quant.fixed_point import Integers
 from refutil.quant.tables import Function
 from refutil.quant.transcendental import Fixed
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import Context, Plan, Rules, Tensor, Trait, kernel
 from refutil.tflite.kernels._arithmetic import is_power_of_two
 from refutil.tflite.kernels._checks import per_tensor
 from refutil.tflite.kernels._output import fixed
 from refutil.tflite.kernels._unary import (
     FIXED_POINT,
     Derived,
-    in_float64,
     like_libm,
     quantized_plan,
 )
-from refutil.tflite.plan import Context, Plan
-from refutil.tflite.profiles import Rules
+from refutil.tflite.kernels._unary_samples import unary_cases
 
 TABLE_AWAY = Rule("table-away", "the function of each input in float32, with ties away from zero")
 TABLE_EVEN = Rule("table-even", "the function rounded once to float32, then with ties to even")
@@ -70,13 +70,33 @@ _TANH = _Curve(
 )
 
 
-@kernel("LOGISTIC", types=_TYPES, rules=_RULES)
+# An absolute error: a kernel may take 0.5 + 0.5 * tanh(x / 2), and below -9 LiteRT's reference
+# returns exp(x), which is up to a quarter of a roundoff of 1 too large.
+_LOGISTIC_BUDGET = Budget(extra=lambda size, x: 0.5)
+
+
+@kernel(
+    "LOGISTIC",
+    types=_TYPES,
+    rules=_RULES,
+    floats=partial(maths.approximate, _LOGISTIC.in_floats, _LOGISTIC_BUDGET),
+    samples=unary_cases,
+    traits=Trait.APPROXIMATES_ELEMENTS,
+)
 def logistic(context: Context, input: Tensor) -> Plan:
     """1 / (1 + exp(-x))."""
     return _prepare(context, input, _LOGISTIC)
 
 
-@kernel("TANH", types=_TYPES, rules=_RULES)
+@kernel(
+    "TANH",
+    types=_TYPES,
+    rules=_RULES,
+    floats=maths.elementwise("tanh"),
+    # The tables part from each other and from fixed point only where C libraries' tanhf do too.
+    samples=partial(unary_cases, without=[TABLE_AWAY, TABLE_EVEN]),
+    traits=Trait.APPROXIMATES_ELEMENTS,
+)
 def tanh(context: Context, input: Tensor) -> Plan:
     """The hyperbolic tangent."""
     return _prepare(context, input, _TANH)
@@ -84,26 +104,26 @@ def tanh(context: Context, input: Tensor) -> Plan:
 
 def _prepare(context: Context, input: Tensor, curve: _Curve) -> Plan:
     if input.dtype == np.float32:
-        return in_float64(curve.in_floats, input)
+        return Plan(input.shape, input.dtype)
     source = per_tensor("input", input, symmetric=input.dtype == np.int16)
     if input.dtype == np.int16:
-        output = fixed(context, 2**-15, 0)
-        return quantized_plan(context, input, output, *_int16(context, curve, source.scale))
+        return _int16(context, input, curve, source.scale)
     shift = 128 if input.dtype == np.uint8 else 0
     usual = Quantization(curve.usual_int8.scale, curve.usual_int8.zero_point + shift)
     output = per_tensor("output", context) if context.quantization else usual
     is_usual = input.dtype == np.int8 and output == usual
-    rule = context.rule(_USUAL_INT8 if is_usual else "other 8-bit")
-    if rule == FIXED_POINT:
+    choice = context.choose(_USUAL_INT8 if is_usual else "other 8-bit")
+    if choice.rule == FIXED_POINT:
         steps, parameters = _int8_in_fixed_point(curve, source.scale, output.scale)
     else:
-        steps, parameters = _in_float32(curve, source.scale, output, rule), {}
+        steps, parameters = _in_float32(curve, source.scale, output, choice.rule), {}
     return quantized_plan(
         context,
         input,
         output,
         lambda values: steps(np.arange(-128, 256) - source.zero_point)[dtypes.widen(values) + 128],
         {"input_zero_point": source.zero_point, **parameters},
+        choice,
     )
 
 
@@ -134,12 +154,15 @@ def _int8_in_fixed_point(curve: _Curve, input_scale: float, output_scale: float)
     return steps, parameters | {"input_range_radius": radius}
 
 
-def _int16(context: Context, curve: _Curve, scale: float) -> Derived:
-    nearest = 2.0 ** round(math.log2(scale))
+def _int16(context: Context, input: Tensor, curve: _Curve, scale: float) -> Plan:
+    output, nearest = fixed(context, 2**-15, 0), 2.0 ** round(math.log2(scale))
     native = is_power_of_two(scale) and nearest in curve.native_scales
-    if context.rule(_NATIVE_INT16 if native else "other int16") == FIXED_POINT:
-        return _int16_in_fixed_point(curve, curve.native_scales.index(nearest))
-    return _int16_interpolated(curve, nearest if native else scale)
+    choice = context.choose(_NATIVE_INT16 if native else "other int16")
+    if choice.rule == FIXED_POINT:
+        derived = _int16_in_fixed_point(curve, curve.native_scales.index(nearest))
+    else:
+        derived = _int16_interpolated(curve, nearest if native else scale)
+    return quantized_plan(context, input, output, *derived, choice)
 
 
 def _int16_in_fixed_point(curve: _Curve, shift: int) -> Derived:

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import quant
+from refutil.numerics import maths
 from refutil.quant import (
     DOUBLE_ROUNDING_AWAY,
     SINGLE_ROUNDING,
     Quantization,
+    Requantization,
     Rule,
     tables,
     transcendental,
@@ -21,19 +23,16 @@ from refutil.quant import (
 from refutil.quant.fixed_point import Integers
 from refutil.quant.tables import Function
 from refutil.quant.transcendental import Fixed, bit_length
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import EIGHT_BIT, Context, Plan, Rules, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import float32_option, per_tensor, require, require_rows
 from refutil.tflite.kernels._output import fixed
 from refutil.tflite.kernels._unary import (
     FIXED_POINT,
     Derived,
-    in_float64,
     like_libm,
     quantized_plan,
 )
-from refutil.tflite.plan import Context, Plan
-from refutil.tflite.profiles import Rules
+from refutil.tflite.kernels._unary_samples import unary_cases
 
 FLOAT32_EXP = Rule("float32-exp", "exponentials from a float32 table, summed and scaled in float32")
 
@@ -57,23 +56,27 @@ _SUM_BITS = 12  # integer bits of the sum of the exponentials
     types=["float32", "uint8", "int8", "int16", "uint8->int16", "int8->int16"],
     options_table="SoftmaxOptions",
     rules={"8-bit": _EIGHT_BIT, "int16": _SIXTEEN_BIT},
+    floats=maths.softmax,
+    samples=unary_cases,
+    traits=Trait.APPROXIMATES_ROWS,
 )
 def softmax(context: Context, input: Tensor, *, beta: float = 1.0) -> Plan:
     """exp(beta * x) / sum(exp(beta * x))."""
     require_rows("input", input)
     beta = float32_option("beta", beta)
     if input.dtype == np.float32:
-        return in_float64(lambda x: np.exp(_log_softmax(beta * x)), input)
+        return Plan(input.shape, input.dtype, settings={"beta": beta})
     require(beta >= 0, f"beta must not be negative for {input.dtype}, got {beta}")
     scale = per_tensor("input", input, symmetric=input.dtype == np.int16).scale
     if input.dtype == np.int16:
-        output = fixed(context, 2**-15, 0)
-        return quantized_plan(context, input, output, *_by_tables(context, scale, beta))
-    bits = 8 * context.dtype.itemsize
+        output, choice = fixed(context, 2**-15, 0), context.choose("int16")
+        derived = _by_tables(choice.requantization, scale, beta)
+        return quantized_plan(context, input, output, *derived, choice)
+    bits = 8 if context.dtype in EIGHT_BIT else 16
     output = fixed(context, 2.0**-bits, dtypes.integer_range(context.dtype)[0])
-    if context.rule("8-bit") == FIXED_POINT:
-        return quantized_plan(context, input, output, *_in_fixed_point(scale * beta, bits))
-    return quantized_plan(context, input, output, _in_float32(scale * beta, output))
+    if (choice := context.choose("8-bit")).rule == FIXED_POINT:
+        return quantized_plan(context, input, output, *_in_fixed_point(scale * beta, bits), choice)
+    return quantized_plan(context, input, output, _in_float32(scale * beta, output), {}, choice)
 
 
 @kernel(
@@ -81,22 +84,20 @@ def softmax(context: Context, input: Tensor, *, beta: float = 1.0) -> Plan:
     types=["float32", "uint8", "int8"],
     options_table="LogSoftmaxOptions",
     rules={"8-bit": _EIGHT_BIT},
+    floats=maths.log_softmax,
+    samples=unary_cases,
+    traits=Trait.APPROXIMATES_ROWS,
 )
 def log_softmax(context: Context, input: Tensor) -> Plan:
     """x - log(sum(exp(x)))."""
     require_rows("input", input)
     if input.dtype == np.float32:
-        return in_float64(_log_softmax, input)
+        return Plan(input.shape, input.dtype)
     scale = per_tensor("input", input).scale
     output = fixed(context, 1 / 16, dtypes.integer_range(context.dtype)[1])
-    if context.rule("8-bit") == FIXED_POINT:
-        return quantized_plan(context, input, output, *_log_in_fixed_point(scale))
-    return quantized_plan(context, input, output, _log_in_float32(scale))
-
-
-def _log_softmax(x: NDArray[Any]) -> NDArray[Any]:
-    shifted = x - x.max(-1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+    if (choice := context.choose("8-bit")).rule == FIXED_POINT:
+        return quantized_plan(context, input, output, *_log_in_fixed_point(scale), choice)
+    return quantized_plan(context, input, output, _log_in_float32(scale), {}, choice)
 
 
 def _below_maximum(values: NDArray[Any]) -> Integers:
@@ -182,8 +183,7 @@ def _int16_tables(precision: str) -> tuple[Integers, Integers]:
     )
 
 
-def _by_tables(context: Context, scale: float, beta: float) -> Derived:
-    rule = context.requantization("int16")
+def _by_tables(rule: Requantization, scale: float, beta: float) -> Derived:
     table_scale = 10 / 65535
     rescale = rule.prepare(scale, beta, table_scale)
     exp_table, reciprocal_table = _int16_tables("float32" if rule in _FLOAT32_TABLES else "float64")

@@ -5,11 +5,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
+from refutil.errors import NotApplicableError
+from refutil.tflite.kernel import Constant, Context, Plan, Tensor, kernel
 from refutil.tflite.kernels._checks import require, require_rank, require_type
 from refutil.tflite.kernels._output import inherited
-from refutil.tflite.plan import Constant, Context, Plan
+from refutil.tflite.samples import Draw, Samples, int32s
+
+
+def _samples(draw: Draw) -> Samples:
+    shared = draw.shared_quantization()
+    for name, (shape, values) in {
+        "vector": ((19,), (7,)),
+        "rank_3": ((2, 3, 5), (7,)),
+        "one_value": ((4, 5), ()),
+    }.items():
+        size = int(np.prod(shape))
+        inner = draw.rng.choice(np.arange(1, size - 1), 5, replace=False)
+        indices = int32s(np.transpose(np.unravel_index(np.sort([0, *inner, size - 1]), shape)))
+        default = draw.operand((), shared, within=3)
+        yield draw.case(name, indices, int32s(shape), draw.operand(values, shared), default)
 
 
 @kernel(
@@ -18,6 +32,8 @@ from refutil.tflite.plan import Constant, Context, Plan
     options_table="SparseToDenseOptions",
     ignores=["validate_indices"],
     typed_by="values",
+    floats="exact",
+    samples=_samples,
 )
 def sparse_to_dense(
     context: Context, indices: Tensor, output_shape: Constant, values: Tensor, default_value: Tensor
@@ -41,7 +57,9 @@ def sparse_to_dense(
     def compute(indices: NDArray[Any], values: NDArray[Any], default: NDArray[Any]) -> NDArray[Any]:
         rows = indices.reshape(count, rank)
         for row in rows[((rows < 0) | (rows >= shape)).any(axis=1)][:1]:
-            raise ValueError(f"indices holds {row.tolist()}, outside output_shape {list(shape)}")
+            raise NotApplicableError(
+                f"indices holds {row.tolist()}, outside output_shape {list(shape)}"
+            )
         # Which value each place takes. Assigning by index would not promise that the last wins.
         source = np.zeros(shape, np.int32)
         np.maximum.at(source, tuple(rows.T), np.arange(1, count + 1, dtype=np.int32))

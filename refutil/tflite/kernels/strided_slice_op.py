@@ -1,17 +1,35 @@
 """STRIDED_SLICE."""
 
 from types import EllipsisType
+from typing import Any
 
 import numpy as np
 
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import Constant, Context, Plan, Tensor, kernel
 from refutil.tflite.kernels._checks import EVERY_TYPE, require, require_rank, require_type
 from refutil.tflite.kernels._output import inherited
-from refutil.tflite.plan import Constant, Context, Plan
+from refutil.tflite.samples import Draw, Sample, Samples, int32s
 
 
-@kernel("STRIDED_SLICE", types=EVERY_TYPE, options_table="StridedSliceOptions")
+def _samples(draw: Draw) -> Samples:
+    def case(name: str, *vectors: list[int], **masks: Any) -> Sample:
+        return draw.case(name, draw.operand((4, 5, 7)), *map(int32s, vectors), **masks)
+
+    yield case("typical", [1, 0, 2], [3, 4, 7], [1, 1, 1])
+    yield case("strides", [0, 1, 0], [4, 5, 7], [2, 3, 2])
+    yield case("backwards", [3, -1, 5], [0, -5, 0], [-1, -2, -3])
+    yield case("clamped", [-9, 1, -3], [9, -1, 99], [1, 1, 1])
+    yield case("masks", [2, 2, 2], [3, 3, 3], [1, -1, 1], begin_mask=0b011, end_mask=0b110)
+    yield case("shrink", [1, -2, 0], [3, -1, 7], [1, 1, 1], shrink_axis_mask=0b010)
+
+
+@kernel(
+    "STRIDED_SLICE",
+    types=EVERY_TYPE,
+    options_table="StridedSliceOptions",
+    floats="exact",
+    samples=_samples,
+)
 def strided_slice(
     context: Context,
     input: Tensor,

@@ -1,28 +1,62 @@
 """TRANSPOSE_CONV."""
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from refutil import ops
+from refutil.numerics import maths
+from refutil.numerics.maths import Traced
 from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, SINGLE_ROUNDING_16
-from refutil.tflite.graph import Tensor, check_shape
-from refutil.tflite.kernel import kernel
+from refutil.tflite.graph import check_shape
+from refutil.tflite.kernel import Constant, Context, Plan, Rules, Shape, Tensor, kernel
 from refutil.tflite.kernels._checks import require, require_type
-from refutil.tflite.kernels._convolution import padding_parameters, require_images, window
+from refutil.tflite.kernels._convolution import (
+    in_floats,
+    padding_parameters,
+    require_images,
+    window,
+)
+from refutil.tflite.kernels._limits import INFINITIES
 from refutil.tflite.kernels._simd import UP_BY_8_CHANNELS, UP_BY_16_ELEMENTS
 from refutil.tflite.kernels._weighted import (
     ONE_SCALE_RULES,
     UNSET,
     Products,
     check_types,
-    type_case,
+    type_variant,
     weighted_sum,
 )
-from refutil.tflite.plan import Constant, Context, Plan
-from refutil.tflite.profiles import Rules
+from refutil.tflite.kernels._weighted_samples import (
+    DEPTH,
+    GEOMETRIES,
+    Layer,
+    layer_cases,
+    rounding_cases,
+)
+from refutil.tflite.samples import Draw, Samples
 
 _AWAY = DOUBLE_ROUNDING_AWAY
+
+
+def _in_floats(_: Traced, filter: Traced, input: Traced, *bias: Traced, **settings: Any) -> Traced:
+    flipped = maths.apply("rev", filter.shape, filter, dimensions=(1, 2))
+    return in_floats(input, flipped, *bias, **settings)
+
+
+def _samples(draw: Draw) -> Samples:
+    def layer(image: Shape, size: Shape, count: int, options: dict[str, Any]) -> Layer:
+        strides = options.get("stride_h", 1), options.get("stride_w", 1)
+        places = ops.Window.over(image[1:3], size, strides, options.get("padding", "SAME")).counts
+        shapes = (image[0], *places, image[3]), (count, *size, image[3])
+        return Layer(*shapes, options=options, output_shape=(*image[:3], count))
+
+    layers = {name: layer(*each) for name, each in GEOMETRIES.items() if name != "dilation"}
+    layers["no_bias"] = replace(layers["typical"], bias=None)
+    yield from layer_cases(draw, layers, layer((2, 3, 3, DEPTH), (3, 3), 3, {}))
+    # Its elements leave a tail too. int16 gets no int32 bias, past the end of which TFLM reads.
+    yield from rounding_cases(draw, "rounding", layer((1, 3, 5, 19), (1, 1), 19, {}))
 
 
 @kernel(
@@ -31,6 +65,7 @@ _AWAY = DOUBLE_ROUNDING_AWAY
     typed_by="input",
     options_table="TransposeConvOptions",
     rules={
+        **INFINITIES,
         "uint8": Rules(
             _AWAY, litert=UP_BY_16_ELEMENTS, xnnpack=FLOAT32_EVEN, others=ONE_SCALE_RULES
         ),
@@ -40,6 +75,8 @@ _AWAY = DOUBLE_ROUNDING_AWAY
         ),
         "int16, int64 bias": Rules(SINGLE_ROUNDING_16, others=REQUANTIZATIONS),
     },
+    floats=_in_floats,
+    samples=_samples,
 )
 def transpose_conv(
     context: Context,
@@ -82,8 +119,9 @@ def transpose_conv(
         layouts = "NHWC", "OHWI", "NHWC"
         return ops.convolve(values, weights[:, ::-1, ::-1], None, pads, strides, None, layouts)
 
-    products = Products(scatter, shape, parameters=padding_parameters(forward))
+    settings = {"shape": shape, "layout": "OHWI", "padding": pads, "lhs_dilation": strides}
+    products = Products(scatter, shape, parameters=padding_parameters(forward), settings=settings)
     leaves_gaps = forward.shape[0] < stride_h or forward.shape[1] < stride_w
-    context.delegated &= not (padding == "SAME" and leaves_gaps)
-    case = type_case(input, bias, quantized_bias_type)
-    return weighted_sum(context, case, products, (input, filter, bias), activation)
+    context = context.delegated_if(padding != "SAME" or not leaves_gaps)
+    variant = type_variant(input, bias, quantized_bias_type)
+    return weighted_sum(context, variant, products, (input, filter, bias), activation)

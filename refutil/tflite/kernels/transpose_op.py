@@ -1,13 +1,28 @@
 """TRANSPOSE."""
 
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
+from refutil.tflite.kernel import Constant, Context, Plan, Tensor, kernel
 from refutil.tflite.kernels._checks import EVERY_TYPE, require, require_rank, require_type
 from refutil.tflite.kernels._output import inherited
-from refutil.tflite.plan import Constant, Context, Plan
+from refutil.tflite.samples import Draw, Samples, int32s
 
 
-@kernel("TRANSPOSE", types=EVERY_TYPE, options_table="TransposeOptions")
+def _samples(draw: Draw) -> Samples:
+    for name, (shape, perm) in {
+        "matrix": ((9, 19), [1, 0]),
+        "channels_first": ((1, 3, 5, 7), [0, 3, 1, 2]),
+        "channels_stay": ((2, 3, 4, 5), [1, 2, 0, 3]),
+        "cube": ((3, 3, 3), [2, 0, 1]),  # only the values show an inverted permutation
+    }.items():
+        yield draw.case(name, draw.operand(shape), int32s(perm))
+
+
+@kernel(
+    "TRANSPOSE",
+    types=EVERY_TYPE,
+    options_table="TransposeOptions",
+    floats="exact",
+    samples=_samples,
+)
 def transpose(context: Context, input: Tensor, perm: Constant) -> Plan:
     """The input, with its axis perm[i] as axis i."""
     require_type("perm", perm, "int32")

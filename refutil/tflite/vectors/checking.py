@@ -9,17 +9,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from literal import ErrorSpec, compare
+from literal import ErrorSpec
 from refutil.quant import Rule
 from refutil.tflite import registry
 from refutil.tflite.backends import Backend, BackendError, run_backend
 from refutil.tflite.profiles import PROFILES, Rules, check_profile
-from refutil.tflite.vectors.contest import rivals
+from refutil.tflite.rule_solver import rivals
 from refutil.tflite.vectors.folder import by_set, read_vectors
 from refutil.tflite.vectors.result import Failure, Finding, SetResult, VectorsResult
-from refutil.tflite.vectors.vector import Vector, float_spec
+from refutil.tflite.vectors.vector import Vector, float_spec, invocations
 
-Run: TypeAlias = tuple[Vector, NDArray[Any]]
+Run: TypeAlias = tuple[Vector, list[NDArray[Any]]]
 
 
 def check_vectors(
@@ -42,22 +42,27 @@ def check_vectors(
 
 def _tightened(vector: Vector) -> Vector:
     """Early folders hold one tolerance for a whole result, which its small elements slip under."""
-    if vector.spec is None or np.ndim(vector.spec.abs):
+    if vector.spec is None or np.ndim(vector.spec.abs) == vector.expected.ndim:
         return vector
-    derived = float_spec(vector.model, vector.inputs, vector.profile) or vector.spec
-    return replace(vector, spec=ErrorSpec(np.minimum(vector.spec.abs, derived.abs)))
+    derived = (
+        float_spec(invocations(vector.model, vector.inputs, profile=vector.profile)[0])
+        or vector.spec
+    )
+    return replace(
+        vector, specs=[ErrorSpec(np.minimum(vector.spec.abs, derived.abs)), *vector.specs[1:]]
+    )
 
 
 def _check_set(vectors: Sequence[Vector], backend: str | Backend) -> SetResult:
     runs, failures = [], []
     for vector in vectors:
         try:
-            actual = run_backend(backend, vector.model, vector.inputs)[vector.model.outputs[0]]
+            values = run_backend(backend, vector.model, vector.inputs)
         except BackendError as error:
             failures.append(Failure(vector.name, error))
             continue
-        runs.append((vector, actual))
-        if not (comparison := compare(vector.expected, actual, vector.spec)):
+        runs.append((vector, actual := [values[index] for index in vector.model.outputs]))
+        if not (comparison := vector.compare(actual)):
             failures.append(Failure(vector.name, comparison))
     # A case that did not run could have ruled out any rule.
     complete = len(runs) == len(vectors)
@@ -77,16 +82,10 @@ def _findings(runs: Sequence[Run]) -> tuple[Finding, ...]:
     """One for each of the kernel's variants, between which a runtime may change its rule."""
     variants: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        if variant := _variant(run[0]):
-            variants[variant].append(run)
+        if choice := run[0].choice:
+            variants[choice.variant].append(run)
     tables = registry.find(runs[0][0].op).rules
     return tuple(Finding(name, _fitting(each, tables[name])) for name, each in variants.items())
-
-
-def _variant(vector: Vector) -> str | None:
-    rules = vector.plan().rules
-    tables = registry.find(vector.op).rules.items()
-    return next((name for name, each in tables if rules and each.known is rules.known), None)
 
 
 def _fitting(runs: Sequence[Run], rules: Rules) -> tuple[Rule, ...]:
@@ -97,6 +96,14 @@ def _fitting(runs: Sequence[Run], rules: Rules) -> tuple[Rule, ...]:
 
 def _fits(runs: Sequence[Run], rule: Rule | None = None, profile: str | None = None) -> bool:
     return all(
-        compare(vector.plan(rule, profile)(*vector.inputs), actual, vector.spec)
+        vector.compare(
+            actual,
+            [
+                call.result
+                for call in invocations(
+                    vector.model, vector.inputs, rule=rule, profile=profile or vector.profile
+                )
+            ],
+        )
         for vector, actual in runs
     )

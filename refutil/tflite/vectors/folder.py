@@ -4,11 +4,11 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from literal import golden
+from literal import Bounded, ErrorSpec, golden
 from literal.c_header import is_unedited_header
 from literal.files.atomic import move_into_place, refuse_foreign, staged
 from refutil.tflite.profiles import check_profile
@@ -40,9 +40,7 @@ def write_vectors(folder: str | os.PathLike[str], vectors: Iterable[Vector]) -> 
                 "seed": vector.seed,
                 "model_sha256": hashlib.sha256(model).hexdigest(),
             }
-            files[path.with_suffix(golden.SUFFIX)] = golden.encode(
-                vector.arrays, vector.spec, provenance
-            )
+            files[path.with_suffix(golden.SUFFIX)] = golden.encode(*_stored(vector), provenance)
             files |= {path: model, path.with_suffix(".h"): header.encode()}
     refuse_foreign(files, lambda path: path.read_bytes() == files[path] or _is_ours(path))
     with staged(files) as partials:
@@ -80,6 +78,15 @@ def by_set(vectors: Iterable[Vector]) -> dict[tuple[str, str, str], list[Vector]
     return sets
 
 
+def _stored(vector: Vector) -> tuple[Mapping[str, object], ErrorSpec | None]:
+    """A golden has one spec, so each of several float outputs is stored with its own tolerance."""
+    if len(vector.outputs) == 1:
+        return vector.arrays, vector.spec
+    pairs = enumerate(zip(vector.outputs, vector.specs, strict=True))
+    bounded = {f"output{at}": Bounded(x, spec.abs, x.dtype) for at, (x, spec) in pairs if spec}
+    return {**vector.arrays, **bounded}, None
+
+
 def _is_ours(path: Path) -> bool:
     """Each kind of file shows by itself, or by its golden, that it is as we wrote it."""
     if path.suffix == ".h":
@@ -109,6 +116,8 @@ def _read(model_path: Path) -> tuple[Vector, list[str]]:
     check_profile(made["profile"])
     model = load(content)
     inputs = [arrays[f"input{position}"] for position in range(len(model.inputs))]
-    expected = arrays["output0"]
-    fields = made["case"], model, inputs, expected, arrays.spec, made["profile"], made["seed"]
+    stored = [arrays[f"output{position}"] for position in range(len(model.outputs))]
+    outputs = [x.value.astype(x.dtype) if isinstance(x, Bounded) else x for x in stored]
+    specs = [ErrorSpec(x.tolerance) if isinstance(x, Bounded) else arrays.spec for x in stored]
+    fields = made["case"], model, inputs, outputs, specs, made["profile"], made["seed"]
     return Vector(*fields), made.get("cases", [])

@@ -29,9 +29,9 @@ def render_headers(vectors: Sequence[Vector]) -> list[str]:
 def _render(vector: Vector, contents: dict[str, Any]) -> str:
     arrays = {name: value for name, value in contents.items() if _is_array(value)}
     constants = {name: value for name, value in contents.items() if name not in arrays}
-    rule = vector.plan().rule
+    choice = vector.choice
     lines = [f"{vector.op}, {vector.types}, as {vector.profile} computes it."]
-    lines += [f"Rule {rule}: {rule.description}."] if rule else []
+    lines += [f"Rule {choice.rule}: {choice.rule.description}."] if choice else []
     comment = "".join(f"/* {line} */\n" for line in lines)
     return comment + render_header(vector.name, arrays, constants)
 
@@ -48,8 +48,11 @@ def _contents(vector: Vector) -> dict[str, Any]:
     if plan.limits is not None:
         limits = np.array(plan.limits, plan.dtype)
         contents |= {"activation_min": limits[0], "activation_max": limits[1]}
-    if vector.spec is not None:
-        contents["spec_abs"] = np.broadcast_to(np.float64(vector.spec.abs), vector.expected.shape)
+    for position, (spec, output) in enumerate(zip(vector.specs, vector.outputs, strict=True)):
+        if spec is not None:
+            contents[f"spec{position or ''}_abs"] = np.broadcast_to(
+                np.float64(spec.abs), output.shape
+            )
     return contents | vector.arrays
 
 

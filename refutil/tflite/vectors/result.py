@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from literal.comparison.compare import Comparison
+from literal.report.rendering import headline
 from refutil.quant import Rule
 from refutil.tflite.backends import BackendError
 
@@ -18,7 +19,9 @@ class Failure:
     cause: Comparison | BackendError
 
     def __str__(self) -> str:
-        return f"{self.name}: {str(self.cause).splitlines()[0]}"
+        if isinstance(self.cause, Comparison):
+            return f"{self.name}: {headline(self.cause.failures[0])}"
+        return f"{self.name}: {str(self.cause).splitlines()[0]}"  # the runtime's words may run on
 
     def to_json(self) -> dict[str, Any]:
         if isinstance(self.cause, Comparison):

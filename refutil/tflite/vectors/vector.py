@@ -1,44 +1,53 @@
 """Makes an op's test vectors."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from literal import ErrorSpec, dtypes
+from literal import Comparison, ErrorSpec, compare, dtypes
 from literal.dtypes import DType
+from refutil.numerics.tolerance import bounded_results
 from refutil.quant import Rule
 from refutil.tflite import registry
 from refutil.tflite.builder import one_op_model
-from refutil.tflite.checker.call import Call
-from refutil.tflite.checker.float_bounds import rounding_error
-from refutil.tflite.checker.slack import Slack
-from refutil.tflite.graph import Graph, UnsupportedError
+from refutil.tflite.float_program import ERROR_MODEL, program_of
+from refutil.tflite.graph import QUANTIZED, Graph, UnsupportedError
+from refutil.tflite.invocation import Invocation
 from refutil.tflite.kernel import Kernel
 from refutil.tflite.plan import Plan
-from refutil.tflite.profiles import DEFAULT_PROFILE, check_profile
-from refutil.tflite.runner import run
-from refutil.tflite.steps import prepare_step
-from refutil.tflite.vectors.drafts import Draft, Draw, is_quantized
-from refutil.tflite.vectors.recipes import recipe_for
+from refutil.tflite.preparation import prepare_at
+from refutil.tflite.profiles import DEFAULT_PROFILE, Choice, check_profile
+from refutil.tflite.runner import initial_state
+from refutil.tflite.samples import Draw, Sample
 
-_WIDEST_TOLERANCE = 2.0**-17  # of the largest result; runtimes stay within a fifth of that
+_EXACT = {"clamp", "exact", "reshape"}
+_CORRECTLY_ROUNDED = ["add"], ["sub"], ["mul"]
 
 
 @dataclass(frozen=True, eq=False)
 class Vector:
-    """A model of one op, its inputs, and the output that `profile` gives, to within `spec`."""
+    """A model of one op, its inputs, and the outputs that `profile` gives, to within `specs`."""
 
     case: str
     model: Graph
     inputs: list[NDArray[Any]]
-    expected: NDArray[Any]
-    spec: ErrorSpec | None
+    outputs: list[NDArray[Any]]
+    specs: list[ErrorSpec | None]
     profile: str
     seed: int
+
+    @property
+    def expected(self) -> NDArray[Any]:
+        """The first output, which for most ops is the only one."""
+        return self.outputs[0]
+
+    @property
+    def spec(self) -> ErrorSpec | None:
+        return self.specs[0]
 
     @property
     def op(self) -> str:
@@ -60,13 +69,23 @@ class Vector:
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """input0, input1, ... and output0."""
-        inputs = {f"input{position}": each for position, each in enumerate(self.inputs)}
-        return inputs | {"output0": self.expected}
+        """input0, input1, ... and output0, output1, ..."""
+        sides = {"input": self.inputs, "output": self.outputs}
+        return {f"{side}{at}": each for side in sides for at, each in enumerate(sides[side])}
+
+    def compare(self, actual: Sequence[Any], expected: Sequence[Any] = ()) -> Comparison:
+        """With the stored outputs, or with `expected`. It is that of the first output to fail."""
+        found = list(map(compare, expected or self.outputs, actual, self.specs))
+        return next((each for each in found if not each), found[0])
 
     def plan(self, rule: Rule | None = None, profile: str | None = None) -> Plan:
-        """The prepared op, by default as the vector's own profile computes it."""
-        return prepare_step(self.model, 0, profile=profile or self.profile, rule=rule).plan
+        """The first output's plan, by default as the vector's own profile computes it."""
+        return prepare_at(self.model, 0, profile=profile or self.profile, rule=rule).plans[0]
+
+    @property
+    def choice(self) -> Choice | None:
+        """The rule that the case tests. A float op's is for infinities, which no case has."""
+        return None if dtypes.is_float(self.expected.dtype) else self.plan().choice
 
     def __repr__(self) -> str:
         return f"<Vector {self.name}>"
@@ -90,8 +109,8 @@ def make_vectors(
     if not 0 <= seed < 2**64:
         raise ValueError(f"the seed must be from 0 to 2**64 - 1, got {seed}")
     kernel = _kernel(op)
-    drafts = _drafts(kernel, *_types(kernel, dtype, output_dtype), int(seed))
-    return [_vector(draft, profile, int(seed)) for draft in drafts]
+    samples = _samples(kernel, *_types(kernel, dtype, output_dtype), int(seed))
+    return [_vector(sample, profile, int(seed)) for sample in samples]
 
 
 def _kernel(op: str) -> Kernel:
@@ -117,32 +136,37 @@ def _types(kernel: Kernel, dtype: DTypeLike, output: DTypeLike | None) -> tuple[
     return source, result
 
 
-def _drafts(kernel: Kernel, dtype: DType, output_dtype: DType, seed: int) -> Iterator[Draft]:
+def _samples(kernel: Kernel, dtype: DType, output_dtype: DType, seed: int) -> list[Sample]:
+    assert kernel.samples is not None
     key = zlib.crc32(f"{kernel.opcode} {dtype} {output_dtype}".encode())
     rng = np.random.default_rng([key, seed])
-    return recipe_for(kernel)(Draw(kernel, dtype, output_dtype, rng, is_quantized(dtype)))
+    return list(kernel.samples(Draw(kernel, dtype, output_dtype, rng, dtype in QUANTIZED)))
 
 
-def _vector(draft: Draft, profile: str, seed: int) -> Vector:
-    assert draft.kernel.opcode
-    arguments = {"output": draft.output, "dtype": draft.dtype, **draft.options}
-    model, inputs = one_op_model(draft.kernel.opcode, *draft.operands, **arguments)
-    (expected,) = run(model, inputs, profile)
-    spec = float_spec(model, inputs, profile)
-    return Vector(draft.name, model, inputs, expected, spec, profile, seed)
+def _vector(sample: Sample, profile: str, seed: int) -> Vector:
+    assert sample.kernel.opcode
+    arguments = {"output": sample.output, "dtype": sample.dtype, **sample.options}
+    model, inputs = one_op_model(sample.kernel.opcode, *sample.operands, **arguments)
+    calls = invocations(model, inputs, profile=profile)
+    outputs, specs = [call.result for call in calls], list(map(float_spec, calls))
+    return Vector(sample.name, model, inputs, outputs, specs, profile, seed)
 
 
-def float_spec(model: Graph, inputs: list[NDArray[Any]], profile: str) -> ErrorSpec | None:
+def invocations(model: Graph, inputs: list[NDArray[Any]], **how: Any) -> list[Invocation]:
+    """One for each output of a model of one op."""
+    values = initial_state(model) | dict(zip(model.inputs, inputs, strict=True))
+    return [Invocation.at(model, 0, values, part=part, **how) for part in range(len(model.outputs))]
+
+
+def float_spec(call: Invocation) -> ErrorSpec | None:
     """Each element's own tolerance, as `check` derives it. None if the result is no float."""
-    call = Call.at(model, 0, dict(zip(model.inputs, inputs, strict=True)), profile=profile)
     if not dtypes.is_float(call.output.dtype):
         return None
-    # Where ours work in float32 and there is no zero point to scale apart, it rounds only once.
-    if call.unsaturated.dtype != np.float64 and not any(x.quantization for x in model.tensors):
-        return ErrorSpec(np.zeros(call.output.shape))
-    bound = rounding_error(call) + np.abs(call.unsaturated) * 2.0**-24  # `expected` is rounded too
-    slack = Slack(
-        dtypes.widen(call.unsaturated), bound, call.plan.limits or (-np.inf, np.inf), True
-    )
-    widest = np.abs(call.unsaturated).max() * _WIDEST_TOLERANCE
-    return ErrorSpec(np.minimum(slack.clamped_tolerance, widest))
+    program = program_of([call])
+    if [
+        node.primitive for node in program.body.nodes if node.primitive not in _EXACT
+    ] in _CORRECTLY_ROUNDED:
+        return ErrorSpec(np.zeros(call.output.shape))  # IEEE 754 leaves one right result
+    (truth,) = bounded_results(program, ERROR_MODEL)
+    stored_error = np.where(truth.tolerance > 0, np.abs(truth.value - call.result), 0)
+    return ErrorSpec(truth.tolerance + stored_error)

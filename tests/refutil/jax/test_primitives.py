@@ -20,7 +20,7 @@ ONLY_OLDER = {"closed_call"}
 ONLY_NEWER = {"call_hi_primitive", "eval_jaxpr", "fma", "fmuladd", "one_minus_square", "polynomial"}
 ONLY_NEWER |= {f"{name}pi" for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")}
 ONLY_NEWER |= {"exp2m1", "log2", "log2p1"}
-NOT_OF_JAX = {"approximate", "call", "either", "exact", "fill"}
+NOT_OF_JAX = {"approximate", "call", "either", "exact", "fill", "step_function"}
 
 
 def drawn(name, seed, dtype):

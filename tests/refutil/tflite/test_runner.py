@@ -9,7 +9,7 @@ from literal import assert_equal
 from refutil import quant, tflite
 from refutil.quant import Requantization
 from refutil.tflite import kernels, registry
-from refutil.tflite.steps import prepare_step
+from refutil.tflite.preparation import prepare_at
 from tests.support.tflite_models import small_network
 
 GRAPH = small_network()
@@ -66,16 +66,17 @@ def test_bad_graphs(graph, message):
 
 def test_an_op_can_be_recomputed_under_any_rule():
     values = tflite.run_all(GRAPH, [IMAGE])
-    step = prepare_step(GRAPH, 1)
-    assert step.plan.rules.profiles(step.plan.rule) == ("litert-ref", "tflm")
-    accumulators = step.plan.compute(*step.operands(values))
+    (plan,), inputs, (output,) = prepare_at(GRAPH, 1)
+    assert plan.rules.profiles(plan.rule) == ("litert-ref", "tflm")
+    accumulators = plan.compute(*(values[index] for index in inputs))
     floor = Requantization("floor", "", lambda scale: lambda x: np.floor(x * scale).astype(int))
-    for rule in (*step.plan.rules.known, floor):
-        other = prepare_step(GRAPH, 1, rule=rule)
-        assert_equal(other(values), other.plan.saturate(other.plan.rescale(accumulators)))
-    assert set(np.unique(values[step.output] - other(values))) == {0, 1}
+    for rule in (*plan.rules.known, floor):
+        other = prepare_at(GRAPH, 1, rule=rule)
+        result = dict(other(values))[output]
+        assert_equal(result, other.plans[0].saturate(other.plans[0].rescale(accumulators)))
+    assert set(np.unique(values[output] - result)) == {0, 1}
     with pytest.raises(ValueError, match="does not apply"):
-        prepare_step(GRAPH, 0, rule=quant.SINGLE_ROUNDING)
+        prepare_at(GRAPH, 0, rule=quant.SINGLE_ROUNDING)
 
 
 def test_kernels_are_found_by_name():

@@ -5,8 +5,8 @@ import pytest
 
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
-from refutil.tflite.checker.call import Call
 from refutil.tflite.checker.mistakes import MISTAKES
+from refutil.tflite.invocation import Invocation
 from tests.support.checker import blamed, keep, network, simulate
 from tests.support.tflite import generators
 from tests.support.tflite_cases import CASES
@@ -97,7 +97,7 @@ def test_a_cause_is_placed_in_its_op(dtype, dumped):
 def test_mistakes_in_a_pool(name, options, wrong):
     image = Quantized(np.int8([-1, -2, -1, -3]).reshape(1, 2, 2, 1), Quantization(1))
     graph, inputs = tflite.one_op_model("AVERAGE_POOL_2D", image, **options)
-    call = Call.at(graph, 0, {0: inputs[0]})
+    call = Invocation.at(graph, 0, {0: inputs[0]})
     (mistake,) = (each for each in MISTAKES if each.name == name)
     assert mistake.compute(call).ravel().tolist() == wrong
 
@@ -109,7 +109,7 @@ def test_a_mistake_gives_a_different_result_of_the_same_type_or_none(opcode):
             rng, "uint8->float32" if opcode[:3] == "DEQ" else "uint8"
         )
         graph, inputs = tflite.one_op_model(opcode, *operands, **arguments)
-        call = Call.at(graph, 0, dict(zip(graph.inputs, inputs, strict=True)))
+        call = Invocation.at(graph, 0, dict(zip(graph.inputs, inputs, strict=True)))
         for wrong in (mistake(call) for mistake in MISTAKES):
             if wrong is not None:
                 assert (wrong.dtype, wrong.shape) == (call.result.dtype, call.result.shape)

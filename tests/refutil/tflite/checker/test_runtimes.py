@@ -6,7 +6,8 @@ import pytest
 from benchmarks.check_planted import trial
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
-from tests.support.checker import matches, network, opcodes_and_types, random_model, verdicts
+from refutil.tflite import registry
+from tests.support.checker import matches, network, random_models, verdicts
 from tests.support.needs import MODELS
 from tests.support.tflite import LITERT, RUNTIMES, every_pair, every_value, generators
 
@@ -14,13 +15,26 @@ MODEL_NAMES = [
     *("ad01_int8", "hello_world_int8", "kws_ref_model", "micro_speech_quantized"),
     *("person_detect", "pretrainedResnet", "pretrainedResnet_quant", "vww_96_int8"),
 ]
+ORDERINGS = "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"
 # Where a runtime can be silently wrong.
 FAULTY = {
-    ("tflm", "ADD", "int32"),
-    ("tflm", "GREATER", "int16"),
-    ("tflm", "RELU6", "int8"),
-    ("tflm", "RELU6", "int16"),
-    ("tflm", "TRANSPOSE_CONV", "int16"),
+    *(("tflm", "ADD", "int32"), ("tflm", "GREATER", "int16"), ("tflm", "TRANSPOSE_CONV", "int16")),
+    *(("tflm", "RELU6", "int8"), ("tflm", "RELU6", "int16"), ("tflm", "DEQUANTIZE", "int8")),
+    *(
+        ("tflm", "DEQUANTIZE", "uint8"),
+        ("tflm", "MUL", "int16->uint8"),
+        ("tflm", "MUL", "int16->int8"),
+    ),
+    *((runtime, opcode, "int16") for runtime in LITERT for opcode in ORDERINGS),
+}
+# What a runtime refuses, but for uint8 and int64 tensors, which TFLM lacks in most ops.
+REFUSED = {
+    *((runtime, "QUANTIZE", "int8->int32") for runtime in LITERT),
+    *(("tflm", opcode, name) for opcode in ("ARG_MAX", "ARG_MIN") for name in ("int32", "bool")),
+    *(("tflm", opcode, "int16") for opcode in {"EQUAL", "NOT_EQUAL", *ORDERINGS} - {"GREATER"}),
+    *(("tflm", "DEQUANTIZE", "float16"), ("tflm", "MEAN", "int32"), ("tflm", "PAD", "bool")),
+    *(("tflm", "TRANSPOSE", "int32"), ("tflm", "TRANSPOSE", "bool")),
+    *(("tflm", opcode, "every type") for opcode in ("POW", "RELU_N1_TO_1", "SPARSE_TO_DENSE")),
 }
 
 
@@ -33,18 +47,34 @@ def test_real_models_check_clean(runtime, name):
     assert runtime in result.profiles
 
 
+def is_listed(table, runtime, opcode, types):
+    source, result = map(str, types)
+    return any(
+        (runtime, opcode, each) in table for each in (source, f"{source}->{result}", "every type")
+    )
+
+
 @pytest.mark.parametrize("runtime", RUNTIMES)
-def test_random_one_op_models_check_clean(runtime):
-    outcomes = []
-    for opcode, types in opcodes_and_types():
-        if (runtime, opcode, types[0].name) in FAULTY or (opcode == "CAST" and types[1] != "int8"):
+@pytest.mark.parametrize("opcode", registry.by_opcode())
+def test_random_one_op_models_check_clean(opcode, runtime):
+    for types in registry.find(opcode).types:
+        if is_listed(FAULTY, runtime, opcode, types):
             continue
         for rng in generators(1, opcode, types):
-            graph, inputs = random_model(rng, opcode, types)
-            result = tflite.check(graph, backend=runtime, inputs=inputs)
-            assert result.error or matches(result.ops[0]), f"{graph.tensors}\n{graph.ops}\n{result}"
-            outcomes.append(result.ok)
-    assert np.mean(outcomes) > 0.5  # the rest are refused, or their input proves nothing
+            models = random_models(rng, opcode, types)
+            results = [
+                tflite.check(graph, backend=runtime, inputs=inputs) for graph, inputs in models
+            ]
+            lacks_type = runtime == "tflm" and {"uint8", "int64"} & set(map(str, types))
+            if is_listed(REFUSED, runtime, opcode, types) or (lacks_type and results[0].error):
+                assert all(" refused " in str(each.error) for each in results), types
+                continue
+            for result in results:
+                assert not result.error, result
+                assert matches(result.ops[0]), (
+                    f"{result.graph.tensors}\n{result.graph.ops}\n{result}"
+                )
+            assert any(results), f"no model of {types} proves the op"
 
 
 def on(runtime, *case, **arguments):

@@ -76,7 +76,7 @@ def test_a_huge_scale_ratio_saturates_where_int32_overflows():
 
 def test_leaky_relu_gives_the_parameters_of_both_slopes():
     tensors, _ = kernels.leaky_relu.split([Quantized(np.int8([1]), Quantization(0.5, 3))])
-    plan = kernels.leaky_relu.prepare(tensors, {"alpha": -0.25}, output=Quantization(1.0, -2))
+    (plan,) = kernels.leaky_relu.prepare(tensors, {"alpha": -0.25}, output=Quantization(1.0, -2))
     assert plan.parameters == {
         "input_offset": 3,
         "output_offset": -2,

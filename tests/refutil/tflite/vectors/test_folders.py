@@ -12,12 +12,12 @@ import pytest
 from literal import compare, golden
 from refutil import quant, tflite
 from refutil.tflite.backends import BackendError
-from refutil.tflite.steps import prepare_step
+from refutil.tflite.preparation import prepare_at
 from tests.support.folders import contents, failing_at
 
 
 def reference(model, inputs, profile="tflm", rule=None):
-    return [prepare_step(tflite.load(model), 0, profile=profile, rule=rule).plan(*inputs)]
+    return [prepare_at(tflite.load(model), 0, profile=profile, rule=rule).plans[0](*inputs)]
 
 
 @pytest.fixture(scope="module")

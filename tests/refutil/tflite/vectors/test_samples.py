@@ -11,9 +11,6 @@ from literal import compare
 from refutil import tflite
 from refutil.tflite import registry
 from refutil.tflite.backends import BACKENDS, BackendError
-from refutil.tflite.kernel import kernel
-from refutil.tflite.plan import Constant, Context, Plan
-from refutil.tflite.vectors.recipes import recipe_for
 
 SEEDS = range(int(os.environ.get("REFUTIL_CAMPAIGN", "1")))
 LITERT = {"litert-ref", "litert", "xnnpack"}
@@ -73,8 +70,8 @@ def failures(vectors, expected, actual):
 def assert_rules_differ(vectors):
     variants = defaultdict(list)
     for vector in vectors:
-        if rules := vector.plan().rules:
-            variants[rules.known].append(vector)
+        if vector.choice:
+            variants[vector.choice.rules.known].append(vector)
     for known, cases in variants.items():
         rules = [rule for rule in known if rule.name not in ALIKE.get(cases[0].op, ())]
         # The cases made for the purpose go first, and usually settle it.
@@ -126,25 +123,3 @@ def test_cases_reach_every_limit(op, dtype):
                 v.model.tensors[tensor].quantization.zero_point for v in vectors.values()
             }
             assert {-128, 127} <= zero_points
-
-
-@pytest.mark.parametrize("opcode", registry.by_opcode())
-def test_every_op_has_a_recipe(opcode):
-    assert callable(recipe_for(registry.find(opcode)))
-
-
-def test_a_new_op_of_one_input_needs_no_recipe_and_another_is_told_where_to_add_one(monkeypatch):
-    @kernel("ABS", types=["float32"])
-    def absolute(context: Context, input: tflite.Tensor) -> Plan:
-        return Plan(input.shape, input.dtype, np.abs)
-
-    @kernel("TILE", types=["float32"])
-    def tile(context: Context, input: tflite.Tensor, multiples: Constant) -> Plan:
-        raise AssertionError
-
-    monkeypatch.setitem(registry.by_opcode(), "ABS", absolute)
-    monkeypatch.setitem(registry.by_opcode(), "TILE", tile)
-    for vector in tflite.make_vectors("ABS", "float32"):
-        assert compare(np.abs(vector.inputs[0]), vector.expected)
-    with pytest.raises(ValueError, match=r"TILE has no vectors.*refutil.tflite.vectors.recipes"):
-        tflite.make_vectors("TILE", "float32")

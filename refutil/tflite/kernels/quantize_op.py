@@ -1,6 +1,7 @@
-"""QUANTIZE and DEQUANTIZE."""
+"""QUANTIZE."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from refutil import quant
 from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, Requantization, Rule
 from refutil.quant.parameters import in_steps
 from refutil.quant.rules import Rescale
-from refutil.tflite.graph import Tensor
-from refutil.tflite.kernel import kernel
-from refutil.tflite.kernels._checks import per_tensor, quantization_of, require
+from refutil.tflite.kernel import EIGHT_BIT, Context, Plan, Rules, Tensor, Trait, kernel
+from refutil.tflite.kernels._checks import per_tensor, quantization_of
+from refutil.tflite.kernels._output import described
 from refutil.tflite.kernels._simd import UP_BY_16_ELEMENTS, in_vector_loop
-from refutil.tflite.plan import Context, Plan
-from refutil.tflite.profiles import Rules
+from refutil.tflite.kernels._unary_samples import MATRIX, ROW, directed_cases, unary_cases
+from refutil.tflite.rule_solver import rules_apart
+from refutil.tflite.samples import REACH, Draw, Sample, Samples
 
 DIVIDE_AWAY = Rule("divide-away", "a float32 division by the scale, with ties away from zero")
 RECIPROCAL_EVEN = Rule(
@@ -42,6 +44,23 @@ MULTIPLIER_8 = Requantization(
 _AWAY = DOUBLE_ROUNDING_AWAY
 
 
+def _samples(draw: Draw) -> Samples:
+    if dtypes.is_integer(draw.dtype):
+        yield from unary_cases(replace(draw, quantized=True))
+        return
+    target = replace(draw, dtype=draw.output_dtype, quantized=True)
+    yield from directed_cases(draw)
+    for end, output in target.extreme_zero_points(REACH / 2):
+        yield draw.case(f"zero_point_{end}", draw.operand(MATRIX), output=output)
+
+    def halves(draw: Draw, rows: int) -> Sample:
+        output = replace(target, ties=draw.ties).quantization()
+        steps = target.values((rows, ROW)).astype(float) - output.zero_point + 0.5
+        return draw.case("rounding", (steps * output.scale).astype(np.float32), output=output)
+
+    yield from rules_apart(draw, halves, rows=5, pool=64)
+
+
 @kernel(
     "QUANTIZE",
     types=[
@@ -58,44 +77,30 @@ _AWAY = DOUBLE_ROUNDING_AWAY
         ),
         "from or to a wider integer": Rules(_AWAY, others=REQUANTIZATIONS),
     },
+    samples=_samples,
+    traits=Trait.CONVERTS,
 )
 def quantize(context: Context, input: Tensor) -> Plan:
     """Floats, or quantized integers, in the output's type and quantization."""
     return (_from_float if input.dtype == np.float32 else _requantize)(context, input)
 
 
-@kernel(
-    "DEQUANTIZE", types=["uint8->float32", "int8->float32", "int16->float32", "float16->float32"]
-)
-def dequantize(context: Context, input: Tensor) -> Plan:
-    """scale * (input - zero_point), per tensor or per channel; float16 is only widened."""
-    if input.dtype == np.float16:
-        return Plan(input.shape, context.dtype, np.asarray)
-    source = quantization_of("input", input)
-    require(
-        input.dtype != np.int16 or not any(source.zero_points),
-        "input is int16, so its zero point must be 0",
-    )
-    return Plan(
-        input.shape,
-        context.dtype,
-        lambda values: quant.dequantize(values, source),
-        parameters=_described("input", source),
-    )
-
-
 def _from_float(context: Context, input: Tensor) -> Plan:
     output = quantization_of("output", context)
     scale, zero_point = output.along(input.shape)
     target = "int16" if context.dtype == np.int16 else "8-bit"
-    rule = context.rule("float32, per channel" if output.per_channel else f"float32 to {target}")
-    rounded = _ROUNDINGS[rule]
+    choice = context.choose(
+        "float32, per channel" if output.per_channel else f"float32 to {target}"
+    )
+    rounded = _ROUNDINGS[choice.rule]
     return Plan(
         input.shape,
         context.dtype,
         lambda values: rounded(values, scale) + zero_point,
         limits=dtypes.integer_range(context.dtype),
-        parameters=_described("output", output),
+        parameters=described("output", output),
+        choice=choice,
+        with_rounding=lambda rounding, values: rounding(values / scale) + zero_point,
     )
 
 
@@ -126,9 +131,10 @@ def _requantize(context: Context, input: Tensor) -> Plan:
     output = per_tensor("output", context, symmetric=symmetric)
     factors = source.scale, 1.0, output.scale
     in_range = bool(2**-8 <= FLOAT32_EVEN.scale(*factors) <= 2**7)
-    context.delegated &= in_range and input.dtype == context.dtype
-    wide = max(input.dtype.itemsize, context.dtype.itemsize) > 1
-    rule = context.requantization("from or to a wider integer" if wide else "8-bit to 8-bit")
+    context = context.delegated_if(in_range and input.dtype == context.dtype)
+    wide = not {input.dtype, context.dtype} <= EIGHT_BIT
+    choice = context.choose("from or to a wider integer" if wide else "8-bit to 8-bit")
+    rule = choice.requantization
     rescale = rule.prepare(*factors)
     offsets = {"input_offset": -source.zero_point, "output_offset": output.zero_point}
     return Plan(
@@ -138,10 +144,5 @@ def _requantize(context: Context, input: Tensor) -> Plan:
         lambda centred: rescale(centred) + output.zero_point,
         dtypes.integer_range(context.dtype),
         offsets | rule.parameters(*factors),
+        choice=choice,
     )
-
-
-def _described(name: str, quantization: quant.Quantization) -> dict[str, Any]:
-    scales = np.array(quantization.scales, np.float32)
-    zero_points = np.array(quantization.zero_points, np.int32)
-    return {f"{name}_scale": scales.squeeze(), f"{name}_zero_point": zero_points.squeeze()}

@@ -5,7 +5,7 @@ differ only within a hair of a rounding boundary. For those a scale is bisected,
 neighbouring float32 values between which one rule's output steps; the other steps elsewhere.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from itertools import combinations, product
 from typing import Any, TypeAlias
@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from refutil.quant import REQUANTIZATIONS, Quantization, Quantized, Requantization, Rule
 from refutil.tflite.kernel import Operand, unpack
 from refutil.tflite.profiles import Rules
-from refutil.tflite.vectors.drafts import Draft, Draw
+from refutil.tflite.samples import Draw, Sample, Samples
 
 Pair: TypeAlias = tuple[Rule, Rule]
-Sample: TypeAlias = Callable[[Draw, int], Draft]
+Sampler: TypeAlias = Callable[[Draw, int], Sample]
 """Draws a case whose inputs have so many rows, each of which gives one row of the output."""
 
 _POOLS = 6
@@ -27,15 +27,15 @@ _BISECTIONS = 200  # for one pair; each succeeds about one time in four, or more
 _BRACKET = 2**18  # float32 values, or 2 to 3% of a scale
 
 
-def contest(
+def rules_apart(
     draw: Draw,
-    sample: Sample,
+    sampler: Sampler,
     rows: int,
     pool: int,
     *,
     with_rivals: bool = False,
     without: Collection[Rule] = (),
-) -> Iterator[Draft]:
+) -> Samples:
     """Numbered cases of `rows` rows, chosen from `pool` rows at a time.
 
     `with_rivals` also tells `rivals` from each profile's rule, and `without` leaves rules out.
@@ -43,22 +43,22 @@ def contest(
     pending = _Pending(with_rivals, without)
     found = []
     for turn in range(_POOLS):
-        pooled = sample(replace(draw, ties=turn % 2 == 0), pool)
+        pooled = sampler(replace(draw, ties=turn % 2 == 0), pool)
         if pairs := pending.of(pooled):
-            draft = _with_rows(pooled, _best_rows(pooled, pairs, rows, draw.rng))
-            if pending.settle(draft):
-                found.append(draft)
+            sample = _with_rows(pooled, _best_rows(pooled, pairs, rows, draw.rng))
+            if pending.settle(sample):
+                found.append(sample)
         elif turn:
             break
-    for pair in list(pending.of(sample(draw, rows))):
+    for pair in list(pending.of(sampler(draw, rows))):
         for _ in range(_BISECTIONS):
-            if pair not in pending.of(start := sample(draw, rows)):
+            if pair not in pending.of(start := sampler(draw, rows)):
                 break
             solved = _on_boundary(start, pair, draw.rng)
             if solved is not None and pending.settle(solved):
                 found.append(solved)
-    for number, draft in enumerate(found, 1):
-        yield replace(draft, name=f"{draft.name}_{number}")
+    for number, sample in enumerate(found, 1):
+        yield replace(sample, name=f"{sample.name}_{number}")
 
 
 def rivals(rules: Rules) -> list[Rule]:
@@ -76,8 +76,8 @@ class _Pending:
         self._with_rivals, self._without = with_rivals, without
         self._pairs: dict[tuple[Rule, ...], list[Pair]] = {}
 
-    def of(self, draft: Draft) -> list[Pair]:
-        rules = draft.prepare()[0].rules
+    def of(self, sample: Sample) -> list[Pair]:
+        rules = sample.prepare()[0].rules
         if rules is None:
             return []
         if rules.known not in self._pairs:
@@ -88,26 +88,28 @@ class _Pending:
                 self._pairs[rules.known] += product(followed, rivals(rules))
         return self._pairs[rules.known]
 
-    def settle(self, draft: Draft) -> bool:
-        """Strikes off the pairs that the draft tells apart, and says whether there were any."""
-        pairs = self.of(draft)
+    def settle(self, sample: Sample) -> bool:
+        """Strikes off the pairs that the sample tells apart, and says whether there were any."""
+        pairs = self.of(sample)
         if not pairs:
             return False
-        settled = [each.any() for each in _differences(draft, pairs)]
+        settled = [each.any() for each in _differences(sample, pairs)]
         pairs[:] = [pair for pair, differs in zip(pairs, settled, strict=True) if not differs]
         return any(settled)
 
 
-def _differences(draft: Draft, pairs: Iterable[Pair]) -> NDArray[np.bool_]:
+def _differences(sample: Sample, pairs: Iterable[Pair]) -> NDArray[np.bool_]:
     """For each pair and each row of the output, whether the two rules differ."""
-    results = {rule: draft.result(rule) for rule in {rule for pair in pairs for rule in pair}}
+    results = {rule: sample.result(rule) for rule in {rule for pair in pairs for rule in pair}}
     differs = np.array([results[first] != results[second] for first, second in pairs])
     return np.asarray(differs.reshape(*differs.shape[:2], -1).any(axis=2))
 
 
-def _best_rows(draft: Draft, pairs: list[Pair], count: int, rng: np.random.Generator) -> list[int]:
+def _best_rows(
+    sample: Sample, pairs: list[Pair], count: int, rng: np.random.Generator
+) -> list[int]:
     """Rows that cover the pairs again and again. The best come last, in a vector loop's tail."""
-    differs = _differences(draft, pairs)
+    differs = _differences(sample, pairs)
     chance = np.asarray(rng.random(differs.shape[1]) / 2)
     chosen, uncovered = [], np.ones(len(pairs), bool)
     for _ in range(count):
@@ -119,25 +121,25 @@ def _best_rows(draft: Draft, pairs: list[Pair], count: int, rng: np.random.Gener
     return chosen[::-1]
 
 
-def _with_rows(draft: Draft, rows: list[int]) -> Draft:
+def _with_rows(sample: Sample, rows: list[int]) -> Sample:
     def cut(position: int, operand: Operand) -> Operand:
         if operand is None:
             return None
         values, quantization = unpack(operand)
-        if draft.kernel.operands[position] == "output_shape":
+        if sample.kernel.operands[position] == "output_shape":
             values = np.array([len(rows), *values[1:]], values.dtype)
-        elif not draft.kernel.is_constant(position):
+        elif not sample.kernel.is_constant(position):
             values = values[rows]
         return values if quantization is None else Quantized(values, quantization)
 
-    return replace(draft, operands=tuple(cut(*each) for each in enumerate(draft.operands)))
+    return replace(sample, operands=tuple(cut(*each) for each in enumerate(sample.operands)))
 
 
-def _on_boundary(draft: Draft, pair: Pair, rng: np.random.Generator) -> Draft | None:
-    """The draft with a scale at which the pair differs, if a step of the first rule shows one."""
+def _on_boundary(sample: Sample, pair: Pair, rng: np.random.Generator) -> Sample | None:
+    """The sample with a scale at which the pair differs, if a step of the first rule shows one."""
 
     def result(nudge: int, rule: Rule = pair[0]) -> NDArray[Any]:
-        return _nudged(draft, nudge).result(rule).ravel()
+        return _nudged(sample, nudge).result(rule).ravel()
 
     below, above, start = 0, _BRACKET, result(0)
     moved = np.flatnonzero(start != result(above))
@@ -150,20 +152,20 @@ def _on_boundary(draft: Draft, pair: Pair, rng: np.random.Generator) -> Draft | 
         below, above = (middle, above) if unmoved else (below, middle)
     for nudge in below, above:
         if np.any(result(nudge) != result(nudge, pair[1])):
-            return _nudged(draft, nudge)
+            return _nudged(sample, nudge)
     return None
 
 
-def _nudged(draft: Draft, count: int) -> Draft:
+def _nudged(sample: Sample, count: int) -> Sample:
     """Raises the first input's scale, or else the output's, by `count` float32 values."""
 
     def raised(old: Quantization) -> Quantization:
         scales = (np.array(old.scales, np.float32).view(np.int32) + count).view(np.float32)
         return Quantization(scales, old.zero_points, old.axis)
 
-    operands = list(draft.operands)
+    operands = list(sample.operands)
     for position, operand in enumerate(operands):
-        if isinstance(operand, Quantized) and not draft.kernel.is_constant(position):
+        if isinstance(operand, Quantized) and not sample.kernel.is_constant(position):
             operands[position] = Quantized(operand.values, raised(operand.quantization))
-            return replace(draft, operands=tuple(operands))
-    return replace(draft, output=draft.output and raised(draft.output))
+            return replace(sample, operands=tuple(operands))
+    return replace(sample, output=sample.output and raised(sample.output))

@@ -5,7 +5,7 @@ import pytest
 
 from refutil import quant, tflite
 from refutil.quant import Quantization
-from refutil.tflite.checker import stretches
+from refutil.tflite.checker import segments
 from tests.support.checker import blamed, keep, network, simulate, verdicts
 
 NETWORK, FLOATS = network(), network("float32")
@@ -32,7 +32,7 @@ def test_each_profile_passes_from_end_to_end(profile):
     assert result.ops[0].together == tuple(range(6))
 
 
-def test_a_fault_is_blamed_on_its_stretch_alone():
+def test_a_fault_is_blamed_on_its_segment_alone():
     dumps = simulate(NETWORK, {1: lambda call: call.result ^ 1})
     result = tflite.check(NETWORK, keep(NETWORK, dumps, 0, 3, 5))
     assert verdicts(result) == ["exact", *["mismatch"] * 3, "exact", "exact"]
@@ -70,7 +70,7 @@ def test_an_op_that_leads_to_two_dumps_must_follow_one_rule():
     assert blamed(tflite.check(graph, {0: values, 2: up, 3: even})) == [0]
 
 
-def test_a_long_stretch_takes_few_runs(monkeypatch):
+def test_a_long_segment_takes_few_runs(monkeypatch):
     def chain(size):
         builder = tflite.Builder()
         x = builder.input([size], "int8", Quantization(1))
@@ -78,8 +78,8 @@ def test_a_long_stretch_takes_few_runs(monkeypatch):
             x = builder.op("QUANTIZE", x, output=Quantization(2 - step % 2))
         return builder.build(x)
 
-    graph, runs, run = chain(64), [], stretches.Stretch.run
-    monkeypatch.setattr(stretches.Stretch, "run", lambda *a: runs.append(a) or run(*a))
+    graph, runs, run = chain(64), [], segments.Segment.run
+    monkeypatch.setattr(segments.Segment, "run", lambda *a: runs.append(a) or run(*a))
     dumps = keep(graph, simulate(graph, {11: lambda call: call.result ^ 1}), 11)
     assert verdicts(tflite.check(graph, dumps)) == ["mismatch"] * 12
     assert len(runs) < 20
@@ -96,12 +96,15 @@ def test_floats_that_are_then_floored_are_never_close():
     builder = tflite.Builder()
     x = builder.input([64], "float32")
     graph = builder.build(builder.op("FLOOR", builder.op("MUL", x, x)))
-    values = np.arange(64, dtype=np.float32)
+    values = np.sqrt(np.arange(64, dtype=np.float32))  # so each square is all but a whole number
     for error, verdict in (0, "exact"), (1, "unchecked"), (9, "mismatch"):
-        assert verdicts(tflite.check(graph, {0: values, 2: values**2 - error})) == [verdict] * 2
+        dumps = {0: values, 2: np.floor(values**2) - error}
+        assert verdicts(tflite.check(graph, dumps)) == [verdict] * 2
+    values = np.arange(64, dtype=np.float32)  # these squares are exact, so no rounding excuses it
+    assert verdicts(tflite.check(graph, {0: values, 2: values**2 - 1})) == ["mismatch"] * 2
 
 
-def test_a_stretch_that_magnifies_rounding_errors_proves_nothing():
+def test_a_segment_that_magnifies_rounding_errors_proves_nothing():
     builder = tflite.Builder()
     x = builder.input([64], "float32")
     large = builder.constant(np.float32([3e6]))
@@ -110,7 +113,7 @@ def test_a_stretch_that_magnifies_rounding_errors_proves_nothing():
     assert verdicts(tflite.check(graph, {0: values, 3: values + 0.01})) == ["unchecked"] * 2
 
 
-def test_an_approximation_does_not_lend_its_slack_to_other_ops():
+def test_an_approximation_does_not_lend_its_tolerance_to_other_ops():
     builder = tflite.Builder()
     x = builder.input([512], "int16", Quantization(2**-11))
     graph = builder.build(builder.op("TANH", builder.op("RELU", x, output=Quantization(2**-12))))

@@ -1,27 +1,30 @@
-"""A case before it has an expected output, and the seeded draws that recipes build it from."""
+"""A sample case, with no expected output yet, and the seeded draws that an op builds it from."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
 from literal.dtypes import DType
+from refutil.errors import NotApplicableError
 from refutil.quant import ACTIVATIONS, Quantization, Quantized, Rule
-from refutil.tflite.graph import Shape
+from refutil.tflite.graph import EIGHT_BIT, Shape
 from refutil.tflite.kernel import Kernel, Operand
 from refutil.tflite.plan import Plan
 
 FUSED = [name for name in ACTIVATIONS if name != "NONE"]
+int32s = partial(np.array, dtype=np.int32)
 REACH = 8.0
 """About the largest real value in an input: past the limits of every activation."""
 
 
 @dataclass(frozen=True)
-class Draft:
+class Sample:
     """The arguments of one call of a kernel. They are the same for every profile."""
 
     name: str
@@ -32,9 +35,9 @@ class Draft:
     output: Quantization | None = None
 
     def prepare(self, rule: Rule | None = None) -> tuple[Plan, list[NDArray[Any]]]:
-        """The plan, and the inputs to call it on."""
+        """The first result's plan, and the inputs to call it on."""
         tensors, inputs = self.kernel.split(self.operands)
-        plan = self.kernel.prepare(
+        plan, *_ = self.kernel.prepare(
             tensors, self.options, output=self.output, dtype=self.dtype, rule=rule
         )
         return plan, inputs
@@ -42,6 +45,9 @@ class Draft:
     def result(self, rule: Rule | None = None) -> NDArray[Any]:
         plan, inputs = self.prepare(rule)
         return plan(*inputs)
+
+
+Samples: TypeAlias = Iterator[Sample]
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class Draw:
 
     @property
     def has_zero_points(self) -> bool:
-        return self.quantized and self.dtype.itemsize == 1
+        return self.quantized and self.dtype in EIGHT_BIT
 
     def scale_near(self, scale: float) -> float:
         """Within a factor of two. It is a power of two with `ties`, and otherwise far from one."""
@@ -83,6 +89,10 @@ class Draw:
             offset = int(self.rng.choice([-1, 1]) * self.rng.integers(3, 25))
             zero_point = self.ends[0] + 128 + offset if self.has_zero_points else 0
         return Quantization(self.scale_near(2 * reach / self.steps), zero_point)
+
+    def shared_quantization(self) -> Quantization | None:
+        """For operands that must have the same one, if they have any."""
+        return self.quantization() if self.quantized else None
 
     def extreme_zero_points(self, reach: float = REACH) -> Iterator[tuple[str, Quantization]]:
         """A quantization for each end of the range, with its name, if the type has zero points."""
@@ -115,76 +125,71 @@ class Draw:
 
     def case(
         self, name: str, *operands: Operand, output: Quantization | None = None, **options: Any
-    ) -> Draft:
-        """A draft. If the op leaves its output's quantization open, it is fitted to the results."""
-        draft = Draft(name, self.kernel, operands, options, self.output_dtype, output)
-        if output is not None or not _needs_output(draft):
-            return draft
+    ) -> Sample:
+        """If the op leaves its output's quantization open, it is fitted to the results."""
+        sample = Sample(name, self.kernel, operands, options, self.output_dtype, output)
+        if output is not None or not _needs_output(sample):
+            return sample
         if options.get("activation", "NONE") != "NONE":
-            return replace(draft, output=self._showing_limits(options["activation"]))
-        return replace(draft, output=self._fitted(draft))
+            return replace(sample, output=self._showing_limits(options["activation"]))
+        return replace(sample, output=self._fitted(sample))
 
-    def _fitted(self, draft: Draft) -> Quantization:
+    def _fitted(self, sample: Sample) -> Quantization:
         """As a converter calibrates it. With `ties` it is coarser, to leave fraction bits."""
         scales = [
-            each.quantization.scales for each in draft.operands if isinstance(each, Quantized)
+            each.quantization.scales for each in sample.operands if isinstance(each, Quantized)
         ]
         fine = min(scales)[0] / 100 if scales else 1e-4
-        real = _real_results(draft, Quantization(fine))
+        real = _real_results(sample, Quantization(fine))
         least, greatest = min(real.min(), 0), max(real.max(), 100 * fine * (real.min() >= 0))
-        if self.output_dtype.itemsize > 1:
+        if self.output_dtype not in EIGHT_BIT:
             least, greatest = min(least, -greatest), max(-least, greatest)
         low, high = _used_range(self.output_dtype)
         scale = (greatest - least) / (high - low)
         if self.ties:
             scale = self.scale_near(4 * scale)
         zero_point = low + round(-least / (greatest - least) * (high - low))
-        return Quantization(scale, zero_point if self.output_dtype.itemsize == 1 else 0)
+        return Quantization(scale, zero_point if self.output_dtype in EIGHT_BIT else 0)
 
     def _showing_limits(self, activation: str) -> Quantization:
         """Room beyond both limits, the upper of which moves if it is truncated and not rounded."""
         low, high = _used_range(self.output_dtype)
         top = min(ACTIVATIONS[activation][1], 6)
         scale = top / ((high - low) // int(self.rng.integers(4, 7)) + self.rng.uniform(0.6, 0.9))
-        is_byte = self.output_dtype.itemsize == 1
+        is_byte = self.output_dtype in EIGHT_BIT
         return Quantization(scale, low + int(self.rng.integers(80, 120)) if is_byte else 0)
 
 
-def saturating(draft: Draft) -> Draft:
-    """The draft with an output so fine that results pass both its ends, if the scale is open."""
-    if draft.output is None:
-        return draft
-    real = _real_results(draft, draft.output)
+def saturating(sample: Sample) -> Sample:
+    """The sample with an output so fine that results pass both its ends, if the scale is open."""
+    if sample.output is None:
+        return sample
+    real = _real_results(sample, sample.output)
     reach = min(each for each in (-real.min(), real.max()) if each > 0)
-    low, high = _used_range(draft.dtype)
-    zero_point = low + 125 if draft.dtype.itemsize == 1 else 0
-    return replace(draft, output=Quantization(reach * 0.77 / (high - low), zero_point))
+    low, high = _used_range(sample.dtype)
+    zero_point = low + 125 if sample.dtype in EIGHT_BIT else 0
+    return replace(sample, output=Quantization(reach * 0.77 / (high - low), zero_point))
 
 
-def past_int16(draft: Draft) -> Draft:
-    """The draft with results that, before the clamp, no longer fit 16 bits."""
-    assert draft.output
-    reach = np.abs(_real_results(draft, draft.output)).max()
-    return replace(draft, output=Quantization(reach / 36_000, draft.output.zero_point))
+def past_int16(sample: Sample) -> Sample:
+    """The sample with results that, before the clamp, no longer fit 16 bits."""
+    assert sample.output
+    reach = np.abs(_real_results(sample, sample.output)).max()
+    return replace(sample, output=Quantization(reach / 36_000, sample.output.zero_point))
 
 
-def is_quantized(dtype: DType) -> bool:
-    """Whether tensors of this type usually have a scale."""
-    return dtype.name in ("uint8", "int8", "int16")
-
-
-def _real_results(draft: Draft, output: Quantization) -> NDArray[np.float64]:
+def _real_results(sample: Sample, output: Quantization) -> NDArray[np.float64]:
     """Before any clamp, to within a step of `output`."""
-    plan, inputs = replace(draft, output=output).prepare()
+    plan, inputs = replace(sample, output=output).prepare()
     return np.asarray((plan.unsaturated(*inputs) - output.zero_point) * output.scale)
 
 
-def _needs_output(draft: Draft) -> bool:
-    if not dtypes.is_integer(draft.dtype):
+def _needs_output(sample: Sample) -> bool:
+    if not dtypes.is_integer(sample.dtype):
         return False
     try:
-        draft.prepare()
-    except ValueError:
+        sample.prepare()
+    except NotApplicableError:
         return True  # if the cause is another, fitting the output raises it again
     return False
 

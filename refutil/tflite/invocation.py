@@ -13,50 +13,63 @@ from refutil.quant import Rule
 from refutil.tflite import registry
 from refutil.tflite.delegation import may_delegate
 from refutil.tflite.graph import Graph, Op, Tensor
+from refutil.tflite.kernel import Kernel
 from refutil.tflite.plan import Plan
+from refutil.tflite.preparation import Values, operands_of, prepare
 from refutil.tflite.profiles import DEFAULT_PROFILE
-from refutil.tflite.steps import Step, Values, constants, prepare_step
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
-    """Every operand has its `data`. An op that is invalid as given raises ValueError on use."""
+class Invocation:
+    """It stands for output `part` of the op, and every operand has its `data`.
+
+    An op that is invalid as given raises NotApplicableError on use.
+    """
 
     op: Op
     operands: tuple[Tensor | None, ...]
-    output: Tensor
+    outputs: tuple[Tensor, ...]
+    delegated: bool
+    part: int = 0
     profile: str = DEFAULT_PROFILE
     rule: Rule | None = None
-    delegated: bool = True
 
     @classmethod
-    def at(
-        cls,
-        graph: Graph,
-        position: int,
-        values: Values,
-        *,
-        profile: str = DEFAULT_PROFILE,
-        rule: Rule | None = None,
-    ) -> "Call":
+    def at(cls, graph: Graph, position: int, values: Values, **fields: Any) -> "Invocation":
         """Op `position`, on `values` and the graph's constants."""
         op = graph.ops[position]
-        operands = [None if index is None else graph.tensors[index] for index in op.inputs]
-        for slot, index in enumerate(op.inputs):
-            if index is not None and index in values:
-                operands[slot] = replace(graph.tensors[index], data=values[index])
+        outputs = tuple(graph.tensors[index] for index in op.outputs)
         delegated = may_delegate(graph, op, registry.find(op.name))
-        return cls(op, tuple(operands), graph.tensors[op.outputs[0]], profile, rule, delegated)
+        return cls(op, tuple(operands_of(graph, op, values)), outputs, delegated, **fields)
 
     @property
+    def kernel(self) -> Kernel:
+        return registry.find(self.op.name)
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[self.part]
+
+    @property
+    def tensor(self) -> int:
+        """The index of `output`."""
+        return self.op.outputs[self.part]
+
+    @cached_property
     def plan(self) -> Plan:
-        return self._prepared[0].plan
+        how = {"profile": self.profile, "rule": self.rule, "delegated": self.delegated}
+        return prepare(self.op, self.operands, self.outputs, **how)[self.part]
+
+    @cached_property
+    def arrays(self) -> dict[int, Any]:
+        """What Eval takes, by slot."""
+        slots = self.kernel.eval_slots(self.operands)
+        return {slot: each.data for slot in slots if (each := self.operands[slot])}
 
     @cached_property
     def unsaturated(self) -> NDArray[Any]:
         """The result in a wide type, before any clamp."""
-        rescale = self.plan.rescale
-        return self._computed if rescale is None else np.asarray(rescale(self._computed))
+        return self.plan.rescaled(self._computed)
 
     @cached_property
     def result(self) -> NDArray[Any]:
@@ -65,7 +78,7 @@ class Call:
     @property
     def named(self) -> dict[str, Tensor]:
         """The operands that are present, under the kernel's names for them."""
-        pairs = zip(registry.find(self.op.name).operands, self.operands, strict=False)
+        pairs = zip(self.kernel.operands, self.operands, strict=False)
         return {name: operand for name, operand in pairs if operand is not None}
 
     def values(self, name: str) -> NDArray[Any]:
@@ -75,58 +88,43 @@ class Call:
 
     def result_for(self, changes: Mapping[int, NDArray[Any]]) -> NDArray[Any]:
         """The result with other values for the operands in these slots."""
-        step, values = self._prepared
-        if changes.keys() <= set(step.inputs):
-            return step({**values, **changes})
+        if changes.keys() <= self.arrays.keys():
+            return self.plan(*{**self.arrays, **changes}.values())
         operands = (
             replace(each, data=changes[slot]) if each and slot in changes else each
             for slot, each in enumerate(self.operands)
         )
         return replace(self, operands=tuple(operands)).result
 
-    def changed(self, name: str, **changes: Any) -> "Call":
-        """With some fields of one operand, or of "output", changed."""
+    def changed(self, name: str, **changes: Any) -> "Invocation":
+        """With some fields of one operand, or of each "output", changed."""
         if name == "output":
-            return replace(self, output=replace(self.output, **changes))
+            return replace(self, outputs=tuple(replace(each, **changes) for each in self.outputs))
         operands = list(self.operands)
-        slot = registry.find(self.op.name).operands.index(name)
+        slot = self.kernel.operands.index(name)
         operands[slot] = replace(self.named[name], **changes)
         return replace(self, operands=tuple(operands))
 
-    def with_values(self, name: str, data: NDArray[Any]) -> "Call":
+    def with_values(self, name: str, data: NDArray[Any]) -> "Invocation":
         return self.changed(name, data=data, shape=data.shape, dtype=data.dtype)
 
-    def with_rule(self, rule: Rule | None) -> "Call":
+    def with_rule(self, rule: Rule | None) -> "Invocation":
         call = replace(self, rule=rule)
         if self.plan.rescale is not None:  # the accumulators are the same under every rule
             vars(call)["_computed"] = self._computed
         return call
 
-    def with_options(self, **options: Any) -> "Call":
+    def with_options(self, **options: Any) -> "Invocation":
         return replace(self, op=replace(self.op, options={**self.op.options, **options}))
 
-    def in_floats(self, real: bool = True) -> "Call":
-        """The float op on the real numbers that `input` stands for, or else on its integers."""
+    def in_floats(self) -> "Invocation":
+        """The float op on the real numbers that `input` stands for."""
         values, quantization = self.values("input"), self.named["input"].quantization
-        data = quant.dequantize(values, quantization) if real and quantization else values
+        data = quant.dequantize(values, quantization) if quantization else values
         call = replace(self, rule=None).with_values("input", data.astype(np.float32))
         call = call.changed("input", quantization=None)
         return call.changed("output", dtype=np.dtype(np.float32), quantization=None)
 
     @cached_property
-    def _computed(self) -> NDArray[Any]:
-        step, values = self._prepared
-        return replace(step.plan, rescale=None).unsaturated(*step.operands(values))
-
-    @cached_property
-    def _prepared(self) -> tuple[Step, Values]:
-        slots = tuple(None if each is None else slot for slot, each in enumerate(self.operands))
-        tensors = (*(each or self.output for each in self.operands), self.output)
-        graph = Graph(tensors, (replace(self.op, inputs=slots, outputs=(len(slots),)),), (), ())
-        try:
-            step = prepare_step(
-                graph, 0, profile=self.profile, rule=self.rule, delegated=self.delegated
-            )
-        except ValueError as error:  # which blames "op 0"
-            raise ValueError(str(error.__cause__)) from None
-        return step, constants(graph)
+    def _computed(self) -> Any:
+        return self.plan.computed(*self.arrays.values())

@@ -1,0 +1,75 @@
+"""What a right result may differ by, where no rule fixes every bit of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import Bounded, Comparison, ErrorSpec, compare, dtypes
+from refutil.numerics.interpreter import evaluate
+from refutil.numerics.tolerance import bounded_runs
+from refutil.tflite.checker.approximations import drift, is_approximation, reach, real_steps
+from refutil.tflite.float_program import ERROR_MODEL, program_of
+from refutil.tflite.invocation import Invocation
+
+_WIDEST = 0.01  # of the peak: ops that together magnify their errors further prove nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Tolerance:
+    """Unless it `proves`, a result that is near enough to `expected` may still be wrong.
+
+    `approximation` is the op, if it is a quantized one that is held to its real function.
+    """
+
+    expected: Bounded
+    proves: bool
+    approximation: Invocation | None = None
+
+    def admits(self, actual: NDArray[Any]) -> bool:
+        """Whether no element is too far off. It is quicker than `judge`, which says where."""
+        with np.errstate(invalid="ignore"):
+            return not (np.abs(actual - self.expected.value) > self.expected.tolerance).any()
+
+    def judge(self, actual: NDArray[Any]) -> Comparison:
+        if self.proves and not self.approximation:
+            return compare(self.expected, actual)
+        spec = ErrorSpec(self.expected.tolerance)
+        comparison = compare(self.expected.value, actual.astype(np.float64), spec)
+        if comparison and self.approximation and (problem := drift(self.approximation, actual)):
+            return Comparison(actual.size, (problem,))
+        return comparison
+
+
+def find_tolerance(calls: Sequence[Invocation], *, approximate: bool) -> Tolerance | None:
+    """None if the rules fix every bit. With `approximate`, approximations need follow no rule."""
+    last = calls[-1]
+    loose = {
+        call: (real_steps(call), reach(call))
+        for call in calls
+        if approximate and is_approximation(call)
+    }
+    if len(calls) == 1 and loose:
+        return Tolerance(Bounded(*loose[last], np.float64), True, last)
+    if not (loose if approximate else any(dtypes.is_float(call.output.dtype) for call in calls)):
+        return None
+    ranges = {call: (np.ceil(x - far), np.floor(x + far)) for call, (x, far) in loose.items()}
+    program = program_of(calls, ranges)
+    (runs,), flips = evaluate(program, ERROR_MODEL)
+    if loose or flips.any:
+        # An error has become a whole step. That could happen in any element, so none is proved.
+        value = last.result.astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            return Tolerance(Bounded(value, 2 * _peak(runs - value), np.float64), False)
+    if not dtypes.is_float(last.output.dtype):
+        return None
+    (expected,) = bounded_runs(program, [runs], flips)
+    peak = max(_peak(expected.value), float(np.finfo(np.float32).eps))
+    proves = len(calls) == 1 or expected.tolerance.max(initial=0) <= _WIDEST * peak
+    return Tolerance(replace(expected, scale=peak), proves)
+
+
+def _peak(values: NDArray[Any]) -> float:
+    return float(np.abs(values).max(where=np.isfinite(values), initial=0))

@@ -1,0 +1,81 @@
+"""Some ops of a model as one program of `numerics`, which derives their tolerance."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil.numerics import maths
+from refutil.numerics.error_model import ErrorModel, with_overflows
+from refutil.numerics.maths import Traced
+from refutil.numerics.program import Program
+from refutil.tflite.invocation import Invocation
+from refutil.tflite.kernel import traced_constant
+
+ERROR_MODEL = ErrorModel(sums_serially=True)  # as the reference kernels do
+
+
+def program_of(
+    calls: Sequence[Invocation], ranges: Mapping[Invocation, Sequence[NDArray[Any]]] = {}
+) -> Program:
+    """It gives the result of the last call, with the rounding errors of them all.
+
+    A quantized op in `ranges` may give the least or the greatest value there, for each element.
+    """
+
+    def function() -> Traced:
+        inexact: dict[int | None, Traced] = {}
+        for call in calls:
+            result = _result(call, inexact)
+            if call in ranges:
+                result = _anywhere_in(ranges[call], call, result)
+            if result.data is None:
+                inexact[call.tensor] = result
+        return result
+
+    return Program(maths.trace(function), [])
+
+
+def _result(call: Invocation, inexact: Mapping[int | None, Traced]) -> Traced:
+    plan, dtype = call.plan, call.output.dtype
+    moved = {slot: inexact[index] for slot, index in enumerate(call.op.inputs) if index in inexact}
+    if not (moved or call.kernel.has_maths(plan)):
+        return Traced.constant(call.result, dtype)
+    if not call.kernel.has_maths(plan) and any(
+        not dtypes.is_float(each) for each in (dtype, *(x.dtype for x in moved.values()))
+    ):
+        function = partial(_stored_result, call, list(moved))
+        return maths.apply(
+            "step_function", plan.shape, *moved.values(), dtype=dtype, function=function
+        )
+    operands: list[Any] = [
+        each and (moved.get(slot) or traced_constant(each))
+        for slot, each in enumerate(call.operands)
+    ]
+    if call.kernel.has_maths(plan):
+        results = call.kernel.maths(plan, operands)
+        result = results if isinstance(results, Traced) else results[call.part]
+    else:
+        read = (each for slot in call.arrays if (each := operands[slot]))
+        result = maths.apply("exact", plan.shape, *read, dtype=dtype, function=plan.unsaturated)
+    if plan.limits is not None:
+        result = maths.clamp(plan.limits[0], result, plan.limits[1])
+    # Within an op a value may outgrow its type, but a tensor cannot.
+    return maths.exactly(partial(with_overflows, dtype=dtype), plan.shape, result)
+
+
+def _stored_result(call: Invocation, slots: Sequence[int], *arrays: NDArray[Any]) -> NDArray[Any]:
+    types: list[Any] = [each and each.dtype for each in call.operands]
+    pairs = zip(slots, arrays, strict=True)
+    return call.result_for({slot: dtypes.round_to(array, types[slot]) for slot, array in pairs})
+
+
+def _anywhere_in(ends: Sequence[NDArray[Any]], call: Invocation, result: Traced) -> Traced:
+    offsets = (Traced.constant(end - call.result, np.dtype(np.int64)) for end in ends)
+    offset = maths.apply("either", result.shape, *offsets)
+    return maths.exactly(
+        lambda x, y: call.plan.saturate(np.asarray(x + y)), result.shape, result, offset
+    )

@@ -1,0 +1,163 @@
+"""The sample cases that the convolutions and FULLY_CONNECTED share."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from refutil.quant import Quantization, Quantized
+from refutil.tflite.kernel import EIGHT_BIT, Operand, Shape
+from refutil.tflite.rule_solver import rules_apart
+from refutil.tflite.samples import (
+    FUSED,
+    REACH,
+    Draw,
+    Sample,
+    Samples,
+    int32s,
+    past_int16,
+    saturating,
+)
+
+# An image (for TRANSPOSE_CONV, the output), the filter's size, its count and the options.
+# 19 channels fill a vector of 2, 4, 8 or 16 lanes and leave a tail.
+GEOMETRIES: dict[str, tuple[Shape, Shape, int, dict[str, Any]]] = {
+    "typical": ((1, 4, 5, 3), (3, 3), 5, {}),
+    "pointwise": ((1, 3, 3, 19), (1, 1), 19, {}),
+    "channel_tail": ((1, 3, 3, 35), (2, 2), 7, {"padding": "VALID"}),
+    "uneven_padding": ((1, 6, 7, 3), (3, 4), 3, {"stride_h": 2, "stride_w": 2}),
+    "strides": ((1, 8, 9, 2), (3, 2), 3, {"stride_h": 2, "stride_w": 3, "padding": "VALID"}),
+    "batches": ((2, 1, 7, 4), (1, 3), 4, {}),
+    "large_filter": ((1, 2, 3, 1), (5, 5), 3, {}),
+    "dilation": ((1, 6, 7, 2), (3, 2), 3, {"dilation_h_factor": 2, "dilation_w_factor": 3}),
+}
+ROUNDING: tuple[Shape, Shape, int, dict[str, Any]] = ((1, 4, 4, 19), (1, 1), 19, {})
+DEPTH = 67  # under a 3 x 3 filter, enough to pass 2**24 in int8 and 2**31 in int16
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Shapes and options. `axis` is the filter's axis of output channels."""
+
+    input: Shape
+    filter: Shape
+    axis: int = 0
+    options: dict[str, Any] = field(default_factory=dict)
+    output_shape: Shape | None = None
+    per_channel: bool = True
+    bias: str | None = "widest"
+
+    @property
+    def channels(self) -> int:
+        return self.filter[self.axis]
+
+    def with_batch(self, count: int) -> "Layer":
+        output_shape = self.output_shape and (count, *self.output_shape[1:])
+        return replace(self, input=(count, *self.input[1:]), output_shape=output_shape)
+
+
+def layer_cases(draw: Draw, layers: dict[str, Layer], deep: Layer) -> Samples:
+    for name, layer in layers.items():
+        yield layer_case(draw, name, layer)
+    typical = layers["typical"]
+    for activation in FUSED:
+        options = typical.options | {"activation": activation}
+        yield layer_case(draw, activation.lower(), replace(typical, options=options))
+    if not draw.quantized:
+        return
+    yield saturating(layer_case(draw, "saturation", typical))
+    relu = replace(typical, options=typical.options | {"activation": "RELU"})
+    yield saturating(layer_case(draw, "saturation_relu", relu))
+    if draw.output_dtype in EIGHT_BIT:
+        yield past_int16(layer_case(draw, "past_int16", typical))
+    yield layer_case(draw, "left_shift", typical, within=2 * draw.steps // 256, peak=2)
+    yield layer_case(draw, "large_bias", typical, bias_factor=2**12)
+    yield _aligned(draw, deep)
+    if typical.per_channel and draw.dtype != np.uint8:
+        yield layer_case(draw, "one_scale", replace(typical, per_channel=False))
+    for end, source in draw.extreme_zero_points():
+        sample = layer_case(draw, f"zero_points_{end}", typical, source=source)
+        if sample.output and draw.output_dtype == draw.dtype:
+            sample = replace(sample, output=Quantization(sample.output.scale, source.zero_point))
+        yield sample
+
+
+def rounding_cases(
+    draw: Draw, name: str, layer: Layer, rows: int = 1, with_rivals: bool = True
+) -> Samples:
+    def sampler(draw: Draw, count: int) -> Sample:
+        # Small sums keep the shift short, so that every channel meets ties.
+        within, peak = (draw.steps // 16, 2) if draw.dtype == draw.output_dtype else (127, 100)
+        return layer_case(draw, name, layer.with_batch(count), within=within, peak=peak)
+
+    if draw.quantized:
+        yield from rules_apart(draw, sampler, rows, pool=8 * rows, with_rivals=with_rivals)
+
+
+def narrow_bias_cases(draw: Draw, layer: Layer, rows: int = 1) -> Samples:
+    """int16 with an int32 bias has a 32-bit accumulator, and other rules."""
+    if draw.dtype == np.int16:
+        narrow = replace(layer, bias="int32")
+        yield from rounding_cases(draw, "int32_bias_rounding", narrow, rows, with_rivals=False)
+
+
+def layer_case(
+    draw: Draw,
+    name: str,
+    layer: Layer,
+    *,
+    within: int | None = None,
+    peak: int = 127,
+    source: Quantization | None = None,
+    bias_factor: int = 1,
+) -> Sample:
+    """Inputs lie `within` steps of their zero point, and weights within `peak` of theirs."""
+    depth = math.prod(layer.filter) // layer.channels
+    if not draw.quantized:
+        weights = draw.values(layer.filter, within=2 / math.sqrt(depth))
+        bias = draw.values((layer.channels,), within=2)
+        return _assembled(draw, name, layer, draw.values(layer.input), weights, bias)
+    source = source or draw.quantization()
+    spread = math.sqrt(depth) * peak * (within or draw.steps / 2) / 3  # of the sums
+    centred = draw.rng.integers(-peak, peak, layer.filter, endpoint=True)
+    filter = _filter(draw, layer, centred, REACH / (spread * source.scale))
+    bias = np.round(draw.rng.uniform(-0.5, 0.5, layer.channels) * spread * bias_factor)
+    return _assembled(draw, name, layer, draw.operand(layer.input, source, within), filter, bias)
+
+
+def _aligned(draw: Draw, layer: Layer) -> Sample:
+    """The largest products, which share a sign: sums pass any accumulator that is too narrow."""
+    low, high = draw.ends
+    near_end = partial(draw.values, layer.input[1:], within=draw.steps // 64)
+    source = draw.quantization(zero_point=low if draw.has_zero_points else 0)
+    input = Quantized(np.stack([near_end(around=high), near_end(around=low)]), source)
+    signs = np.resize([1, -1], layer.channels)
+    signs = np.expand_dims(signs, [axis for axis in range(len(layer.filter)) if axis != layer.axis])
+    centred = signs * draw.rng.choice([127, 127, 127, 126], layer.filter)
+    filter = _filter(draw, layer, centred, 2**-10)
+    return _assembled(draw, "largest_sums", layer, input, filter, np.zeros(layer.channels))
+
+
+def _filter(draw: Draw, layer: Layer, centred: NDArray[Any], scale: float) -> Quantized:
+    if draw.dtype == np.uint8:
+        zero_point = int(draw.rng.integers(110, 127))
+        values = np.clip(centred + zero_point, 0, 255).astype(np.uint8)
+        return Quantized(values, Quantization(draw.scale_near(scale), zero_point))
+    count = layer.channels if layer.per_channel else 1
+    scales = [draw.scale_near(scale / 2 ** (channel % 2)) for channel in range(count)]
+    return Quantized(centred.astype(np.int8), Quantization(scales, 0, layer.axis))
+
+
+def _assembled(
+    draw: Draw, name: str, layer: Layer, input: Operand, filter: Operand, bias: NDArray[Any]
+) -> Sample:
+    if draw.quantized:
+        wide = draw.dtype == np.int16 and layer.bias == "widest"
+        bias = bias.astype(np.int64 if wide else np.int32)
+    operands = [input, filter]
+    if layer.output_shape:
+        operands = [int32s(layer.output_shape), filter, input]
+    return draw.case(name, *operands, bias if layer.bias else None, **layer.options)
