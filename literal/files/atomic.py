@@ -40,7 +40,7 @@ def staged(files: Mapping[Path, Contents]) -> Iterator[dict[Path, Path]]:
         for path, contents in (
             progress_over(files.items(), "files") if len(files) > 1 else files.items()
         ):
-            with _naming(path):
+            with _errors_naming(path):
                 target = Path(os.path.realpath(path))  # write through a symlink, not over it
                 if target.exists() and not target.is_file():
                     raise ValueError(f"{path}: it exists and is not a regular file")
@@ -61,7 +61,7 @@ def staged(files: Mapping[Path, Contents]) -> Iterator[dict[Path, Path]]:
 
 def move_into_place(partials: Mapping[Path, Path]) -> None:
     for path, partial in partials.items():
-        with _naming(path):
+        with _errors_naming(path):
             partial.replace(os.path.realpath(path))
 
 
@@ -93,7 +93,7 @@ def _identity(path: StrPath) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _errors_naming(path: Path) -> Iterator[None]:
     """A full disk's error names no path, and others would name the hidden one."""
     try:
         yield

@@ -41,7 +41,7 @@ class StoredArray:
         return self.read_with_layout(dtype, shape)[0]
 
     def read_with_layout(self, dtype: DTypeLike | None, shape: Sequence[int] | None) -> Decoded:
-        with _blaming(self.source):
+        with _errors_naming(self.source):
             if self.dtype is not None:
                 dtype = self.dtype
             elif dtype is None:
@@ -55,7 +55,7 @@ class StoredArray:
         """The values that were read from this file, in `shape` unless it tells its own."""
         if self.shape is not None:
             return array
-        with _blaming(self.source):
+        with _errors_naming(self.source):
             if shape is None and not array.size:
                 raise ValueError("it is empty")
             if shape is not None and array.size != math.prod(shape):
@@ -81,7 +81,7 @@ def open_file(source: str, opener: Opener) -> StoredArray:
         data = file.read()
     if suffix == golden.SUFFIX:
         return only(source, open_safetensors(source, data))
-    with _blaming(source):
+    with _errors_naming(source):
         array = npy.decode(data)
     if array.dtype.kind != "V":
         return _known(source, array)
@@ -89,7 +89,7 @@ def open_file(source: str, opener: Opener) -> StoredArray:
 
 
 def open_safetensors(source: str, data: bytes) -> dict[str, StoredArray]:
-    with _blaming(source):
+    with _errors_naming(source):
         arrays = golden.decode(data, allow_plain=True)
         if any(isinstance(array, Bounded) for array in arrays.values()):
             raise ValueError("it holds values with tolerances, which serve only as EXPECTED")
@@ -121,7 +121,7 @@ def _restore_type(void: NDArray[Any], dtype: DType) -> Decoded:
 
 
 @contextmanager
-def _blaming(source: str) -> Iterator[None]:
+def _errors_naming(source: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:

@@ -68,8 +68,8 @@ class TestCase(parameterized.TestCase):
         goldens, self._refutil_goldens = self._goldens(), None
         for change in goldens.changes:
             print(f"Recorded {change}")
-        if self._refutil_returned and (complaint := goldens.complaint()):
-            self.fail(complaint)
+        if self._refutil_returned and (message := goldens.unchecked_message()):
+            self.fail(message)
 
 
 def _file_of(test_class: type) -> Path:

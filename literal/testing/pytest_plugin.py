@@ -75,8 +75,8 @@ def pytest_runtest_makereport(item: Any) -> Generator[None, Any, None]:
         return
     # Only now, since a fixture may check a golden as it ends.
     found = _goldens_of(item)
-    if report.passed and item._refutil_passed and (complaint := found.complaint()):
-        report.outcome, report.longrepr = "failed", complaint
+    if report.passed and item._refutil_passed and (message := found.unchecked_message()):
+        report.outcome, report.longrepr = "failed", message
     # These travel with the report, so they reach the summary from xdist's workers too.
     orphans = vars(item.config).pop("_refutil_orphans", [])
     if found.changes or orphans:

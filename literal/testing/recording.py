@@ -63,7 +63,7 @@ class Goldens:
             advice = "" if self._record else f"\nIf the change is right, run with {self._flag}."
             raise AssertionError(f"{result}\nExpected is the golden {path}{advice}")
 
-    def complaint(self) -> str:
+    def unchecked_message(self) -> str:
         """Once the test has passed: says which of its goldens it did not check, if any."""
         recorded = golden_paths.recorded_for(self._test_file, self._test_name)
         unchecked = [str(path) for path in recorded if path not in self._claimed]

@@ -68,6 +68,6 @@ def _case(job: Job, kind: Kind, row: Array, error: float, confirmed: bool) -> Ca
         actual=float(row["actual"]),
         ulp=error,
         kind=kind,
-        ok=error <= job.rule.max_ulp if kind is Kind.MEASURED else not job.rule.forbids(kind),
+        ok=error <= job.spec.max_ulp if kind is Kind.MEASURED else not job.spec.forbids(kind),
         confirmed=confirmed,
     )

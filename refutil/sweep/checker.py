@@ -20,8 +20,8 @@ from refutil.sweep.inputs import MOST_INPUTS, Inputs
 from refutil.sweep.job import DEFAULT_TIMEOUT, Function, Job
 from refutil.sweep.result import SweepResult
 from refutil.sweep.running import positive, run
-from refutil.sweep.scoring import Kind, Rule
-from refutil.sweep.watchdog import noticing_stalls
+from refutil.sweep.scoring import Kind, UlpSpec
+from refutil.sweep.watchdog import warn_if_stalled
 
 # pytest and unittest leave these frames out, so a traceback ends in the user's test.
 __tracebackhide__ = True
@@ -70,23 +70,23 @@ def check(
     dtype = _swept_type(dtype)
     inputs = _inputs(dtype, _arity(function, reference, arity), positive("sample", sample))
     result_type = dtype if result_dtype is None else _swept_type(result_dtype)
-    rule = Rule(result_type, _bound(max_ulp), allow_flush, ignore_zero_sign)
-    job = Job(function, reference, inputs, rule, _timeout(timeout))
+    spec = UlpSpec(result_type, _bound(max_ulp), allow_flush, ignore_zero_sign)
+    job = Job(function, reference, inputs, spec, _timeout(timeout))
     import_extra("mpmath", "sweep")  # so that a missing extra shows before the sweep, not after
-    with np.errstate(all="ignore"), noticing_stalls() as sign_of_life:
+    with np.errstate(all="ignore"), warn_if_stalled() as heartbeat:
         trusted = audit_reference(job)
-        tally, note = run(job, executor, workers, sign_of_life)
+        tally, note = run(job, executor, workers, heartbeat)
         worst = worst_cases(job, tally)
     return SweepResult(
         function=_name(function),
         reference=reference if isinstance(reference, str) else _name(reference),
         inputs=inputs,
-        rule=rule,
+        spec=spec,
         counts={kind: tally.counts[kind] for kind in Kind},
         above_bound=tally.above_bound,
         histogram=tally.histogram(),
         worst=worst,
-        profile=tally.profile,
+        error_map=tally.error_map,
         trusted=trusted,
         note=note,
     )

@@ -8,8 +8,8 @@ import numpy as np
 from literal import dtypes
 from refutil.sweep.inputs import Array
 from refutil.sweep.job import Job
-from refutil.sweep.precise import precise_values
-from refutil.sweep.probing import rivals
+from refutil.sweep.multiprecision import mpmath_values
+from refutil.sweep.probing import cross_checks
 
 _AUDITED_INPUTS = 256
 _PROBED_INPUTS = 4096
@@ -26,15 +26,15 @@ def audit_reference(job: Job) -> bool:
     """
     if isinstance(job.reference, str):
         return False
-    operands = _spread(job, _AUDITED_INPUTS)
-    precise = precise_values(job.reference, operands)
+    operands = _sample_operands(job, _AUDITED_INPUTS)
+    precise = mpmath_values(job.reference, operands)
     _refuse_if_inaccurate(job, operands, job.expected(operands), _as_floats(precise))
     if any(value is not None for value in precise):
         return False
-    operands = _spread(job, _PROBED_INPUTS)
+    operands = _sample_operands(job, _PROBED_INPUTS)
     expected = job.expected(operands)
-    for rival, values in rivals(job.reference, operands, expected):
-        _refuse_if_inaccurate(job, operands, expected, values, rival)
+    for description, values in cross_checks(job.reference, operands, expected):
+        _refuse_if_inaccurate(job, operands, expected, values, description)
     return True
 
 
@@ -46,14 +46,14 @@ def confirm(job: Job, cases: Array) -> tuple[Array, Array]:
     """
     operands = job.wide_operands(cases["pattern"])
     expected, actual, errors = cases["expected"], cases["actual"], cases["error"].copy()
-    precise = precise_values(job.reference, operands)
+    precise = mpmath_values(job.reference, operands)
     confirmed = np.array([value is not None for value in precise])
     if not isinstance(job.reference, str):
         _refuse_if_inaccurate(job, operands, expected, _as_floats(precise))
     elif job.is_integer_op:
         confirmed[:] = False
     else:
-        ulps = job.rule.ulps(expected, actual)
+        ulps = job.spec.ulps(expected, actual)
         for row in np.flatnonzero(confirmed & np.isfinite(actual) & np.isfinite(errors)):
             # The rounding drops mpmath's own last bits, so that exact results stay exact.
             shift = round(float((precise[row] - expected[row]) / ulps[row]), 15)
@@ -61,7 +61,7 @@ def confirm(job: Job, cases: Array) -> tuple[Array, Array]:
     return errors, confirmed
 
 
-def _spread(job: Job, count: int) -> list[Array]:
+def _sample_operands(job: Job, count: int) -> list[Array]:
     inputs = replace(job.inputs, sample=count)
     blocks = [block for chunk in inputs.chunks() for block in inputs.blocks(chunk)]
     operands = job.wide_operands(np.concatenate(blocks))
@@ -86,10 +86,10 @@ def _refuse_if_inaccurate(
     """`exact` is NaN where `judge` cannot tell."""
     known = ~np.isnan(exact)
     exact = np.where(known, exact, 0)
-    allowed = job.rule.ulps(exact, expected) * max(job.rule.max_ulp, 1) * _SHARE_OF_BOUND
+    allowed = job.spec.ulps(exact, expected) * max(job.spec.max_ulp, 1) * _SHARE_OF_BOUND
     agrees = np.isclose(expected, exact, rtol=_FLOAT64_NOISE, atol=allowed)
-    if dtypes.is_float(job.rule.dtype):
-        given, wanted = (dtypes.round_to(each, job.rule.dtype) for each in (expected, exact))
+    if dtypes.is_float(job.spec.dtype):
+        given, wanted = (dtypes.round_to(each, job.spec.dtype) for each in (expected, exact))
         agrees |= ~np.isfinite(wanted) & (dtypes.bits(given) == dtypes.bits(wanted))
     if (wrong := np.flatnonzero(known & ~agrees)).size:
         row = wrong[0]

@@ -16,7 +16,7 @@ from literal.conversion import as_array, has_type
 from refutil.sweep import pickling
 from refutil.sweep.inputs import Array, Inputs
 from refutil.sweep.references import NAMED
-from refutil.sweep.scoring import Kind, Rule, Scores
+from refutil.sweep.scoring import Kind, Scores, UlpSpec
 from refutil.sweep.tally import Tally
 from refutil.sweep.ties import correctly_rounded
 from refutil.worker import time_limit
@@ -37,7 +37,7 @@ class Job:
     reference: Function | str
     """A key of NAMED, or the user's own."""
     inputs: Inputs
-    rule: Rule
+    spec: UlpSpec
     timeout: float = math.inf
     deadlines: dict[range, float] = field(default_factory=dict)
     """For each chunk that is in a call in this process, when that times out."""
@@ -48,19 +48,19 @@ class Job:
 
     @cached_property
     def _pickled(self) -> bytes:
-        return pickling.dumps((self.function, self.reference, self.inputs, self.rule, self.timeout))
+        return pickling.dumps((self.function, self.reference, self.inputs, self.spec, self.timeout))
 
     @property
     def is_integer_op(self) -> bool:
         """Whether the reference is one of XLA's ops on integers, which are exact and wrap."""
-        integers = dtypes.is_integer(self.inputs.dtype) and dtypes.is_integer(self.rule.dtype)
+        integers = dtypes.is_integer(self.inputs.dtype) and dtypes.is_integer(self.spec.dtype)
         return integers and isinstance(self.reference, str) and bool(NAMED[self.reference].integer)
 
     def run(self, chunk: range) -> tuple[range, Tally]:
         """The chunk comes back with its tally, so that neither can stand in for another."""
         # Once it has freed a large array, glibc stops handing each block's memory back to the OS.
         np.empty(2**24, np.uint8)
-        tally = Tally(self.inputs, self.rule)
+        tally = Tally(self.inputs, self.spec)
         with np.errstate(all="ignore"):
             for patterns in self.inputs.blocks(chunk):
                 wide = self.wide_operands(patterns)
@@ -68,7 +68,7 @@ class Job:
                 with time_limit(self.timeout):
                     actual, expected = self.actual(patterns), self.expected(wide)
                 del self.deadlines[chunk]
-                scores = self._score(patterns, wide, expected, actual)
+                scores = self._classify(patterns, wide, expected, actual)
                 tally.add(patterns, expected, actual, scores)
         return chunk, tally
 
@@ -77,9 +77,9 @@ class Job:
 
     def actual(self, patterns: Array) -> Array:
         result = _call("the function", self.function, self.inputs.operands(patterns))
-        if result.dtype != self.rule.dtype:
+        if result.dtype != self.spec.dtype:
             raise TypeError(
-                f"the function returned {result.dtype}, not {self.rule.dtype}: cast its result, "
+                f"the function returned {result.dtype}, not {self.spec.dtype}: cast its result, "
                 "or give the result dtype if it is meant to differ"
             )
         if _SMALLEST_SUBNORMAL.astype(np.float64)[0] == 0:
@@ -95,32 +95,35 @@ class Job:
             return _own_reference(self.reference, [operand * 1 for operand in wide])
         named = NAMED[self.reference]
         if named.integer and self.is_integer_op:
-            return dtypes.round_to(named.integer(*wide), self.rule.dtype).astype(np.float64)
+            return dtypes.round_to(named.integer(*wide), self.spec.dtype).astype(np.float64)
         return named.float64(*(operand * 1.0 for operand in wide))
 
-    def _score(self, patterns: Array, wide: list[Array], expected: Array, actual: Array) -> Scores:
+    def _classify(
+        self, patterns: Array, wide: list[Array], expected: Array, actual: Array
+    ) -> Scores:
+        """Adds what depends on the operands: signalling NaNs and flushed inputs."""
         if dtypes.is_integer(self.inputs.dtype):
-            return self._scored(wide, expected, actual)
+            return self._score_with_ties(wide, expected, actual)
         if self.reference in ("power", "hypot") or self.reference in (np.power, np.hypot):
             # These two can ignore a NaN, as in pow(NaN, 0) = 1, but need not if it signals.
             signals = np.any([_is_signalling(x) for x in self.inputs.operands(patterns)], axis=0)
             np.copyto(expected, np.nan, where=signals & np.isnan(actual))
-        scores = self._scored(wide, expected, actual)
-        if scores.kinds is None and scores.errors.max() <= self.rule.max_ulp:
+        scores = self._score_with_ties(wide, expected, actual)
+        if scores.kinds is None and scores.errors.max() <= self.spec.max_ulp:
             return scores
         return self._mark_flushed_inputs(scores, wide, actual)
 
-    def _scored(self, wide: list[Array], expected: Array, actual: Array) -> Scores:
+    def _score_with_ties(self, wide: list[Array], expected: Array, actual: Array) -> Scores:
         """A bound of half an ULP demands correct rounding. Integer types have no rule for ties."""
-        scores = self.rule.score(expected, actual)
-        if self.rule.max_ulp != 0.5 or dtypes.is_integer(self.rule.dtype):
+        scores = self.spec.score(expected, actual)
+        if self.spec.max_ulp != 0.5 or dtypes.is_integer(self.spec.dtype):
             return scores
         ties = scores.errors == 0.5
         if not ties.any():
             return scores
         ties &= scores.of_kind(Kind.MEASURED)
         name = self.reference if isinstance(self.reference, str) else None
-        right = correctly_rounded(name, [x[ties] for x in wide], expected[ties], self.rule.dtype)
+        right = correctly_rounded(name, [x[ties] for x in wide], expected[ties], self.spec.dtype)
         ties[ties] = right != actual[ties]
         return scores.marked(ties, Kind.TIE)
 
@@ -134,13 +137,15 @@ class Job:
             for x, mask in zip(wide, subnormal, strict=True)
         ]
         for operands in itertools.islice(itertools.product(*choices), 1, None):
-            if_flushed = self._scored(list(operands), self.expected(list(operands)), actual)
+            if_flushed = self._score_with_ties(
+                list(operands), self.expected(list(operands)), actual
+            )
             explained = wrong & self._right_or_flushed(if_flushed)
             scores = scores.marked(explained, Kind.FLUSHED_INPUT)
         return scores
 
     def _right_or_flushed(self, scores: Scores) -> Array:
-        right = scores.of_kind(Kind.MEASURED) & (scores.errors <= self.rule.max_ulp)
+        right = scores.of_kind(Kind.MEASURED) & (scores.errors <= self.spec.max_ulp)
         return np.asarray(right | scores.of_kind(Kind.FLUSHED_RESULT))
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from literal import dtypes
 from literal.dtypes import DType
 from literal.report.figures import new_figure
+from refutil.sweep.error_map import ErrorMap
 from refutil.sweep.inputs import Array, Inputs
-from refutil.sweep.profile import Profile
-from refutil.sweep.scoring import Kind, Rule
+from refutil.sweep.scoring import Kind, UlpSpec
 
 _COLOURS = {
     Kind.FLUSHED_RESULT: "tab:orange",
@@ -21,27 +21,27 @@ _COLOURS = {
 }
 
 
-def draw_errors(profile: Profile, inputs: Inputs, rule: Rule, title: str) -> Any:
+def draw_errors(error_map: ErrorMap, inputs: Inputs, spec: UlpSpec, title: str) -> Any:
     """The axes count a type's values in order, so every binade gets the same room."""
     figure = new_figure(10, 5.5)
     axes = figure.subplots()
     axes.set_title(title, fontsize="medium", parse_math=False, wrap=True)
-    (_draw_unary if inputs.arity == 1 else _draw_binary)(axes, profile, inputs, rule)
+    (_draw_unary if inputs.arity == 1 else _draw_binary)(axes, error_map, inputs, spec)
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower center", ncols=4)
     return figure
 
 
-def _draw_unary(axes: Any, profile: Profile, inputs: Inputs, rule: Rule) -> None:
-    (places,), errors = _points(profile, inputs, Kind.MEASURED)
+def _draw_unary(axes: Any, error_map: ErrorMap, inputs: Inputs, spec: UlpSpec) -> None:
+    (places,), errors = _points(error_map, inputs, Kind.MEASURED)
     axes.plot(places, errors, ".", markersize=2, rasterized=True)
-    above = errors > rule.max_ulp
+    above = errors > spec.max_ulp
     axes.plot(places[above], errors[above], ".", color="red", rasterized=True)
-    axes.axhline(rule.max_ulp, color="grey", linestyle="--", label="bound")
-    if errors.max(initial=0) > 20 * max(rule.max_ulp, 1):
-        axes.set_yscale("symlog", linthresh=max(rule.max_ulp, 1))
+    axes.axhline(spec.max_ulp, color="grey", linestyle="--", label="bound")
+    if errors.max(initial=0) > 20 * max(spec.max_ulp, 1):
+        axes.set_yscale("symlog", linthresh=max(spec.max_ulp, 1))
     for kind, colour in _COLOURS.items():
-        (places,), _ = _points(profile, inputs, kind)
+        (places,), _ = _points(error_map, inputs, kind)
         if places.size:
             heights = np.full(places.shape, 1 - 0.025 * kind)
             style = {"color": colour, "transform": axes.get_xaxis_transform(), "rasterized": True}
@@ -51,28 +51,28 @@ def _draw_unary(axes: Any, profile: Profile, inputs: Inputs, rule: Rule) -> None
     _label_axis(axes.xaxis, inputs.dtype, "input")
 
 
-def _draw_binary(axes: Any, profile: Profile, inputs: Inputs, rule: Rule) -> None:
+def _draw_binary(axes: Any, error_map: ErrorMap, inputs: Inputs, spec: UlpSpec) -> None:
     style = {"marker": "s", "linewidths": 0, "rasterized": True}
-    places, errors = _points(profile, inputs, Kind.MEASURED)
-    dots = axes.scatter(*places, s=6, c=errors, vmin=0, vmax=rule.max_ulp or 1, **style)
+    places, errors = _points(error_map, inputs, Kind.MEASURED)
+    dots = axes.scatter(*places, s=6, c=errors, vmin=0, vmax=spec.max_ulp or 1, **style)
     axes.figure.colorbar(dots, label="worst error (ULP)")
-    if (above := errors > rule.max_ulp).any():
+    if (above := errors > spec.max_ulp).any():
         wrong = (axis[above] for axis in places)
         axes.scatter(*wrong, s=12, color="red", label="above the bound", **style)
     for kind, colour in _COLOURS.items():
-        places, _ = _points(profile, inputs, kind)
+        places, _ = _points(error_map, inputs, kind)
         if places[0].size:
             axes.scatter(*places, s=12, color=colour, label=kind.label, **style)
     _label_axis(axes.xaxis, inputs.dtype, "first operand")
     _label_axis(axes.yaxis, inputs.dtype, "second operand")
 
 
-def _points(profile: Profile, inputs: Inputs, kind: Kind) -> tuple[list[Array], Array]:
-    patterns, errors = profile.points(kind)
-    return [_place(operand) for operand in inputs.operands(patterns)], errors
+def _points(error_map: ErrorMap, inputs: Inputs, kind: Kind) -> tuple[list[Array], Array]:
+    patterns, errors = error_map.points(kind)
+    return [_position(operand) for operand in inputs.operands(patterns)], errors
 
 
-def _place(values: Array) -> Array:
+def _position(values: Array) -> Array:
     """Numbers values in order, with the NaNs at the ends."""
     return dtypes.widen(values) if dtypes.is_integer(values.dtype) else dtypes.ordinal(values)
 
@@ -86,4 +86,4 @@ def _label_axis(axis: Any, dtype: DType, name: str) -> None:
     sizes = [10.0**-reach, 1, 10.0**reach, float(info.max)]
     ticks = np.array([value for size in sizes for value in (-size, size)] + [0])
     ticks = ticks[ticks >= float(info.min)]
-    axis.set_ticks(_place(dtypes.round_to(ticks, dtype)), [f"{tick:.3g}" for tick in ticks])
+    axis.set_ticks(_position(dtypes.round_to(ticks, dtype)), [f"{tick:.3g}" for tick in ticks])

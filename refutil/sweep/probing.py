@@ -1,6 +1,6 @@
 """Looks for overflow and cancellation in a reference that mpmath cannot follow.
 
-Such a reference is a black box, so it is held to stand-ins that should be more accurate: itself in
+Such a reference is a black box, so it is held to others that should be more accurate: itself in
 extended precision, and any named reference that it all but equals. Finding nothing proves nothing.
 """
 
@@ -15,14 +15,14 @@ from refutil.sweep.inputs import Array
 from refutil.sweep.references import NAMED
 
 _NOISE = 2.0**-46  # of the terms of a short formula, which are about as large as 1 or its operand
-_FADING = 2.0**-40, 2.0**-20  # relative errors of a result that has lost some of its digits
-_TELLING_COUNT = 3
+_CANCELLED = 2.0**-40, 2.0**-20  # relative errors of a result that has lost some of its digits
+_ENOUGH_INPUTS = 3
 
 
-def rivals(
+def cross_checks(
     reference: Callable[..., Any], operands: list[Array], expected: Array
 ) -> Iterator[tuple[str, Array]]:
-    """Each rival's description and values, if it differs from `expected` as float64's flaws would.
+    """Each one's description and values, if it differs from `expected` as float64's flaws would.
 
     Its values are NaN where it cannot tell. A reference that jumps, clamps or flushes on purpose
     differs in other ways, and is left alone.
@@ -38,7 +38,10 @@ def rivals(
         at_a_jump = (np.abs(beside - values) < np.abs(expected - values) / 4).any(axis=0)
         known = finite & np.isfinite(values) & ~at_a_jump
         relative = np.abs(expected / values - 1)[known]
-        if np.count_nonzero((relative > _FADING[0]) & (relative < _FADING[1])) >= _TELLING_COUNT:
+        if (
+            np.count_nonzero((relative > _CANCELLED[0]) & (relative < _CANCELLED[1]))
+            >= _ENOUGH_INPUTS
+        ):
             yield description, np.where(known & (overflows | ~failed), values, np.nan)
         elif overflows:
             yield description, np.where(known & failed, values, np.nan)
@@ -57,7 +60,7 @@ def _candidates(
     ):
         yield "the same formula in extended precision", extended.astype(np.float64)
     for name, named in NAMED.items():
-        if named.arity != len(operands) or named.precise is None:
+        if named.arity != len(operands) or named.mpmath is None:
             continue
         values = named.float64(*operands)
         both = np.isfinite(values) & np.isfinite(expected)

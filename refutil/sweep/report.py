@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from refutil.sweep.result import SweepResult
 
 _SHOWN_MEASURED = 5
-_SHOWN_APART = 2
+_SHOWN_PER_KIND = 2
 _BAR_WIDTH = 30
 
 
@@ -40,13 +40,13 @@ def describe(result: SweepResult) -> str:
 
 
 def _summary(result: SweepResult) -> list[str]:
-    bound = result.rule.max_ulp
+    bound = result.spec.max_ulp
     apart = {kind: count for kind, count in result.counts.items() if count and kind}
     errors = f"error {_ulps(result.max_finite_ulp, bound)} ULP, bound {bound:g}"
     lines = [f"Failures: {result.failures:,}. Worst {'measured ' * bool(apart)}{errors}."]
     rows = [(result.above_bound, "above the bound")] if apart and result.above_bound else []
     for kind, count in sorted(apart.items(), reverse=True):
-        rows.append((count, kind.label + ("" if result.rule.forbids(kind) else " (allowed)")))
+        rows.append((count, kind.label + ("" if result.spec.forbids(kind) else " (allowed)")))
     width = max((len(f"{count:,}") for count, _ in rows), default=0)
     return lines + [f"  {count:>{width},}  {label}" for count, label in rows]
 
@@ -57,10 +57,10 @@ def _worst(result: SweepResult) -> list[str]:
     for case in result.worst:
         seen[case.kind] += 1
         exact = case.ok and not case.ulp
-        if not exact and seen[case.kind] <= (_SHOWN_APART if case.kind else _SHOWN_MEASURED):
+        if not exact and seen[case.kind] <= (_SHOWN_PER_KIND if case.kind else _SHOWN_MEASURED):
             shown.append(case)
     header = ["input", "bits", "expected", "actual", "ULPs", "mpmath", ""]
-    rows = [header, *(_case_row(case, result.rule.max_ulp) for case in shown)]
+    rows = [header, *(_case_row(case, result.spec.max_ulp) for case in shown)]
     return ["Worst inputs:", *table(rows)] if shown else []
 
 

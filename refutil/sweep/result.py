@@ -9,11 +9,11 @@ import numpy as np
 from literal.report.figures import save_figure
 from literal.report.strict_json import json_number
 from refutil.sweep.cases import Case
+from refutil.sweep.error_map import ErrorMap
 from refutil.sweep.inputs import Inputs
 from refutil.sweep.plot import draw_errors
-from refutil.sweep.profile import Profile
 from refutil.sweep.report import describe, headline
-from refutil.sweep.scoring import FLUSHES, Kind, Rule
+from refutil.sweep.scoring import FLUSHES, Kind, UlpSpec
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,18 +31,18 @@ class SweepResult:
     function: str
     reference: str
     inputs: Inputs
-    rule: Rule
+    spec: UlpSpec
     counts: dict[Kind, int]
     above_bound: int
     histogram: dict[float, int]
     worst: tuple[Case, ...]
-    profile: Profile
+    error_map: ErrorMap
     trusted: bool = False
     note: str = ""
 
     @property
     def ok(self) -> bool:
-        within = self.max_ulp <= self.rule.max_ulp
+        within = self.max_ulp <= self.spec.max_ulp
         return within and not self.failures and self.count == self.inputs.count
 
     @property
@@ -57,7 +57,7 @@ class SweepResult:
     @property
     def failures(self) -> int:
         """How many inputs failed."""
-        return self.rule.count_failures(self.counts, self.above_bound)
+        return self.spec.count_failures(self.counts, self.above_bound)
 
     @property
     def flushed(self) -> int:
@@ -92,14 +92,14 @@ class SweepResult:
             "failures": self.failures,
             "max_ulp": json_number(self.max_ulp),
             "max_finite_ulp": json_number(self.max_finite_ulp),
-            "bound": self.rule.max_ulp,
+            "bound": self.spec.max_ulp,
             "exhaustive": self.exhaustive,
             "total": self.inputs.total,
             "function": self.function,
             "reference": self.reference,
             "trusted": self.trusted,
             "dtype": self.inputs.dtype.name,
-            "result_dtype": self.rule.dtype.name,
+            "result_dtype": self.spec.dtype.name,
             "flushed": self.flushed,
             "counts": {kind.name.lower(): count for kind, count in self.counts.items()},
             "histogram": [
@@ -111,7 +111,7 @@ class SweepResult:
 
     def plot(self, path: str | PathLike[str] | None = None) -> Any:
         """Error against input, as a matplotlib Figure. It is also saved to `path`, if given."""
-        figure = draw_errors(self.profile, self.inputs, self.rule, headline(self))
+        figure = draw_errors(self.error_map, self.inputs, self.spec, headline(self))
         if path is not None:
             save_figure(figure, path)
         return figure

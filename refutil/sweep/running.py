@@ -16,7 +16,7 @@ from refutil.sweep.threads import DaemonThreads
 from refutil.worker import WorkerError
 
 _POLL_SECONDS = 0.1
-_UNSTEADY = (
+_NOT_REPEATABLE = (
     "The function gave other results when it was called again from one thread. "
     "If it is not thread-safe, pass workers=1."
 )
@@ -43,31 +43,31 @@ def worker_count(workers: int | None) -> int:
 
 
 def run(
-    job: Job, executor: Executor | None, workers: int | None, sign_of_life: Callable[[], None]
+    job: Job, executor: Executor | None, workers: int | None, heartbeat: Callable[[], None]
 ) -> tuple[Tally, str]:
     """The tally of all inputs, and a note for the report."""
     chunks = job.inputs.chunks()
     threads = 0 if executor is not None else min(worker_count(workers), len(chunks))
-    total = Tally(job.inputs, job.rule)
+    total = Tally(job.inputs, job.spec)
     first_failure = None
     with ExitStack() as stack:
         if threads and workers != 1:
             executor = stack.enter_context(DaemonThreads(threads))
         progress = stack.enter_context(progress_bar("sweep", job.inputs.count))
-        answers = stack.enter_context(closing(_answers(job, chunks, executor)))
-        for chunk, (answered, tally) in zip(chunks, answers, strict=True):
-            if answered != chunk or tally.counts.total() != len(chunk):
+        results = stack.enter_context(closing(_results(job, chunks, executor)))
+        for chunk, (returned, tally) in zip(chunks, results, strict=True):
+            if returned != chunk or tally.counts.total() != len(chunk):
                 raise SweepError("the executor returned one chunk's result for another")
             total.merge(tally)
             progress.update(len(chunk))
-            sign_of_life()
+            heartbeat()
             if first_failure is None and tally.failures:
                 first_failure = chunk, tally
-    unsteady = threads > 1 and first_failure and not _repeats(job, *first_failure)
-    return total, _UNSTEADY if unsteady else ""
+    not_repeatable = threads > 1 and first_failure and not _is_repeatable(job, *first_failure)
+    return total, _NOT_REPEATABLE if not_repeatable else ""
 
 
-def _answers(
+def _results(
     job: Job, chunks: list[range], executor: Executor | None
 ) -> Generator[tuple[range, Tally]]:
     """In the order of `chunks`. There are at most 1,024, so all are submitted at once."""
@@ -78,7 +78,7 @@ def _answers(
     try:
         pending.extend(executor.submit(_run_chunk, job, chunk) for chunk in chunks)
         for chunk in chunks:
-            yield _answer(job, chunk, pending.popleft())
+            yield _wait_for(job, chunk, pending.popleft())
     except BrokenExecutor as error:
         pending.clear()  # the executor fails them itself, and must not find them cancelled
         raise SweepError(f"a worker died ({error})") from error
@@ -92,7 +92,7 @@ def _answers(
             future.cancel()
 
 
-def _answer(job: Job, chunk: range, future: Future[tuple[range, Tally]]) -> tuple[range, Tally]:
+def _wait_for(job: Job, chunk: range, future: Future[tuple[range, Tally]]) -> tuple[range, Tally]:
     while not future.done() and time.monotonic() < job.deadlines.get(chunk, math.inf):
         wait([future], _POLL_SECONDS)
     if future.done():
@@ -117,6 +117,6 @@ def _run_chunk(job: Job, chunk: range) -> tuple[range, Tally]:
         raise InternalError(f"a bug in refutil: {error!r}") from error
 
 
-def _repeats(job: Job, chunk: range, tally: Tally) -> bool:
+def _is_repeatable(job: Job, chunk: range, tally: Tally) -> bool:
     _, again = job.run(chunk)
     return (again.counts, again.above_bound) == (tally.counts, tally.above_bound)

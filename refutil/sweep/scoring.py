@@ -55,7 +55,7 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Rule:
+class UlpSpec:
     """What a result of type `dtype` has to meet. Its methods take float64 arrays."""
 
     dtype: DType

@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
+from refutil.sweep.error_map import ErrorMap
 from refutil.sweep.inputs import Array, Inputs
-from refutil.sweep.profile import Profile
-from refutil.sweep.scoring import Kind, Rule, Scores
+from refutil.sweep.scoring import Kind, Scores, UlpSpec
 
 EDGES = (0, 0.5, 1, 2, 4, 8, 16, 64, 256, 65536)
 """The histogram's bins end at these errors, inclusive; one more holds the rest."""
@@ -18,17 +18,17 @@ CASE = np.dtype([("pattern", "u8"), ("expected", "f8"), ("actual", "f8"), ("erro
 
 
 class Tally:
-    def __init__(self, inputs: Inputs, rule: Rule) -> None:
-        self.rule = rule
+    def __init__(self, inputs: Inputs, spec: UlpSpec) -> None:
+        self.spec = spec
         self.counts: Counter[Kind] = Counter()
         self.above_bound = 0
         self.above_edges = np.zeros(len(EDGES), np.int64)
         self.worst: dict[Kind, Array] = {}
-        self.profile = Profile(inputs)
+        self.error_map = ErrorMap(inputs)
 
     @property
     def failures(self) -> int:
-        return self.rule.count_failures(self.counts, self.above_bound)
+        return self.spec.count_failures(self.counts, self.above_bound)
 
     def histogram(self) -> dict[float, int]:
         sizes = -np.diff([self.counts[Kind.MEASURED], *self.above_edges, 0])
@@ -56,7 +56,7 @@ class Tally:
         self.above_edges += later.above_edges
         for kind, cases in later.worst.items():
             self._keep_worst(kind, cases)
-        self.profile.merge(later.profile)
+        self.error_map.merge(later.error_map)
 
     def _add_kind(
         self, kind: Kind, patterns: Array, expected: Array, actual: Array, errors: Array
@@ -71,10 +71,10 @@ class Tally:
             chosen = _largest(errors, floor)
             columns = [column[chosen] for column in (patterns, expected, actual, errors)]
             self._keep_worst(kind, np.asarray(np.rec.fromarrays(columns, CASE)))
-        self.profile.add(kind, patterns, errors, largest)
+        self.error_map.add(kind, patterns, errors, largest)
 
     def _count_errors(self, errors: Array, largest: float, sign: int = 1) -> None:
-        self.above_bound += sign * _count_above(errors, largest, self.rule.max_ulp)
+        self.above_bound += sign * _count_above(errors, largest, self.spec.max_ulp)
         self.above_edges += [sign * _count_above(errors, largest, edge) for edge in EDGES]
 
     def _keep_worst(self, kind: Kind, cases: Array) -> None:

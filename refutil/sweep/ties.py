@@ -5,7 +5,7 @@ import numpy as np
 from literal import dtypes
 from literal.dtypes import DType
 from refutil.sweep.inputs import Array
-from refutil.sweep.precise import precise_values
+from refutil.sweep.multiprecision import mpmath_values
 from refutil.sweep.references import NAMED
 
 
@@ -18,19 +18,19 @@ def correctly_rounded(
     onto the tie, and then the true value decides.
     """
     if name is not None:
-        side = _side(name, [operand * 1.0 for operand in operands], expected)
+        side = _residual_sign(name, [operand * 1.0 for operand in operands], expected)
         expected = np.where(side, np.nextafter(expected, np.copysign(np.inf, side)), expected)
     return dtypes.widen(dtypes.round_to(expected, dtype))
 
 
-def _side(name: str, operands: list[Array], expected: Array) -> Array:
+def _residual_sign(name: str, operands: list[Array], expected: Array) -> Array:
     """The sign of what float64 lost."""
     named = NAMED[name]
-    if named.precise is None:
+    if named.mpmath is None:
         return np.zeros_like(expected)
-    side = np.full(expected.shape, np.sign(named.lost(*operands)), np.float64)
+    side = np.full(expected.shape, np.sign(named.residual(*operands)), np.float64)
     unknown = np.flatnonzero(np.isnan(side))
-    precise = precise_values(name, [operand[unknown] for operand in operands])
+    precise = mpmath_values(name, [operand[unknown] for operand in operands])
     for row, value in zip(unknown, precise, strict=True):
         side[row] = 0 if value is None else int(value > expected[row]) - int(value < expected[row])
     return side

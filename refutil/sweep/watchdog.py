@@ -9,7 +9,7 @@ NOTICE_SECONDS = 10.0
 
 
 @contextmanager
-def noticing_stalls() -> Iterator[Callable[[], None]]:
+def warn_if_stalled() -> Iterator[Callable[[], None]]:
     """Gives a function to call at each sign of life, and says once if there is none for long."""
     ended, alive = threading.Event(), threading.Event()
 

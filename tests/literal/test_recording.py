@@ -144,7 +144,7 @@ def test_a_golden_that_its_test_no_longer_checks_is_named(dropped, run, tmp_path
     def check(goldens, names):
         for name in names:
             goldens.assert_matches(1, name=name)
-        return goldens.complaint()
+        return goldens.unchecked_message()
 
     names = [None, None, "2", "a b", "é?"]
     assert not check(run(record=True), names)

@@ -19,7 +19,7 @@ from refutil.sweep import Kind, SweepError
 from refutil.sweep.cases import worst_cases
 from refutil.sweep.inputs import Inputs
 from refutil.sweep.job import Job
-from refutil.sweep.scoring import Rule
+from refutil.sweep.scoring import UlpSpec
 
 TINY16 = 2.0**-14
 SUBNORMALS16 = 2046
@@ -194,9 +194,9 @@ def test_overwriting_an_operand_hides_nothing():
 def test_mpmath_overrules_a_double_rounding():
     # In float64, this input's logarithm lies exactly between two float32 values.
     float32 = np.dtype(np.float32)
-    job = Job(rounded(np.log), "log", Inputs(float32, 1), Rule(float32, 0.5))
+    job = Job(rounded(np.log), "log", Inputs(float32, 1), UlpSpec(float32, 0.5))
     assert job.run(range(0x41170000, 0x41180000))[1].counts[Kind.TIE] == 1
-    job = Job(rounded(np.log), "log", Inputs(float32, 1), Rule(float32, 0.5 + 2**-50))
+    job = Job(rounded(np.log), "log", Inputs(float32, 1), UlpSpec(float32, 0.5 + 2**-50))
     _, tally = job.run(range(0x41170000, 0x41180000))
     assert tally.failures == 0
     worst, second, *_ = worst_cases(job, tally)

@@ -10,7 +10,7 @@ from jax import lax
 
 from refutil import sweep
 from refutil.sweep.inputs import Inputs
-from refutil.sweep.precise import precise_values
+from refutil.sweep.multiprecision import mpmath_values
 from refutil.sweep.references import NAMED, find_name
 
 INF, NAN = math.inf, math.nan
@@ -26,20 +26,21 @@ def operands_for(arity):
 
 
 def test_a_bug_in_a_named_reference_is_not_taken_for_an_unknown_value(monkeypatch):
-    assert precise_values("floor", [np.ones(1)]) == [None]
-    monkeypatch.setitem(NAMED, "exp", replace(NAMED["exp"], precise="misspelt"))
+    assert mpmath_values("floor", [np.ones(1)]) == [None]
+    assert mpmath_values("exp", [np.ones(0)]) == []
+    monkeypatch.setitem(NAMED, "exp", replace(NAMED["exp"], mpmath="misspelt"))
     with pytest.raises(AttributeError):
-        precise_values("exp", [np.ones(1)])
+        mpmath_values("exp", [np.ones(1)])
 
 
-@pytest.mark.parametrize("name", [name for name in NAMED if NAMED[name].precise])
+@pytest.mark.parametrize("name", [name for name in NAMED if NAMED[name].mpmath])
 def test_float64_agrees_with_mpmath(name):
     operands = operands_for(NAMED[name].arity)
     with np.errstate(all="ignore"):
         values = NAMED[name].float64(*operands)
     known = [
         (value, float(precise))
-        for value, precise in zip(values, precise_values(name, operands), strict=True)
+        for value, precise in zip(values, mpmath_values(name, operands), strict=True)
         if precise is not None
     ]
     assert len(known) >= 15

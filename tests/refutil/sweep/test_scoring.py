@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from literal import dtypes
-from refutil.sweep.scoring import Kind, Rule
+from refutil.sweep.scoring import Kind, UlpSpec
 
 SMALL_FLOATS = [
     dtype
@@ -22,8 +22,8 @@ MAX, TINY, STEP = float(np.finfo(np.float32).max), 2.0**-126, 2.0**-149
 
 def score(expected, actual, dtype=FLOAT32, max_ulp=1.0, **options):
     with np.errstate(all="ignore"):
-        rule = Rule(np.dtype(dtype), max_ulp, **options)
-        scores = rule.score(np.array([expected], np.float64), np.array([actual], np.float64))
+        spec = UlpSpec(np.dtype(dtype), max_ulp, **options)
+        scores = spec.score(np.array([expected], np.float64), np.array([actual], np.float64))
     return Kind(0 if scores.kinds is None else scores.kinds[0]), scores.errors[0]
 
 
@@ -65,7 +65,7 @@ def test_agrees_with_the_slow_scoring(dtype):
         actual[::7] = dtypes.widen(dtypes.round_to(np.copysign(0, expected[::7]), dtype))
 
     with np.errstate(all="ignore"):
-        together = Rule(dtype, 0.75).score(expected, actual)
+        together = UlpSpec(dtype, 0.75).score(expected, actual)
     for row, pair in enumerate(zip(expected.tolist(), actual.tolist(), strict=True)):
         kind, error = slow_score(*pair, sizes, dtype, 0.75)
         wanted = kind, pytest.approx(error, rel=1e-15)
@@ -116,8 +116,8 @@ def test_an_integer_result_is_scored_in_units():
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("ends", [(1.25, 1.75), (1, 1.5), (1.5, 2), (1.5, 2.5)])
 def test_a_block_is_scored_as_each_of_its_inputs_is_alone(ends, sign):
-    rule = Rule(np.dtype(np.float32), 1)
+    spec = UlpSpec(np.dtype(np.float32), 1)
     expected = sign * np.repeat(np.float64(ends), 2)
     actual = expected + np.tile([-(2.0**-22), 2.0**-22], 2)
-    alone = np.abs(actual - expected) / rule.ulps(expected, actual)
-    assert rule.score(expected, actual).errors.tolist() == alone.tolist()
+    alone = np.abs(actual - expected) / spec.ulps(expected, actual)
+    assert spec.score(expected, actual).errors.tolist() == alone.tolist()

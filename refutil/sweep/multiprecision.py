@@ -36,7 +36,7 @@ class _NotApplicableError(TypeError):
     """mpmath cannot stand in for this operation."""
 
 
-def precise_values(reference: Callable[..., Any] | str, operands: list[Array]) -> list[Any]:
+def mpmath_values(reference: Callable[..., Any] | str, operands: list[Array]) -> list[Any]:
     """The reference at each input as an mpmath number, or None where mpmath cannot tell.
 
     It cannot tell at poles, NaNs, infinities and signed zeros, whose results are conventions.
@@ -45,7 +45,7 @@ def precise_values(reference: Callable[..., Any] | str, operands: list[Array]) -
     for operand in operands:
         if dtypes.is_float(operand.dtype):
             unknown |= ~np.isfinite(operand) | (operand == 0)
-    stand_ins = [_Precise(operand.tolist(), unknown) for operand in operands]
+    stand_ins = [_MpmathArray(operand.tolist(), unknown) for operand in operands]
     result = None
     if isinstance(reference, str):
         with suppress(_NotApplicableError):
@@ -53,7 +53,7 @@ def precise_values(reference: Callable[..., Any] | str, operands: list[Array]) -
     else:
         with suppress(Exception):  # whatever the user's code raises when it meets a stand-in
             result = reference(*stand_ins)
-    if not isinstance(result, _Precise):
+    if not isinstance(result, _MpmathArray):
         return [None] * len(unknown)
     return [None if skip else value for skip, value in zip(unknown, result.values, strict=True)]
 
@@ -65,20 +65,20 @@ def _context() -> Any:
     return context
 
 
-class _Precise(NDArrayOperatorsMixin):
+class _MpmathArray(NDArrayOperatorsMixin):
     """A vector of mpmath numbers. All the vectors of one call share the mask `unknown`."""
 
     def __init__(self, values: list[Any], unknown: Array) -> None:
         self.values = [_context().mpf(value) for value in values]
         self.unknown = unknown
 
-    def astype(self, dtype: Any, **_: Any) -> "_Precise":
+    def astype(self, dtype: Any, **_: Any) -> "_MpmathArray":
         if np.dtype(dtype) != np.float64:
             raise _NotApplicableError("only float64 stands for exact values")
         return self
 
-    def apply(self, name: str, operands: Any) -> "_Precise":
-        precise = NAMED[name].precise
+    def apply(self, name: str, operands: Any) -> "_MpmathArray":
+        precise = NAMED[name].mpmath
         if precise is None:
             raise _NotApplicableError(
                 f"{name} jumps, so more precision may rightly change its result"
@@ -87,8 +87,8 @@ class _Precise(NDArrayOperatorsMixin):
             None if skip else _evaluate(name, precise, values)
             for skip, values in zip(self.unknown, self._rows(operands), strict=True)
         ]
-        self.unknown |= [result is None for result in results]
-        return _Precise([0 if result is None else result for result in results], self.unknown)
+        self.unknown |= np.array([result is None for result in results], bool)
+        return _MpmathArray([0 if result is None else result for result in results], self.unknown)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options:
@@ -101,7 +101,7 @@ class _Precise(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function is np.where:
             values = [first if pick else second for pick, first, second in self._rows(args)]
-            return _Precise(values, self.unknown)
+            return _MpmathArray(values, self.unknown)
         if function is np.clip and not options:
             value, low, high = args
             return np.minimum(np.maximum(value, low), high)
@@ -112,9 +112,9 @@ class _Precise(NDArrayOperatorsMixin):
 
     def _rows(self, operands: Any) -> list[tuple[Any, ...]]:
         def column(operand: Any) -> list[Any]:
-            if not isinstance(operand, _Precise):
+            if not isinstance(operand, _MpmathArray):
                 numbers = np.broadcast_to(np.asarray(operand, np.float64), self.unknown.shape)
-                operand = _Precise(numbers.tolist(), self.unknown)
+                operand = _MpmathArray(numbers.tolist(), self.unknown)
             return list(operand.values)
 
         return list(zip(*map(column, operands), strict=True))

@@ -9,10 +9,10 @@ _ROW = 256
 _UNVISITED = -1.0
 
 
-class Profile:
+class ErrorMap:
     """Groups inputs into cells by their top 16 bits, or by the top 8 of each of two operands.
 
-    Cells are stored in rows that exist once they are visited, so a chunk's profile is small.
+    Cells are stored in rows that exist once they are visited, so a chunk's map is small.
     """
 
     def __init__(self, inputs: Inputs) -> None:
@@ -34,7 +34,7 @@ class Profile:
             chosen = rows == row
             np.maximum.at(self._row(kind, int(row)), columns[chosen], maxima[chosen])
 
-    def merge(self, other: "Profile") -> None:
+    def merge(self, other: "ErrorMap") -> None:
         for (kind, row), errors in other._rows.items():
             mine = self._row(kind, row)
             np.maximum(mine, errors, out=mine)
