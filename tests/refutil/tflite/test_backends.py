@@ -8,7 +8,7 @@ import pytest
 from literal import assert_equal
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
-from refutil.tflite.backends import BackendError, run_backend
+from refutil.tflite.backends import BackendError, run_backend, runtime
 from tests.support.tflite import on_runtime
 from tests.support.tflite_models import small_network
 
@@ -19,6 +19,15 @@ def test_an_abort_is_reported_and_the_next_model_runs():
         on_runtime("litert", "ADD", one, one, output=Quantization(1e-7))
     assert caught.value.aborted
     assert on_runtime("litert", "ADD", one, one, output=Quantization(1)) == 2
+
+
+def test_a_timeout_is_reported_and_the_next_model_runs(monkeypatch):
+    large = np.ones(2**22, np.float32)
+    with monkeypatch.context() as patch:
+        patch.setattr(runtime, "TIMEOUT_SECONDS", 0.001)
+        with pytest.raises(BackendError, match=r"litert aborted \(killed: .* no result in 0.001 s"):
+            on_runtime("litert", "ADD", large, large)
+    assert on_runtime("litert", "ADD", [1], [1]) == 2
 
 
 @pytest.mark.needs("tflm")
