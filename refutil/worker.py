@@ -50,11 +50,12 @@ class Worker:
             if process is None or process.killed or process.poll() is not None:
                 self._discard()
                 process = self._processes[os.getpid()] = _Process(self._handler, self._quiet)
-            timer = threading.Timer(min(timeout, _LONGEST_TIMER), process.kill)
+            timer = threading.Timer(timeout, process.kill)
             try:
                 if self._closed:  # only now, or `close` could miss a process that is starting
                     raise RuntimeError("the worker is closed")
-                timer.start()
+                if timeout < _LONGEST_TIMER:
+                    timer.start()
                 return process.exchange(request), process.take_stderr()
             except (EOFError, OSError):
                 status, stderr = process.wait(), process.take_stderr()
