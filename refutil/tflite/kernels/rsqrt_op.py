@@ -1,0 +1,113 @@
+"""RSQRT."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil import quant
+from refutil.numerics import maths
+from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Quantized, Rule, tables
+from refutil.quant.transcendental import inverse_square_root
+from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
+from refutil.tflite.kernels._checks import per_tensor, require
+from refutil.tflite.kernels._unary import Derived, quantized_plan
+from refutil.tflite.rule_solver import rules_apart
+from refutil.tflite.samples import Draw, Sample, Samples
+
+TABLE = Rule("table-512", "straight lines between 513 samples of the function, built in float32")
+
+_AWAY = DOUBLE_ROUNDING_AWAY
+# Some releases multiply the root of the input's scale by the output's in float32.
+_IN_FLOAT32 = [_AWAY.with_precision("float32-product")]
+_FRACTION_BITS = 20  # of the integer's reciprocal square root
+
+
+def _samples(draw: Draw) -> Samples:
+    """No input is negative: quantized, the runtimes refuse that."""
+    if not draw.quantized:
+        for name, shape in {"typical": (5, 21), "short": (3,), "rank_4": (2, 2, 3, 7)}.items():
+            yield draw.case(name, draw.values(shape, around=4, within=3.99))
+        yield draw.case("every_size", np.exp2(draw.values((5, 21), within=120)))
+        return
+    low, high = draw.ends
+
+    def case(
+        draw: Draw, rows: int, name: str = "rounding", zero_point: int = low, full: int = 4
+    ) -> Sample:
+        """Results saturate for inputs under `full` steps."""
+        zero_point *= draw.has_zero_points
+        source = draw.quantization(zero_point=zero_point)
+        largest = 1 / math.sqrt(full * source.scale)
+        output = Quantization(draw.scale_near(largest / (high - zero_point)), zero_point)
+        steps = np.geomspace(1, high - zero_point + 1, 15 * rows).round() - 1
+        values = (draw.rng.permutation(steps) + zero_point).astype(draw.dtype).reshape(rows, 15)
+        return draw.case(name, Quantized(values, source), output=output)
+
+    yield case(draw, 7, "typical")
+    yield case(draw, 7, "saturation", full=high // 4)
+    yield case(draw, 7, "zero_point_middle", zero_point=-7)
+    yield from rules_apart(draw, case, rows=5, pool=64)
+
+
+@kernel(
+    "RSQRT",
+    types=["float32", "int8", "int16"],
+    rules={
+        "int8": Rules(_AWAY, others=_IN_FLOAT32),
+        "int16": Rules(TABLE, tflm=_AWAY, others=_IN_FLOAT32),
+    },
+    floats=maths.elementwise("rsqrt"),
+    samples=_samples,
+)
+def rsqrt(context: Context, input: Tensor) -> Plan:
+    """1 / sqrt(x). Quantized, 0 gives the greatest output, and x must not be negative."""
+    if input.dtype == np.float32:
+        return Plan(input.shape, input.dtype)
+    source = per_tensor("input", input, symmetric=input.dtype == np.int16)
+    output = per_tensor("output", context, symmetric=input.dtype == np.int16)
+    choice = context.choose(input.dtype.name)
+    if choice.rule == TABLE:
+        function, parameters = _by_table(np.float32(source.scale), np.float32(output.scale))
+    else:
+        function, parameters = _by_newton(choice.requantization, source.scale, output.scale)
+
+    def steps(values: NDArray[Any]) -> NDArray[Any]:
+        x = dtypes.widen(values) - source.zero_point
+        require(x.min(initial=0) >= 0, "input is quantized, so it must not be negative")
+        return function(x)
+
+    parameters["input_zero_point"] = source.zero_point
+    return quantized_plan(context, input, output, steps, parameters, choice)
+
+
+def _by_newton(rule: quant.Requantization, input_scale: float, output_scale: float) -> Derived:
+    real = np.float64 if rule.precision == "float64" else np.float32
+    scale = 1 / float(np.sqrt(real(input_scale)) * real(output_scale))
+    multiplier, shift = map(int, quant.quantize_multiplier(scale))
+
+    def times(x: Any, multiplier: Any, shift: Any) -> NDArray[Any]:
+        if rule in (_AWAY, *_IN_FLOAT32):  # which depends on how the scale is split
+            return quant.multiply_by_quantized_multiplier(x, multiplier, shift)
+        return rule(x, np.ldexp(np.float64(multiplier), shift - 31))
+
+    def function(x: NDArray[Any]) -> NDArray[Any]:
+        root, exponent = inverse_square_root(x)
+        fixed = times(1, root, exponent + _FRACTION_BITS)
+        return np.where(x > 0, times(fixed, multiplier, shift - _FRACTION_BITS), 2**16)
+
+    return function, {"output_multiplier": multiplier, "output_shift": shift}
+
+
+def _by_table(input_scale: np.float32, output_scale: np.float32) -> Derived:
+    first, last, largest = input_scale * -32768, input_scale * 32767, output_scale * 32767
+    step = (last - first) / 512
+    starts = first + np.arange(512, dtype=np.float32) * step
+    points = np.append(np.stack([starts, starts + step / 2], axis=1), last)
+    with np.errstate(all="ignore"):
+        real = np.where(points > 0, 1 / np.sqrt(points), largest)
+    samples = real * (65536 / (largest + output_scale * 32768))
+    table = tables.int16_table(lambda _: samples / 2**15, 0, 1, "float32")
+    return lambda x: tables.look_up_int16(table, x), {}
