@@ -16,6 +16,8 @@ DATA = {
     "constant": lambda rng, shape: np.full(shape, 0.1),
     "offset": lambda rng, shape: 100 + rng.normal(size=shape),
     "heavy-tailed": lambda rng, shape: rng.normal(size=shape) * np.exp(3 * rng.normal(size=shape)),
+    "few values": lambda rng, shape: rng.choice([0.3, -1.7, 2.9], shape),
+    "short numbers": lambda rng, shape: rng.integers(256, size=shape) / 64,
     "subnormal": lambda rng, shape: 1e-38 * rng.normal(size=shape),
 }
 
@@ -32,7 +34,7 @@ def float_cases(kind):
         ("DEPTHWISE_CONV_2D", draw(1, 6, 6, 4), draw(1, 5, 5, 4), draw(4)),
         ("MEAN", draw(1, 60, 60, 2), np.int32([1, 2])),
         ("AVERAGE_POOL_2D", draw(1, 6, 6, 4)),
-        *((opcode, draw(2, 3000)) for opcode in rows),
+        *((opcode, draw(2, 3000)) for opcode in (*rows, "HARD_SWISH")),
         *((opcode, draw(200), draw(200)) for opcode in ("ADD", "MUL", "MAXIMUM")),
     ]
 
@@ -54,6 +56,45 @@ def test_no_float_op_may_be_off_by_a_ten_thousandth_of_its_peak():
         output = dumps[graph.outputs[0]].ravel()
         output[np.abs(output).argmax()] *= np.float32(1.001 if case[0] == "MEAN" else 1.0002)
         assert tflite.check(graph, dumps).ops[0].verdict == "mismatch", case[0]
+
+
+def relu6_values(rng, *shape):
+    return np.float32(np.clip(3 * rng.normal(size=shape), 0, 6))
+
+
+def assert_only_the_runtimes_pass(graph, x, wrong):
+    assert tflite.check(graph, {0: x, graph.outputs[0]: np.float32(wrong)}).mismatches
+    for runtime in LITERT:
+        tflite.assert_correct(graph, backend=runtime, inputs=[x])
+
+
+@pytest.mark.parametrize("units", [4, 64])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_deep_fully_connected_with_float16_operands_is_a_mismatch(units, seed):
+    rng = np.random.default_rng(seed)
+    x = relu6_values(rng, 1, 4096)
+    weights = np.float32(np.rint(35 * rng.normal(size=(units, 4096))).clip(-127, 127) * 0.0007)
+    graph, _ = tflite.one_op_model("FULLY_CONNECTED", x, weights)
+    assert_only_the_runtimes_pass(
+        graph, x, np.float64(np.float16(x)) @ np.float64(np.float16(weights)).T
+    )
+
+
+@pytest.mark.parametrize("channels", [1, 32])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_mean_that_divides_by_one_too_few_is_a_mismatch(channels, seed):
+    x = relu6_values(np.random.default_rng(seed), 1, 64, 64, channels)
+    graph, _ = tflite.one_op_model("MEAN", x, np.int32([1, 2]))
+    assert_only_the_runtimes_pass(graph, x, x.sum((1, 2), np.float64) / (64 * 64 - 1))
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_bias_far_above_the_products_may_come_first_or_last(runtime):
+    rng = np.random.default_rng(0)
+    x, weights = (np.float32(rng.choice([0.3, 1.1, -0.7], (rows, 500))) for rows in (8, 64))
+    bias = np.float32(1000 * rng.normal(size=64))
+    graph, inputs = tflite.one_op_model("FULLY_CONNECTED", x, weights, bias)
+    tflite.assert_correct(graph, backend=runtime, inputs=inputs)
 
 
 @pytest.mark.parametrize("narrow", [np.float16, ml_dtypes.bfloat16])
