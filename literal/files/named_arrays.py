@@ -7,13 +7,11 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO
 from urllib.parse import quote, unquote
-
-from numpy.typing import DTypeLike, NDArray
 
 from literal import golden
 from literal.conversion import as_array
@@ -26,14 +24,7 @@ from literal.files.atomic import (
     write_atomically,
 )
 from literal.files.formats import npy, raw, text
-from literal.files.stored import (
-    UNTYPED_SUFFIXES,
-    Opener,
-    StoredArray,
-    only,
-    open_file,
-    open_safetensors,
-)
+from literal.files.stored import UNTYPED_SUFFIXES, Opener, StoredArray, open_file, open_safetensors
 
 MAX_UNPACKED_BYTES = 4 * 2**30
 WRITERS = {"npy": npy.write, "csv": text.write, "bin": raw.write}
@@ -68,18 +59,6 @@ def open_arrays(path: StrPath, *, whole: bool = True) -> dict[str, StoredArray]:
     if not found:
         raise ValueError(f"{path}: it holds no arrays")
     return found
-
-
-def read_arrays(path: StrPath) -> dict[str, NDArray[Any]]:
-    """Every array of an archive or folder whose files tell their types."""
-    return {name: stored.read() for name, stored in open_arrays(path).items()}
-
-
-def read_array(
-    path: StrPath, dtype: DTypeLike | None = None, shape: Sequence[int] | None = None
-) -> NDArray[Any]:
-    """The one array in `path`. `dtype` and `shape` supply what a raw or text file lacks."""
-    return only(str(path), open_arrays(path)).read(dtype, shape)
 
 
 def write_arrays(

@@ -2,20 +2,18 @@
 
 from refutil.tflite import kernels, registry
 from refutil.tflite.builder import Builder, one_op_model
-from refutil.tflite.checker import CheckResult, OpResult, assert_correct, check
+from refutil.tflite.checker.checking import assert_correct, check
+from refutil.tflite.checker.result import CheckResult
+from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.graph import Graph, Op, Tensor, UnsupportedError
 from refutil.tflite.inputs import random_inputs
 from refutil.tflite.profiles import PROFILES
 from refutil.tflite.reader import load
 from refutil.tflite.runner import run, run_all
-from refutil.tflite.vectors import (
-    Vector,
-    VectorsResult,
-    check_vectors,
-    make_vectors,
-    read_vectors,
-    write_vectors,
-)
+from refutil.tflite.vectors.checking import check_vectors
+from refutil.tflite.vectors.folder import read_vectors, write_vectors
+from refutil.tflite.vectors.result import VectorsResult
+from refutil.tflite.vectors.vector import Vector, make_vectors
 from refutil.tflite.writer import to_bytes
 
 registry.by_name()  # an op that leaves a part out fails here

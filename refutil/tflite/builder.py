@@ -77,7 +77,8 @@ class Builder:
             folded = evaluate(plans, [data[slot] for slot in kernel.eval_slots(tensors)])
             for index, values in zip(results, folded, strict=True):
                 self._folded[index] = replace(self._tensors[index], data=values)
-        return results if len(results) > 1 else results[0]
+        keeps_state = len(results) < len(plans)
+        return results[0] if plans[0].part is None or (keeps_state and not results[1:]) else results
 
     def build(self, *outputs: int) -> Graph:
         if not outputs:
@@ -116,15 +117,15 @@ def one_op_model(
     builder = Builder(profile)
     kernel = registry.find(opcode)
     operands = kernel.in_order(operands, arguments)
-    tensors, inputs = kernel.split(operands)
-    indices: list[int | None] = []
+    tensors, _ = kernel.split(operands)
+    inputs, indices = [], list[int | None]()
     for tensor, operand in zip(tensors, operands, strict=True):
         if tensor is None or operand is None:
             indices.append(None)
         elif tensor.is_variable:
-            inputs.pop(len(builder._inputs))
             indices.append(builder.variable(tensor))
         elif tensor.data is None:
+            inputs.append(unpack(operand)[0])
             indices.append(builder.input(tensor.shape, tensor.dtype, tensor.quantization))
         else:
             indices.append(builder.constant(operand))

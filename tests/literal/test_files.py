@@ -7,6 +7,7 @@ import pytest
 
 from literal import compare, dtypes, golden
 from literal.files import named_arrays
+from tests.support.files import read_array, read_arrays
 from tests.support.values import corner_values, every_type, same_bits
 
 
@@ -33,26 +34,24 @@ def test_what_we_write_reads_back(dtype, file_format, tmp_path):
     if file_format == "csv":  # text keeps a NaN, but not its payload
         values = np.where(np.isnan(dtypes.widen(values)), np.ones_like(values), values)
     named_arrays.write_folder(tmp_path, {"x": values}, file_format)
-    assert same_bits(
-        named_arrays.read_array(tmp_path / f"x.{file_format}", dtype, (5, 3, 4)), values
-    )
+    assert same_bits(read_array(tmp_path / f"x.{file_format}", dtype, (5, 3, 4)), values)
 
 
 @every_type
 def test_what_numpy_saves_is_read(dtype, save):
     values = np.asfortranarray(corner_values(dtype, 6).reshape(2, 3))
-    assert same_bits(named_arrays.read_array(save("x.npy", npy_bytes(values)), dtype), values)
+    assert same_bits(read_array(save("x.npy", npy_bytes(values)), dtype), values)
 
 
 def test_a_big_endian_npy_is_read(save):
     path = save("x.npy", npy_bytes(np.array([1, 2], ">i2")))
-    assert same_bits(named_arrays.read_array(path, "float32", (1, 2)), np.int16([1, 2]))
+    assert same_bits(read_array(path, "float32", (1, 2)), np.int16([1, 2]))
 
 
 @pytest.mark.parametrize("hint", [None, "float16", "int16", "float8_e4m3fn"])
 def test_an_npy_that_lost_its_type_asks_for_it(hint, save):
     with pytest.raises(ValueError, match=r"x\.npy: .*give --dtype"):
-        named_arrays.read_array(save("x.npy", npy_bytes(np.ones(2, ml_dtypes.bfloat16))), hint)
+        read_array(save("x.npy", npy_bytes(np.ones(2, ml_dtypes.bfloat16))), hint)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +74,7 @@ def test_an_npy_that_lost_its_type_asks_for_it(hint, save):
 def test_text_as_people_save_it(text, dtype, save):
     if dtype == "float32" and "0x" in text:
         text = "0x1p0 -0x1p+1 0x1.8p1 0X1.4P5"
-    assert named_arrays.read_array(save("x.TXT", text), dtype, (2, 2)).tolist() == [
+    assert read_array(save("x.TXT", text), dtype, (2, 2)).tolist() == [
         [1, -2],
         [3, 40],
     ]
@@ -107,15 +106,15 @@ def test_text_as_people_save_it(text, dtype, save):
 )
 def test_bad_text_names_the_file_and_the_cause(text, dtype, words, save):
     with pytest.raises(ValueError, match=rf"x\.csv: .*{words}"):
-        named_arrays.read_array(save("x.csv", text), dtype, (2, 2))
+        read_array(save("x.csv", text), dtype, (2, 2))
 
 
 def test_text_is_read_without_rounding_twice(save):
-    assert named_arrays.read_array(save("x.txt", "9007199254740993 -1"), "int64")[0] == 2**53 + 1
+    assert read_array(save("x.txt", "9007199254740993 -1"), "int64")[0] == 2**53 + 1
     halfway = "1.000000059604644775390625"
     path = save("x.txt", f"{halfway} {halfway}001 -{halfway}001 7.038531e-26 -nan")
     patterns = [0x3F800000, 0x3F800001, 0xBF800001, 0x15AE43FD, 0xFFC00000]
-    assert dtypes.bits(named_arrays.read_array(path, "float32")).tolist() == patterns
+    assert dtypes.bits(read_array(path, "float32")).tolist() == patterns
 
 
 GOOD_NPY = npy_bytes(np.arange(4.0))
@@ -143,7 +142,7 @@ GOOD_NPY = npy_bytes(np.arange(4.0))
 )
 def test_a_bad_file_is_named(name, data, dtype, words, save):
     with pytest.raises(ValueError, match=f"{name}.*: .*{words}"):
-        named_arrays.read_array(save(name, data), dtype)
+        read_array(save(name, data), dtype)
 
 
 @pytest.mark.parametrize("target", ["folder", "all.npz", "all.safetensors"])
@@ -164,7 +163,7 @@ def test_any_name_stays_a_name(target, tmp_path):
     ]
     arrays = {name: np.int8(number) for number, name in enumerate(names)}
     named_arrays.write_arrays(tmp_path / "in" / target, arrays)
-    assert compare(arrays, named_arrays.read_arrays(tmp_path / "in" / target))
+    assert compare(arrays, read_arrays(tmp_path / "in" / target))
     assert [path.name for path in tmp_path.glob("*/*")] == [target]
     if target == "folder":
         assert len({path.name.lower() for path in tmp_path.glob("in/folder/*.npy")}) == len(names)
@@ -211,7 +210,7 @@ def test_a_damaged_file_gives_an_array_or_an_error_that_names_it(name, save, dam
     refused = 0
     for data in damaged_copies(SAMPLES[name], 300):
         try:
-            array = named_arrays.read_array(save(name, data), "float32", (3, 4))
+            array = read_array(save(name, data), "float32", (3, 4))
         except ValueError as error:
             assert name in str(error)
             refused += 1

@@ -7,6 +7,7 @@ from literal import compare
 from literal.c_header import render_header
 from literal.files import named_arrays
 from literal.files.formats import text, text_code, text_lines
+from tests.support.files import read_array
 from tests.support.values import corner_values, same_bits
 
 VALUES = [[1, -2], [3, 40]]
@@ -16,7 +17,7 @@ VALUES = [[1, -2], [3, 40]]
 def read(tmp_path):
     def run(content, dtype, shape=None, name="x.txt"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return named_arrays.read_array(tmp_path / name, dtype, shape)
+        return read_array(tmp_path / name, dtype, shape)
 
     return run
 

@@ -9,7 +9,7 @@ from refutil.tflite.checker.mixes import ENOUGH_VALUES
 from refutil.tflite.checker.segments import Mix, Segment, carried
 from refutil.tflite.checker.verdicts import Cause
 
-_LONGEST_STRETCH = 6  # the search takes time as the square of the length
+_LONGEST_SEGMENT = 6  # the search takes time as the square of the length
 
 
 def find_causes(
@@ -17,7 +17,7 @@ def find_causes(
 ) -> tuple[Cause, ...]:
     """The first variant that fits, of each mistake. Floats must fit within `spec`."""
     count = len(segment.positions)
-    if count > _LONGEST_STRETCH or (count > 1 and segment.actual.size < ENOUGH_VALUES):
+    if count > _LONGEST_SEGMENT or (count > 1 and segment.actual.size < ENOUGH_VALUES):
         return ()
     found: dict[tuple[int, str], Cause] = {}
     for mix in mixes:

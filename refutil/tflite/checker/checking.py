@@ -12,9 +12,7 @@ from refutil.tflite.checker.dumps import Dumps, read_dumps
 from refutil.tflite.checker.judge import judge_all
 from refutil.tflite.checker.on_backend import check_on_backend
 from refutil.tflite.checker.result import CheckResult
-from refutil.tflite.checker.verdicts import (
-    settled,
-)
+from refutil.tflite.checker.verdicts import settled
 from refutil.tflite.graph import Graph
 from refutil.tflite.inputs import checked_inputs, varied_inputs
 from refutil.tflite.preparation import Values

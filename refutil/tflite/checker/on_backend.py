@@ -14,10 +14,7 @@ from refutil.tflite.checker.evidence import is_saturated, is_thin
 from refutil.tflite.checker.fusions import Fusions
 from refutil.tflite.checker.judge import judge_all, unchecked
 from refutil.tflite.checker.result import CheckResult
-from refutil.tflite.checker.verdicts import (
-    OpResult,
-    across_inputs,
-)
+from refutil.tflite.checker.verdicts import OpResult, across_inputs
 from refutil.tflite.graph import Graph, UnsupportedError
 from refutil.tflite.inputs import checked_inputs
 from refutil.tflite.preparation import Values

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -56,12 +56,8 @@ def unquantized(
 
 def quantizations(context: Context, input1: Tensor, input2: Tensor, *, strict: bool) -> Scales:
     """If `strict`, a zero point of int16 must be 0."""
-    named: dict[str, Tensor | Context] = {"input1": input1, "input2": input2, "output": context}
-    first, second, output = (
-        per_tensor(name, each, symmetric=strict and each.dtype == np.int16)
-        for name, each in named.items()
-    )
-    return first, second, output
+    read = partial(per_tensor, symmetric=strict)
+    return read("input1", input1), read("input2", input2), read("output", context)
 
 
 def offsets(scales: Scales) -> dict[str, int]:

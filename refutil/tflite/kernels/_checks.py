@@ -43,12 +43,15 @@ def broadcast_shape(input1: Tensor, input2: Tensor) -> Shape:
         raise NotApplicableError(f"input1 {input1} and input2 {input2} do not broadcast") from None
 
 
-def per_tensor(name: str, tensor: Tensor | Context, *, symmetric: bool = False) -> Quantization:
-    """The one scale and zero point of an operand, or of the output if given the context."""
+def per_tensor(name: str, tensor: Tensor | Context, *, symmetric: bool = True) -> Quantization:
+    """The one scale and zero point of an operand, or of the output if given the context.
+
+    Most kernels take int16 only if it is `symmetric`, with a zero point of 0.
+    """
     quantization = quantization_of(name, tensor)
     require(not quantization.per_channel, f"{name} must have one scale, not one per channel")
     require(
-        not symmetric or quantization.zero_point == 0,
+        not (symmetric and tensor.dtype == np.int16 and quantization.zero_point),
         f"{name} is {tensor.dtype}, so its zero point must be 0, got {quantization.zero_point}",
     )
     return quantization

@@ -9,7 +9,7 @@ from refutil.quant import Quantization
 from refutil.tflite.kernel import Context, Tensor
 from refutil.tflite.kernels._checks import per_tensor, require
 
-_SCALE_SLACK = 1e-6  # what TFLM allows its pools
+_SCALE_TOLERANCE = 1e-6  # what TFLM allows its pools
 
 
 def inherited(context: Context, **operands: Tensor) -> Quantization | None:
@@ -23,7 +23,7 @@ def inherited(context: Context, **operands: Tensor) -> Quantization | None:
     for name, other in rest:
         require(
             other.zero_points == first.zero_points
-            and math.dist(other.scales, first.scales) <= _SCALE_SLACK,
+            and math.dist(other.scales, first.scales) <= _SCALE_TOLERANCE,
             f"this op does not rescale, so {name} must have the quantization of {first_name}, "
             f"{_describe(first)}; got {_describe(other)}",
         )
@@ -36,7 +36,7 @@ def fixed(context: Context, scale: float, zero_point: int) -> Quantization:
     expected = Quantization(scale, zero_point)
     if context.quantization is None:
         return expected
-    output = per_tensor("output", context)
+    output = per_tensor("output", context, symmetric=False)
     require(
         output.zero_point == zero_point and math.isclose(output.scale, scale, rel_tol=1e-3),
         f"output must have scale 1/{1 / scale:g} and zero point {zero_point}, "

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from literal import dtypes
-from refutil.quant import Quantization, Rule
+from refutil.quant import Quantization, Rule, activation_range
 from refutil.quant.tables import Function
 from refutil.tflite.kernel import Context, Plan, Tensor
 from refutil.tflite.profiles import Choice
@@ -33,6 +33,28 @@ def quantized_plan(
         limits=dtypes.integer_range(context.dtype),
         parameters={"output_offset": output.zero_point, **(parameters or {})},
         quantization=output,
+        choice=choice,
+    )
+
+
+def rescaling_plan(
+    context: Context,
+    input: Tensor,
+    rescale: Function,
+    parameters: Mapping[str, Any],
+    choice: Choice,
+    activation: str = "NONE",
+) -> Plan:
+    """An op that takes away the input's zero point, rescales, and adds the output's."""
+    source, output = input.quantization, context.quantization
+    assert source and output
+    return Plan(
+        input.shape,
+        context.dtype,
+        lambda values: dtypes.widen(values) - source.zero_point,
+        lambda centred: rescale(centred) + output.zero_point,
+        activation_range(activation, context.dtype, output),
+        parameters,
         choice=choice,
     )
 

@@ -91,8 +91,7 @@ def weighted_sum(
         return activated_float(context, products.shape, activation, **fields)
     biases = np.zeros(channels, np.int32) if bias is None else bias.data.ravel()
 
-    source = per_tensor("input", input, symmetric=input.dtype == np.int16)
-    output = per_tensor("output", context, symmetric=context.dtype == np.int16)
+    source, output = per_tensor("input", input), per_tensor("output", context)
     weights = _filter_quantization(filter, products)
     if bias is not None and bias.quantization is not None:
         require(not any(bias.quantization.zero_points), "the zero point of bias must be 0")

@@ -24,7 +24,8 @@ def _comparison(opcode: str, relation: np.ufunc, symbol: str) -> Kernel:
         quantized = input1.quantization or input2.quantization
         if not quantized or input1.dtype not in QUANTIZED:
             return Plan(shape, context.dtype, relation)
-        first, second = per_tensor("input1", input1), per_tensor("input2", input2)
+        first = per_tensor("input1", input1, symmetric=False)
+        second = per_tensor("input2", input2, symmetric=False)
         variant = "int16" if input1.dtype == np.int16 else "8-bit"
         choice = context.choose(variant if max(first.scale, second.scale) < 1 else _LARGE)
         rule = choice.rule

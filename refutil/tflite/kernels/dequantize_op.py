@@ -3,25 +3,12 @@
 import numpy as np
 
 from refutil.numerics.maths import Traced
-from refutil.quant import (
-    Quantization,
-    Quantized,
-    Rule,
-)
+from refutil.quant import Quantization, Quantized
 from refutil.tflite.kernel import Context, Plan, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import quantization_of, require
 from refutil.tflite.kernels._output import described
 from refutil.tflite.kernels._unary_samples import MATRIX, directed_cases
 from refutil.tflite.samples import Draw, Samples
-
-DIVIDE_AWAY = Rule("divide-away", "a float32 division by the scale, with ties away from zero")
-RECIPROCAL_EVEN = Rule(
-    "reciprocal-even", "a float32 product with the scale's reciprocal, with ties to even"
-)
-RECIPROCAL_BY_8 = Rule(
-    "reciprocal-even-by-8-elements",
-    "reciprocal-even in whole groups of 8 elements; in the rest, a float64 division with ties away",
-)
 
 
 def _in_floats(input: Traced, source: Quantization | None = None) -> Traced:

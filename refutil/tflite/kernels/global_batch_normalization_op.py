@@ -1,13 +1,9 @@
 """Batch normalization, which has no opcode."""
 
-import numpy as np
-
 from refutil import quant
 from refutil.numerics.maths import Traced
 from refutil.tflite.kernel import Context, Plan, Tensor, kernel
 from refutil.tflite.kernels._checks import require, require_rows, require_type
-
-_LEAST_NORM = np.float32(1e-6)
 
 
 def _in_floats(input: Traced, *statistics: Traced) -> Traced:

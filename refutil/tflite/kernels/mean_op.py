@@ -99,8 +99,7 @@ def mean(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = F
     if input.dtype not in QUANTIZED:
         return Plan(shape, input.dtype, lambda values: _toward_zero(total(values), count))
 
-    source = per_tensor("input", input, symmetric=input.dtype == np.int16)
-    output = per_tensor("output", context, symmetric=input.dtype == np.int16)
+    source, output = per_tensor("input", input), per_tensor("output", context)
     require(source.scale / output.scale < 2**29, "the scale of input is too far above the output's")
     image = keep_dims and input.ndim == 4 and axes == (1, 2)
     variant = "int16" if input.dtype == np.int16 else _IMAGE if image else "8-bit"

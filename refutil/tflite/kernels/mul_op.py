@@ -13,13 +13,7 @@ from refutil import ops, quant
 from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, Quantization
 from refutil.tflite.graph import UnsupportedError
 from refutil.tflite.kernel import Context, Plan, Rules, Shape, Tensor, kernel
-from refutil.tflite.kernels._arithmetic import (
-    Scales,
-    is_plain,
-    offsets,
-    quantizations,
-    unquantized,
-)
+from refutil.tflite.kernels._arithmetic import Scales, is_plain, offsets, quantizations, unquantized
 from refutil.tflite.kernels._binary_samples import POOL, ROWS, SHAPE, arithmetic_cases
 from refutil.tflite.kernels._checks import broadcast_shape
 from refutil.tflite.kernels._limits import INFINITIES, activation_range

@@ -32,7 +32,7 @@ def pad(context: Context, input: Tensor, paddings: Constant) -> Plan:
     output = inherited(context, input=input)
     zero = 0
     if input.dtype in QUANTIZED and (input.quantization or output):
-        zero = per_tensor("input", input).zero_point
+        zero = per_tensor("input", input, symmetric=False).zero_point
     return Plan(
         tuple(size + sum(pair) for size, pair in zip(input.shape, pairs, strict=True)),
         input.dtype,

@@ -14,11 +14,7 @@ from refutil.numerics.maths import Traced
 from refutil.quant import Quantized, Rule
 from refutil.tflite.kernel import EIGHT_BIT, Context, Kernel, Plan, Rules, Shape, Tensor
 from refutil.tflite.kernels._checks import require, require_positive, require_rank
-from refutil.tflite.kernels._limits import (
-    INFINITIES,
-    activated_float,
-    xnnpack_range,
-)
+from refutil.tflite.kernels._limits import INFINITIES, activated_float, xnnpack_range
 from refutil.tflite.kernels._output import inherited
 from refutil.tflite.samples import FUSED, REACH, Draw, Sample, Samples
 

@@ -16,6 +16,7 @@ from refutil.tflite.kernel import EIGHT_BIT, Context, Plan, Rules, Tensor, Trait
 from refutil.tflite.kernels._checks import per_tensor, quantization_of
 from refutil.tflite.kernels._output import described
 from refutil.tflite.kernels._simd import UP_BY_16_ELEMENTS, in_vector_loop
+from refutil.tflite.kernels._unary import rescaling_plan
 from refutil.tflite.kernels._unary_samples import MATRIX, ROW, directed_cases, unary_cases
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import REACH, Draw, Sample, Samples
@@ -135,14 +136,6 @@ def _requantize(context: Context, input: Tensor) -> Plan:
     wide = not {input.dtype, context.dtype} <= EIGHT_BIT
     choice = context.choose("from or to a wider integer" if wide else "8-bit to 8-bit")
     rule = choice.requantization
-    rescale = rule.prepare(*factors)
     offsets = {"input_offset": -source.zero_point, "output_offset": output.zero_point}
-    return Plan(
-        input.shape,
-        context.dtype,
-        lambda values: values.astype(np.int64) - source.zero_point,
-        lambda centred: rescale(centred) + output.zero_point,
-        dtypes.integer_range(context.dtype),
-        offsets | rule.parameters(*factors),
-        choice=choice,
-    )
+    parameters = offsets | rule.parameters(*factors)
+    return rescaling_plan(context, input, rule.prepare(*factors), parameters, choice)

@@ -20,12 +20,11 @@ from refutil.quant import (
     Quantization,
 )
 from refutil.quant.fixed_point import Integers
-from refutil.quant.rules import Rescale
 from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
 from refutil.tflite.kernels._checks import float32_option, per_tensor
+from refutil.tflite.kernels._unary import rescaling_plan
 from refutil.tflite.kernels._unary_samples import unary_cases
 from refutil.tflite.kernels.quantize_op import MULTIPLIER_8
-from refutil.tflite.profiles import Choice
 
 _AWAY = DOUBLE_ROUNDING_AWAY
 _OTHERS = (*REQUANTIZATIONS, _AWAY.with_precision("float32"))  # the last, in earlier releases
@@ -91,7 +90,7 @@ def leaky_relu(context: Context, input: Tensor, *, alpha: float = 0.2) -> Plan:
     alpha = float32_option("alpha", alpha)
     if input.dtype == np.float32:
         return Plan(input.shape, input.dtype, settings={"alpha": alpha})
-    source, output = _quantizations(context, input)
+    source, output = per_tensor("input", input), per_tensor("output", context)
     ratio = float(FLOAT32_EVEN.scale(source.scale, 1.0, output.scale))
     choice = context.choose(_leaky_variant(input, ratio, alpha))
     rule = choice.requantization
@@ -112,46 +111,22 @@ def leaky_relu(context: Context, input: Tensor, *, alpha: float = 0.2) -> Plan:
         for name, value in rule.parameters(*factors).items()
     }
     parameters["output_multiplier_alpha"] *= sign
-    return _requantizing(input, source, output, rescale, parameters, "NONE", choice)
+    return rescaling_plan(context, input, rescale, _offsets(source, output) | parameters, choice)
 
 
 def _clamp(context: Context, input: Tensor, activation: str) -> Plan:
     if input.dtype == np.float32:
         return Plan(input.shape, input.dtype, np.asarray, limits=quant.ACTIVATIONS[activation])
-    source, output = _quantizations(context, input)
+    source, output = per_tensor("input", input), per_tensor("output", context)
     choice = context.choose("quantized")
     rule, factors = choice.requantization, (source.scale, 1.0, output.scale)
-    rescale, parameters = rule.prepare(*factors), rule.parameters(*factors)
-    return _requantizing(input, source, output, rescale, parameters, activation, choice)
+    parameters = _offsets(source, output) | rule.parameters(*factors)
+    return rescaling_plan(context, input, rule.prepare(*factors), parameters, choice, activation)
 
 
-def _requantizing(
-    input: Tensor,
-    source: Quantization,
-    output: Quantization,
-    rescale: Rescale,
-    parameters: dict[str, Any],
-    activation: str,
-    choice: Choice,
-) -> Plan:
-    return Plan(
-        input.shape,
-        input.dtype,
-        lambda values: values.astype(np.int64) - source.zero_point,
-        lambda centred: rescale(centred) + output.zero_point,
-        quant.activation_range(activation, input.dtype, output),
-        # Unlike most, TFLite's kernels for these ops subtract their input_offset.
-        {"input_offset": source.zero_point, "output_offset": output.zero_point} | parameters,
-        choice=choice,
-    )
-
-
-def _quantizations(context: Context, input: Tensor) -> tuple[Quantization, Quantization]:
-    symmetric = input.dtype == np.int16
-    return (
-        per_tensor("input", input, symmetric=symmetric),
-        per_tensor("output", context, symmetric=symmetric),
-    )
+def _offsets(source: Quantization, output: Quantization) -> dict[str, Any]:
+    """Unlike most, TFLite's kernels for these ops subtract their input_offset."""
+    return {"input_offset": source.zero_point, "output_offset": output.zero_point}
 
 
 def _leaky_variant(input: Tensor, ratio: float, alpha: float) -> str:

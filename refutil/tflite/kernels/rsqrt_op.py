@@ -66,8 +66,7 @@ def rsqrt(context: Context, input: Tensor) -> Plan:
     """1 / sqrt(x). Quantized, 0 gives the greatest output, and x must not be negative."""
     if input.dtype == np.float32:
         return Plan(input.shape, input.dtype)
-    source = per_tensor("input", input, symmetric=input.dtype == np.int16)
-    output = per_tensor("output", context, symmetric=input.dtype == np.int16)
+    source, output = per_tensor("input", input), per_tensor("output", context)
     choice = context.choose(input.dtype.name)
     if choice.rule == TABLE:
         function, parameters = _by_table(np.float32(source.scale), np.float32(output.scale))

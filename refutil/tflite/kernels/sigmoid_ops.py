@@ -20,12 +20,7 @@ from refutil.tflite.kernel import Context, Plan, Rules, Tensor, Trait, kernel
 from refutil.tflite.kernels._arithmetic import is_power_of_two
 from refutil.tflite.kernels._checks import per_tensor
 from refutil.tflite.kernels._output import fixed
-from refutil.tflite.kernels._unary import (
-    FIXED_POINT,
-    Derived,
-    like_libm,
-    quantized_plan,
-)
+from refutil.tflite.kernels._unary import FIXED_POINT, Derived, like_libm, quantized_plan
 from refutil.tflite.kernels._unary_samples import unary_cases
 
 TABLE_AWAY = Rule("table-away", "the function of each input in float32, with ties away from zero")
@@ -105,7 +100,7 @@ def tanh(context: Context, input: Tensor) -> Plan:
 def _prepare(context: Context, input: Tensor, curve: _Curve) -> Plan:
     if input.dtype == np.float32:
         return Plan(input.shape, input.dtype)
-    source = per_tensor("input", input, symmetric=input.dtype == np.int16)
+    source = per_tensor("input", input)
     if input.dtype == np.int16:
         return _int16(context, input, curve, source.scale)
     shift = 128 if input.dtype == np.uint8 else 0

@@ -26,12 +26,7 @@ from refutil.quant.transcendental import Fixed, bit_length
 from refutil.tflite.kernel import EIGHT_BIT, Context, Plan, Rules, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import float32_option, per_tensor, require, require_rows
 from refutil.tflite.kernels._output import fixed
-from refutil.tflite.kernels._unary import (
-    FIXED_POINT,
-    Derived,
-    like_libm,
-    quantized_plan,
-)
+from refutil.tflite.kernels._unary import FIXED_POINT, Derived, like_libm, quantized_plan
 from refutil.tflite.kernels._unary_samples import unary_cases
 
 FLOAT32_EXP = Rule("float32-exp", "exponentials from a float32 table, summed and scaled in float32")
@@ -67,7 +62,7 @@ def softmax(context: Context, input: Tensor, *, beta: float = 1.0) -> Plan:
     if input.dtype == np.float32:
         return Plan(input.shape, input.dtype, settings={"beta": beta})
     require(beta >= 0, f"beta must not be negative for {input.dtype}, got {beta}")
-    scale = per_tensor("input", input, symmetric=input.dtype == np.int16).scale
+    scale = per_tensor("input", input).scale
     if input.dtype == np.int16:
         output, choice = fixed(context, 2**-15, 0), context.choose("int16")
         derived = _by_tables(choice.requantization, scale, beta)

@@ -163,9 +163,8 @@ def float_spec(call: Invocation) -> ErrorSpec | None:
     if not dtypes.is_float(call.output.dtype):
         return None
     program = program_of([call])
-    if [
-        node.primitive for node in program.body.nodes if node.primitive not in _EXACT
-    ] in _CORRECTLY_ROUNDED:
+    inexact = [node.primitive for node in program.body.nodes if node.primitive not in _EXACT]
+    if inexact in _CORRECTLY_ROUNDED:
         return ErrorSpec(np.zeros(call.output.shape))  # IEEE 754 leaves one right result
     (truth,) = bounded_results(program, ERROR_MODEL)
     stored_error = np.where(truth.tolerance > 0, np.abs(truth.value - call.result), 0)

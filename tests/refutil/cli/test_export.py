@@ -9,6 +9,7 @@ import pytest
 
 from literal import Bounded, ErrorSpec, LowPrecisionFPErrorSpec, golden
 from literal.files import named_arrays
+from tests.support.files import read_arrays
 
 WEIGHTS = np.float32([[0.1, -np.inf], [3, -0.0]])
 
@@ -46,7 +47,7 @@ def test_a_header_is_named_for_its_golden(cli):
 def test_tolerances_are_exported_too(cli):
     golden.save("b.safetensors", {"y": Bounded([1], [0.125], "float32", alternatives=[[2]])})
     cli("export", "b.safetensors", "--format", "npy", "--out", "out")
-    exported = {name: array.item() for name, array in named_arrays.read_arrays("out").items()}
+    exported = {name: array.item() for name, array in read_arrays("out").items()}
     assert exported == {"y": 1, "y.tolerance": 0.125, "y.alternatives": 2}
 
 

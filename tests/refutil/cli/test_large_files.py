@@ -9,6 +9,7 @@ import pytest
 from literal import golden, progress
 from literal.files import named_arrays
 from literal.files.formats import blocks, text
+from tests.support.files import read_array
 
 VALUES = np.random.default_rng(0).standard_normal((500, 1000), np.float32)
 JOBS = {
@@ -47,6 +48,6 @@ def test_progress_shows_on_a_terminal_only(is_terminal, monkeypatch, capsys):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     golden.save("x.safetensors", {"x": VALUES})
-    named_arrays.read_array("x.csv", "float32")
+    read_array("x.csv", "float32")
     shown = capsys.readouterr().err
     assert [word in shown for word in ("writing", "reading")] == [is_terminal] * 2

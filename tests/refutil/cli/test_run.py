@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from literal import assert_equal
-from literal.files import named_arrays
 from refutil import tflite
+from tests.support.files import read_arrays
 from tests.support.tflite_models import small_network
 
 GRAPH = small_network()
@@ -26,9 +26,7 @@ def test_out_holds_every_tensor_and_serves_as_input(cli, out):
     assert first.status == 0
     assert "'scores': float32[1,3]" in first.out
     expected = tflite.run_all(GRAPH, [IMAGE], "xnnpack")
-    assert_equal(
-        {str(index): each for index, each in expected.items()}, named_arrays.read_arrays(out)
-    )
+    assert_equal({str(index): each for index, each in expected.items()}, read_arrays(out))
     assert cli("run", "net.tflite", "--input", out, "--profile", "xnnpack") == first
 
 
