@@ -58,20 +58,6 @@ class Sum:
             error = np.maximum(error, np.sqrt(weight / 3) * np.abs(self.result))
         return np.asarray(unit * error + 2 * lost)
 
-    def serial_bias(self, unit: float) -> Array:
-        """The half-width of an error that all the sums may share, if they go term by term."""
-        # Terms of a few values round alike in every sum, though their phasors may cancel.
-        kinds = math.prod(max(np.unique(np.abs(x[x != 0])).size, 1) for x in self.factors)
-        terms = self.total(*(np.sign(x) ** 2 for x in self.factors))
-        rounding = unit * (
-            np.abs(self.result) / 2 + np.abs(0 if self.start is None else self.start)
-        )
-        drift = np.sqrt(np.maximum(terms**2 / kinds / 2 - terms, 0)) * rounding
-        # An odd square ends in the bits 001, so the squares of short numbers round one way.
-        roots = self.factors if len(self.factors) > 1 else [np.sqrt(np.abs(self.factors[0]))] * 2
-        grid = math.prod(map(_last_bit, roots))
-        return np.asarray(drift + (2 * rounding > grid) * terms * np.minimum(grid, rounding) / 3)
-
     def partials_along_axes(self) -> ArrayLike:
         """The worst mean square of summing along an axis, in order or in interleaved lanes."""
         worst: ArrayLike = 0.0
@@ -167,13 +153,6 @@ def even_cuts(size: int) -> list[slice]:
 
 def _is_whole(values: Array) -> bool:
     return all((np.round(part) == part).all() for part in (values.flat[:16], values))
-
-
-def _last_bit(values: Array) -> float:
-    """The largest power of two that divides them all."""
-    fractions, exponents = np.frexp(values[np.isfinite(values) & (values != 0)])
-    digits = np.ldexp(fractions, 53).astype(np.int64)
-    return float(np.ldexp(digits & -digits, exponents - 53).min(initial=np.inf))
 
 
 def _phasors(values: Array, resolution: float) -> tuple[Array, Array]:

@@ -9,9 +9,10 @@ from refutil.ops.convolution import (
     DimensionNumbers,
     conv_dimension_numbers,
     convolve,
+    convolver,
 )
 from refutil.ops.elementwise import apply_binary, common_type, in_wide_type
-from refutil.ops.linalg import dot_general, matmul
+from refutil.ops.linalg import dot_general, dot_terms, matmul
 from refutil.ops.reduce import reduce_axes, reduce_window, select_and_scatter, select_in_windows
 from refutil.ops.shape import (
     broadcast_in_dim,
@@ -35,8 +36,10 @@ __all__ = [
     "concatenate",
     "conv_dimension_numbers",
     "convolve",
+    "convolver",
     "dilated_size",
     "dot_general",
+    "dot_terms",
     "explicit_padding",
     "in_wide_type",
     "matmul",

@@ -1,6 +1,7 @@
 """XLA's convolution, at any rank."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
@@ -67,9 +68,8 @@ def convolve(
     evaluator. "SAME" is worked out from the dilated sizes.
     """
     options = strides, padding, lhs_dilation, rhs_dilation, dimension_numbers
-    return convolver(lhs.shape, rhs.shape, *options, feature_group_count, batch_group_count)(
-        lhs, rhs
-    )
+    groups = feature_group_count, batch_group_count
+    return convolver(lhs.shape, rhs.shape, *options, *groups)(lhs, rhs)
 
 
 def convolver(
@@ -82,7 +82,7 @@ def convolver(
     dimension_numbers: DimensionNumbers = None,
     feature_group_count: int = 1,
     batch_group_count: int = 1,
-) -> Callable[[Array, Array], Array]:
+) -> "Convolver":
     """`convolve` for operands of just these shapes, with the arguments checked once."""
     if len(lhs_shape) != len(rhs_shape) or len(lhs_shape) < 2:
         raise ValueError(f"lhs {lhs_shape} and rhs {rhs_shape} must have one rank, of at least 2")
@@ -92,7 +92,7 @@ def convolver(
             spec if isinstance(spec, str) else integers("dimension numbers", spec)
             for spec in dimension_numbers
         )
-    plan = _plan(
+    return _plan(
         lhs_shape,
         rhs_shape,
         steps("strides", strides, rank),
@@ -102,11 +102,11 @@ def convolver(
         dimension_numbers,
         *integers("group counts", (feature_group_count, batch_group_count), least=1),
     )
-    return partial(sum_products, partial(_evaluate, plan), terms=plan.terms)
 
 
-class _Plan(NamedTuple):
-    """All that follows from the shapes and options."""
+@dataclass(frozen=True)
+class Convolver:
+    """All that follows from the shapes and options. Call it on the two operands."""
 
     lhs_order: Ints  # to (batch, feature, spatial...), or with the feature last
     rhs_order: Ints  # likewise, with the output feature for the batch
@@ -115,7 +115,24 @@ class _Plan(NamedTuple):
     window: Window
     groups: int
     batch_groups: int
-    terms: int
+    count: int  # of the terms in each sum
+
+    def __call__(self, lhs: Array, rhs: Array) -> Array:
+        return sum_products(partial(_evaluate, self), lhs, rhs, self.count)
+
+    def terms(self, lhs: Array, rhs: Array, positions: Array) -> Array:
+        """For each flat position in the result, the products that it sums, tap by tap."""
+        lhs, rhs, shape = _arranged(self, lhs, rhs)
+        axis = lhs.ndim - 1 if self.features_last else 1
+        found = np.unravel_index(positions, [shape[each] for each in self.out_order])
+        index = [found[each] for each in np.argsort(self.out_order)]
+        output, inputs = index[axis], rhs.shape[axis]
+        first = output // (len(rhs) // self.groups) * inputs
+        index = [each[:, None] for each in index]
+        index[axis] = first[:, None] + np.arange(inputs)
+        values = self.window.view(lhs)[tuple(index)].reshape(len(output), inputs, -1)
+        weights = np.moveaxis(rhs, axis, 1)[output].reshape(values.shape)
+        return np.asarray((values * weights).swapaxes(1, 2))
 
 
 @lru_cache(maxsize=1024)
@@ -129,7 +146,7 @@ def _plan(
     layouts: DimensionNumbers,
     feature_groups: int,
     batch_groups: int,
-) -> _Plan:
+) -> Convolver:
     specs = conv_dimension_numbers(layouts, len(lhs_shape))
     batch, features, *sizes = (lhs_shape[axis] for axis in specs.lhs_spec)
     outputs, inputs, *kernel = (rhs_shape[axis] for axis in specs.rhs_spec)
@@ -152,7 +169,7 @@ def _plan(
     )
     out_order = tuple(map(out_axes.index, range(len(out_axes))))
     terms = inputs * prod(kernel)
-    return _Plan(
+    return Convolver(
         lhs_order, rhs_order, out_order, features_last, window, groups, batch_groups, terms
     )
 
@@ -171,14 +188,20 @@ def _check_groups(
         raise ValueError(f"{outputs} output features do not divide into {groups} groups")
 
 
-def _evaluate(plan: _Plan, lhs: Array, rhs: Array) -> Array:
+def _arranged(plan: Convolver, lhs: Array, rhs: Array) -> tuple[Array, Array, list[int]]:
+    """The operands and the result's shape, in the layout that the work is done in."""
     lhs, rhs = lhs.transpose(plan.lhs_order), rhs.transpose(plan.rhs_order)
     feature_axis = lhs.ndim - 1 if plan.features_last else 1
     if plan.batch_groups > 1:  # a batch group is a feature group that lies on another axis
         lhs = np.concatenate(np.split(lhs, plan.batch_groups), feature_axis)
     shape = list(plan.window.counts)
     shape[feature_axis] = len(rhs)
-    if plan.terms == 0 or 0 in shape:
+    return lhs, rhs, shape
+
+
+def _evaluate(plan: Convolver, lhs: Array, rhs: Array) -> Array:
+    lhs, rhs, shape = _arranged(plan, lhs, rhs)
+    if plan.count == 0 or 0 in shape:
         result = np.zeros(shape, lhs.dtype)
     elif plan.window.pads and not np.isfinite(rhs).all():
         result = _sum_skipping_padding(plan, lhs, rhs, shape)
@@ -187,7 +210,7 @@ def _evaluate(plan: _Plan, lhs: Array, rhs: Array) -> Array:
     return np.ascontiguousarray(result.transpose(plan.out_order))
 
 
-def _sum_skipping_padding(plan: _Plan, lhs: Array, kernel: Array, shape: list[int]) -> Array:
+def _sum_skipping_padding(plan: Convolver, lhs: Array, kernel: Array, shape: list[int]) -> Array:
     """Zeros cannot stand in for padding when 0 x weight is NaN, so each tap is masked."""
     windows, present = plan.window.view(lhs), plan.window.presence(lhs.shape)
     feature_axis = lhs.ndim - 1 if plan.features_last else 1
@@ -203,7 +226,7 @@ def _sum_skipping_padding(plan: _Plan, lhs: Array, kernel: Array, shape: list[in
     return result
 
 
-def _sum_windows(plan: _Plan, windows: Array, kernel: Array, shape: list[int]) -> Array:
+def _sum_windows(plan: Convolver, windows: Array, kernel: Array, shape: list[int]) -> Array:
     result = np.empty(shape, kernel.dtype)
     if not plan.features_last:
         _features_first(windows, kernel, plan.groups, result)

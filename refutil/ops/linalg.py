@@ -35,6 +35,17 @@ def dot_general(lhs: Array, rhs: Array, dimension_numbers: tuple[AxisPair, AxisP
     return products.reshape(batch + rows + columns)
 
 
+def dot_terms(
+    lhs: Array, rhs: Array, positions: Array, dimension_numbers: tuple[AxisPair, AxisPair]
+) -> Array:
+    """For each flat position in the result of `dot_general`, the products that it sums."""
+    (lhs_summed, rhs_summed), (lhs_batch, rhs_batch) = dimension_numbers
+    left, _ = _as_matrices("lhs", lhs, lhs_batch, lhs_summed)
+    right, _ = _as_matrices("rhs", rhs, rhs_batch, rhs_summed)
+    batch, row, column = np.unravel_index(positions, (*left.shape[:2], right.shape[1]))
+    return np.asarray(left[batch, row] * right[batch, column])
+
+
 def sum_products(
     function: Callable[[Array, Array], Array], lhs: Array, rhs: Array, terms: int
 ) -> Array:

@@ -30,6 +30,7 @@ def _sum_of_products(
     node: LiveNode,
     operands: Sequence[Runs],
     total: Callable[[Array, Array], Array],
+    terms: Callable[[Array, Array, Array], Array],
     count: int,
     partials: Callable[[Sum], ArrayLike],
     axes: tuple[tuple[int, ...], ...] = (),
@@ -46,7 +47,8 @@ def _sum_of_products(
     if not node.rounds:
         return result
     unit = max(format_unit(sum_format), node.model.accumulator_unit(node.dtype))
-    result = node.rounded_sum(result, sums, unit, sums.error(unit, partials(sums)))
+    error = sums.error(unit, partials(sums))
+    result = node.rounded_sum(result, sums, partial(terms, *sums.factors), error)
     if operand_unit == FORMATS["tf32"]:  # tensor cores may truncate, which shrinks every product
         result = with_noise(result, 2 * operand_unit * result[0].real, 0.0, -node.salt)
     return result
@@ -56,19 +58,17 @@ def _dot_general(node: LiveNode, lhs: Runs, *others: Runs) -> Runs:
     numbers = node["dimension_numbers"]
     total = partial(ops.dot_general, dimension_numbers=numbers)
     count = prod(lhs.shape[1 + axis] for axis in numbers[0][0])
-    return _sum_of_products(node, (lhs, *others), total, count, Sum.partials_along_axes, numbers[0])
+    terms, partials = partial(ops.dot_terms, dimension_numbers=numbers), Sum.partials_along_axes
+    return _sum_of_products(node, (lhs, *others), total, terms, count, partials, numbers[0])
 
 
 def _convolution(node: LiveNode, lhs: Runs, rhs: Runs, *bias: Runs) -> Runs:
     names = """window_strides padding lhs_dilation rhs_dilation dimension_numbers
         feature_group_count batch_group_count"""
-    options = [node[name] for name in names.split()]
+    total = ops.convolver(lhs.shape[1:], rhs.shape[1:], *(node[name] for name in names.split()))
     _, features, *spatial = node["dimension_numbers"][1]
     summed = [*spatial, features]
     sizes = [rhs.shape[1 + axis] for axis in summed]
-
-    def total(image: Array, kernel: Array) -> Array:
-        return ops.convolve(image, kernel, *options)
 
     def partials(sums: Sum) -> Array:
         image, kernel = sums.factors
@@ -76,7 +76,7 @@ def _convolution(node: LiveNode, lhs: Runs, rhs: Runs, *bias: Runs) -> Runs:
         masks = ((cut.start <= taps) & (taps < cut.stop) for cut in even_cuts(prod(sizes))[:-1])
         return sums.partials(total(image, kernel * mask) for mask in masks)
 
-    return _sum_of_products(node, (lhs, rhs, *bias), total, prod(sizes), partials)
+    return _sum_of_products(node, (lhs, rhs, *bias), total, total.terms, total.count, partials)
 
 
 def _fft(node: LiveNode, operand: Runs) -> Runs:

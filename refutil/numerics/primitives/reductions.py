@@ -14,6 +14,7 @@ from refutil.numerics.ensemble import Array, Runs, held, per_run, with_noise
 from refutil.numerics.error_model import unit_roundoff
 from refutil.numerics.live_node import LiveNode, Primitive
 from refutil.numerics.primitives.shapes import past_runs
+from refutil.numerics.serial_sums import Terms
 from refutil.numerics.summation import Sum, rounding_steps, squared
 
 
@@ -28,9 +29,11 @@ def _accumulator(node: LiveNode, group: int) -> tuple[float, int | None]:
     return (unit, None) if unit >= unit_roundoff(node.dtype) else (unit_roundoff(node.dtype), group)
 
 
-def _rounded_sum(node: LiveNode, result: Runs, sums: Sum, partials: ArrayLike) -> Runs:
+def _rounded_sum(
+    node: LiveNode, result: Runs, sums: Sum, terms: Terms, partials: ArrayLike
+) -> Runs:
     unit, group = _accumulator(node, node.model.reduce_terms)
-    return node.rounded_sum(result, sums, unit, sums.error(unit, partials, group))
+    return node.rounded_sum(result, sums, terms, sums.error(unit, partials, group))
 
 
 def _reduce_sum(node: LiveNode, operand: Runs) -> Runs:
@@ -40,18 +43,27 @@ def _reduce_sum(node: LiveNode, operand: Runs) -> Runs:
     if not node.rounds or count < 2:
         return result
     sums = Sum(partial(np.sum, axis=axes), [operand[0]], result[0], count, [axes])
-    return _rounded_sum(node, result, sums, sums.partials_along_axes())
+
+    def terms(positions: Array) -> Array:
+        lines = np.moveaxis(operand[:1], past_runs(sorted(axes)), range(-len(axes), 0))
+        return lines[np.unravel_index(positions, result[:1].shape)]
+
+    return _rounded_sum(node, result, sums, terms, sums.partials_along_axes())
 
 
 def _window_sum(node: LiveNode, operand: Runs) -> Runs:
     def total(terms: Array) -> Array:
         return ops.reduce_window(np.asarray(terms), 0, np.add, *window_options(node))
 
+    def terms(positions: Array) -> Array:
+        windows = ops.window_view(operand[0], *window_options(node))
+        return windows[np.unravel_index(positions, node.shape)]
+
     result = per_run(total, operand)
     if not node.rounds:
         return result
     sums = Sum(total, [operand[0]], result[0], prod(node["window_dimensions"]))
-    return _rounded_sum(node, result, sums, sums.worst_partials() / 4)
+    return _rounded_sum(node, result, sums, terms, sums.worst_partials() / 4)
 
 
 def _reduce_prod(node: LiveNode, operand: Runs) -> Runs:

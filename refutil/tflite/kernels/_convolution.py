@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from refutil import ops
 from refutil.numerics import maths
 from refutil.numerics.maths import Traced
-from refutil.ops.convolution import convolver
 from refutil.tflite.graph import check_shape
 from refutil.tflite.kernel import Shape, Tensor
 from refutil.tflite.kernels._checks import require, require_positive, require_rank
@@ -55,7 +54,7 @@ def convolution(
     found = window(input.shape, filter, strides, dilation, padding)
     channels, depth = (filter.shape[layout.index(letter)] for letter in "OI")
     convolve = partial(
-        convolver,
+        ops.convolver,
         rhs_shape=filter.shape,
         strides=strides,
         rhs_dilation=dilation,

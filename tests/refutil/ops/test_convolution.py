@@ -44,6 +44,14 @@ def test_groups_layouts_and_ranks_agree_with_xla():
     assert_near(compiled([case[:2] for case in cases]), ours, ErrorSpec(0))
 
 
+def test_the_terms_of_each_result_add_up_to_it():
+    for x, kernel, options in map(random_convolution, range(40)):
+        convolver = ops.convolver(x.shape, kernel.shape, *options)
+        if (result := convolver(x, kernel).ravel()).size:
+            terms = convolver.terms(x, kernel, np.arange(result.size))
+            assert_near(result, terms.sum(axis=(1, 2)), ErrorSpec(0))
+
+
 @pytest.mark.parametrize(
     ("layouts", "groups"), [(None, 1), (None, 4), (NHWC, 1), (NHWC, 4), (NHWC, 2)]
 )

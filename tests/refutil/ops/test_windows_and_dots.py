@@ -73,7 +73,10 @@ def test_cropping_agrees_with_xla(config):
 )
 def test_dot_general_agrees_with_xla(lhs, rhs, numbers):
     x, y = integers(*lhs) << 20, integers(*rhs)
-    assert_equal(lax.dot_general(x, y, numbers), ops.dot_general(x, y, numbers))
+    expected = np.asarray(lax.dot_general(x, y, numbers))
+    assert_equal(expected, ops.dot_general(x, y, numbers))
+    terms = ops.dot_terms(x, y, np.arange(expected.size), numbers)
+    assert_equal(expected.ravel(), terms.sum(axis=1, dtype=x.dtype))
 
 
 def test_dot_general_names_unequal_sizes():

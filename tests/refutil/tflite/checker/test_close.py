@@ -1,5 +1,7 @@
 """The bounds on floats and on quantized approximations."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -86,6 +88,29 @@ def test_a_large_mean_that_divides_by_one_too_few_is_a_mismatch(channels, seed):
     x = relu6_values(np.random.default_rng(seed), 1, 64, 64, channels)
     graph, _ = tflite.one_op_model("MEAN", x, np.int32([1, 2]))
     assert_only_the_runtimes_pass(graph, x, x.sum((1, 2), np.float64) / (64 * 64 - 1))
+
+
+def ramp(low, high, *shape):
+    return np.linspace(low, high, math.prod(shape), dtype=np.float32).reshape(shape)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-1, 1), (0, 2**16 - 1)])
+@pytest.mark.parametrize("size", [16, 64, 160])  # the last is large enough to be sampled first
+def test_the_sum_of_a_ramp_may_round_the_same_way_at_every_step(low, high, size):
+    image, window = ramp(low, high, 1, size, size, 16), size // 2
+    pool = dict.fromkeys(["filter_height", "filter_width", "stride_h", "stride_w"], window)
+    weights = np.ones((1, size, size, 16), np.float32)
+    for graph, inputs in (
+        tflite.one_op_model("MEAN", image, np.int32([1, 2])),
+        tflite.one_op_model("AVERAGE_POOL_2D", image, **pool),
+        tflite.one_op_model("DEPTHWISE_CONV_2D", image, weights, ramp(0, 1, 16), padding="VALID"),
+        tflite.one_op_model(
+            "FULLY_CONNECTED", image[0, ..., :4].T.reshape(4, -1), weights.reshape(16, -1)
+        ),
+    ):
+        for runtime in LITERT:
+            (op,) = tflite.check(graph, run_backend(runtime, graph, inputs)).ops
+            assert matches(op) or (low == -high and "too wide" in op.reason)  # the terms cancel
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
