@@ -43,14 +43,18 @@ class Traced(Value):
     def reshape(self, *shape: int) -> "Traced":
         return self if shape == self.shape else apply("reshape", shape, self, dimensions=None)
 
-    def _reduced(self, primitive: str, *axes: int) -> "Traced":
+    def _reduced(self, primitive: str, *axes: int, **attributes: Any) -> "Traced":
         """The reduced axes stay, with size 1."""
         axes = tuple(axis % len(self.shape) for axis in axes)
         rest = tuple(size for axis, size in enumerate(self.shape) if axis not in axes)
         kept = (1 if axis in axes else size for axis, size in enumerate(self.shape))
-        return apply(primitive, rest, self, axes=axes).reshape(*kept)
+        return apply(primitive, rest, self, axes=axes, **attributes).reshape(*kept)
 
-    sum, max = partialmethod(_reduced, "reduce_sum"), partialmethod(_reduced, "reduce_max")
+    def sum(self, *axes: int, is_of_mean: bool = False) -> "Traced":
+        return self._reduced("reduce_sum", *axes, is_of_mean=is_of_mean)
+
+    def max(self, *axes: int) -> "Traced":
+        return self._reduced("reduce_max", *axes)
 
 
 def trace(function: Callable[[], Traced | Sequence[Traced]], *parameters: Value) -> Region:
@@ -100,7 +104,6 @@ def _at_rank(value: Traced, rank: int) -> Traced:
 
 
 exp, log, sqrt, maximum = map(elementwise, ("exp", "log", "sqrt", "max"))
-clamp = elementwise("clamp")  # (low, x, high)
 
 
 def approximate(function: Callable[..., Array], budget: Budget, *operands: Traced) -> Traced:
@@ -133,14 +136,13 @@ def convolve(
 
 
 def mean(x: Traced, *axes: int) -> Traced:
-    return x.sum(*axes) / math.prod(x.shape[axis] for axis in axes)
+    return x.sum(*axes, is_of_mean=True) / math.prod(x.shape[axis] for axis in axes)
 
 
 def softmax(x: Traced, beta: float = 1.0) -> Traced:
     """Along the last axis, like the two below."""
-    x = -x if beta < 0 else x
-    below = x - x.max(-1)
-    exponentials = exp(below if abs(beta) == 1 else below * abs(beta))
+    x = x if beta == 1 else x * beta
+    exponentials = exp(x - x.max(-1))
     return exponentials / exponentials.sum(-1)
 
 

@@ -45,7 +45,11 @@ def _errors(sums: Sum, terms: Terms, positions: Array) -> Array:
     if start is not None:
         start = np.broadcast_to(start, sums.result.shape).flat[positions]
     columns = np.moveaxis(terms(positions), 0, -1).astype(np.float32, order="C")
-    errors = np.array(list(_in_each_order(columns, start))) - sums.result.flat[positions]
+    totals = list(_in_each_order(columns, start))
+    if sums.is_of_mean:
+        share = np.float32(1 / sums.count)
+        totals += [each / share for each in _in_each_order(columns * share, start)]
+    errors = np.array(totals) - sums.result.flat[positions]
     return np.asarray(np.nan_to_num(errors, posinf=0, neginf=0))
 
 

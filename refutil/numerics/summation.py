@@ -22,7 +22,7 @@ class Sum:
     """`total(*factors)` is `result`: sums of `count` products of the factors' elements.
 
     `axes` gives each factor's summed axes, where it has such. The running sum may begin at
-    `start`, which `result` leaves out.
+    `start`, which `result` leaves out. If it `is_of_mean`, its terms may be divided first.
     """
 
     total: Callable[..., Array]
@@ -31,6 +31,7 @@ class Sum:
     count: int | Array
     axes: Sequence[Sequence[int]] = ()
     start: Array | None = None
+    is_of_mean: bool = False
 
     def error(self, unit: float, partials: ArrayLike, group: int | None = None) -> Array | None:
         """The half-width of noise like that of summing at precision `unit`; None if it is exact.
@@ -39,7 +40,7 @@ class Sum:
         take. With `group`, the terms are summed that many at a time, then those sums, and so on.
         """
         squares = self.total(*map(squared, self.factors))
-        if self._is_exact(squares, unit):
+        if not self.is_of_mean and self._is_exact(squares, unit):
             return None
         weight = rounding_steps(self.count, group)
         resolution = unit * min(float(np.max(self.count, initial=1)), group or math.inf)

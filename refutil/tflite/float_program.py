@@ -16,6 +16,7 @@ from refutil.tflite.invocation import Invocation
 from refutil.tflite.kernel import traced_constant
 
 ERROR_MODEL = ErrorModel(sums_serially=True)  # as the reference kernels do
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def program_of(
@@ -61,10 +62,12 @@ def _result(call: Invocation, inexact: Mapping[int | None, Traced]) -> Traced:
     else:
         read = (each for slot in call.arrays if (each := operands[slot]))
         result = maths.apply("exact", plan.shape, *read, dtype=dtype, function=plan.unsaturated)
-    if plan.limits is not None:
-        result = maths.clamp(plan.limits[0], result, plan.limits[1])
+    low, high = plan.limits or (-np.inf, np.inf)
+    # A value just beyond an activation's limit may be rounded to within it. Other limits are idle.
+    result = maths.maximum(result, low) if low > -_LARGEST else result
+    result = -maths.maximum(-result, -high) if high < _LARGEST else result
     # Within an op a value may outgrow its type, but a tensor cannot.
-    return maths.exactly(partial(with_overflows, dtype=dtype), plan.shape, result)
+    return maths.exactly(lambda x: with_overflows(x.clip(low, high), dtype), plan.shape, result)
 
 
 def _stored_result(call: Invocation, slots: Sequence[int], *arrays: NDArray[Any]) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """Reductions: over axes, over windows, and cumulative."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -33,6 +34,7 @@ def _rounded_sum(
     node: LiveNode, result: Runs, sums: Sum, terms: Terms, partials: ArrayLike
 ) -> Runs:
     unit, group = _accumulator(node, node.model.reduce_terms)
+    sums = replace(sums, is_of_mean=node.get("is_of_mean", False))
     return node.rounded_sum(result, sums, terms, sums.error(unit, partials, group))
 
 

@@ -73,10 +73,11 @@ def _read(tensor: Tensor, index: int, dump: Any, source: str) -> NDArray[Any]:
         except (TypeError, ValueError) as error:
             raise type(error)(f"{source}: {error}") from None
     if array.dtype != tensor.dtype or not _is_layout_of(array.shape, tensor.shape):
-        raise ValueError(
-            f"{source}: it holds {type_and_shape(array.dtype, array.shape)}, "
-            f"but tensor {index} is {tensor}"
+        given = type_and_shape(array.dtype, array.shape)
+        resized = "; shapes that change at run time are not supported" * (
+            -1 in tensor.shape_signature and array.dtype == tensor.dtype
         )
+        raise ValueError(f"{source}: it holds {given}, but tensor {index} is {tensor}{resized}")
     return array.reshape(tensor.shape)
 
 

@@ -17,7 +17,7 @@ from refutil.tflite.checker.dump_faults import with_dump_faults
 from refutil.tflite.checker.evidence import doubts
 from refutil.tflite.checker.mixes import Attempt, Mixes
 from refutil.tflite.checker.segments import Mix, Segment, cut
-from refutil.tflite.checker.tolerance import Tolerance, find_tolerance
+from refutil.tflite.checker.tolerance import Tolerance, find_tolerance, is_far
 from refutil.tflite.checker.unrounded import fits_rounding_once
 from refutil.tflite.checker.verdicts import OpResult, Verdict, across_outputs, combined
 from refutil.tflite.checker.wording import listed
@@ -104,8 +104,10 @@ class _Judge:
         digests = {attempt.digest for attempt in (self.usual if self.profile else tried)}
 
         def passes(dump: NDArray[Any]) -> bool:
+            if hash(dump.tobytes()) in digests:
+                return True
             tolerances = (self._tolerance(fit.mix, approximate) for approximate in self._looseness)
-            return hash(dump.tobytes()) in digests or any(
+            return not is_far(calls[-1].result, dump) and any(
                 tolerance and tolerance.proves and tolerance.admits(dump)
                 for tolerance in tolerances
             )

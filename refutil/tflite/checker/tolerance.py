@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import Bounded, Comparison, ErrorSpec, compare, dtypes
+from literal.comparison.pairing import Problem
 from refutil.numerics.interpreter import evaluate
 from refutil.numerics.tolerance import bounded_runs
 from refutil.tflite.checker.approximations import drift, is_approximation, reach, real_steps
@@ -15,6 +16,12 @@ from refutil.tflite.float_program import ERROR_MODEL, program_of
 from refutil.tflite.invocation import Invocation
 
 _WIDEST = 0.01  # of the peak: ops that together magnify their errors further prove nothing
+_FARTHEST = 0.001  # of the peak: a larger error is never `close`, even if rounding could cause it
+_FLUSHED = 64 * float(np.finfo(np.float32).smallest_normal)
+_TOO_FAR = (
+    f"it is off by over {_FARTHEST:.1%} of the largest value, which rounding could cause here, "
+    "but so could a fault: use shorter sums or other inputs, or dump more tensors"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +42,10 @@ class Tolerance:
 
     def judge(self, actual: NDArray[Any]) -> Comparison:
         if self.proves and not self.approximation:
-            return compare(self.expected, actual)
+            comparison = compare(self.expected, actual)
+            if comparison and is_far(self.expected.value, actual):
+                return Comparison(actual.size, (Problem("", _TOO_FAR, "inconclusive"),))
+            return comparison
         spec = ErrorSpec(self.expected.tolerance)
         comparison = compare(self.expected.value, actual.astype(np.float64), spec)
         if comparison and self.approximation and (problem := drift(self.approximation, actual)):
@@ -69,6 +79,15 @@ def find_tolerance(calls: Sequence[Invocation], *, approximate: bool) -> Toleran
     peak = max(_peak(expected.value), float(np.finfo(np.float32).eps))
     proves = len(calls) == 1 or expected.tolerance.max(initial=0) <= _WIDEST * peak
     return Tolerance(replace(expected, scale=peak), proves)
+
+
+def is_far(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
+    """Whether a float result is too far off to pass under any tolerance."""
+    if not dtypes.is_float(actual.dtype):
+        return False
+    with np.errstate(all="ignore"):
+        errors = np.abs(expected - actual)
+    return _peak(errors) > _FARTHEST * _peak(expected) + _FLUSHED
 
 
 def _peak(values: NDArray[Any]) -> float:

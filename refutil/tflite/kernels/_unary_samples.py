@@ -13,6 +13,7 @@ from refutil.tflite.samples import REACH, Draw, Sample, Samples, saturating
 
 MATRIX = (5, 21)
 ROW = 15
+_REACHES = np.array([[12], [20], [40], [80], [160]], np.float32)  # one for each row
 
 
 def unary_cases(draw: Draw, without: Collection[Rule] = ()) -> Samples:
@@ -22,6 +23,8 @@ def unary_cases(draw: Draw, without: Collection[Rule] = ()) -> Samples:
             yield draw.case(f"{size}_{option}", draw.operand(MATRIX), **{option: default * factor})
     if draw.quantized:
         yield from rules_apart(draw, _rounding, rows=5, pool=512, without=without)
+    elif dtypes.is_float(draw.dtype):  # exp overflows from 89 on
+        yield draw.case("far_from_zero", draw.values(MATRIX, within=1) * _REACHES)
 
 
 def directed_cases(draw: Draw) -> Samples:

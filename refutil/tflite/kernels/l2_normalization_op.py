@@ -29,6 +29,9 @@ def _samples(draw: Draw) -> Samples:
     yield from directed_cases(draw)
     if draw.quantized:
         yield from rules_apart(draw, long_rows, rows=1, pool=64)
+    else:
+        reaches = np.array([[0], [1e-8], [1e-7], [1e-6], [1e-3]], np.float32)
+        yield draw.case("least_norm", draw.values((5, 21), within=1) * reaches)
 
 
 @kernel(

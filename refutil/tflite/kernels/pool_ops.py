@@ -72,7 +72,8 @@ def _average(window: ops.Window, rounding: Callable[[Any], Any], values: NDArray
 def _float_average(input: Traced, window: ops.Window) -> Traced:
     padding = [(low, high) for low, high, _ in window.pad_config]
     geometry: dict[str, Any] = {"window_dimensions": window.shape, "window_strides": window.strides}
-    total = maths.apply("reduce_window_sum", window.counts, input, padding=padding, **geometry)
+    geometry |= {"padding": padding, "is_of_mean": True}
+    total = maths.apply("reduce_window_sum", window.counts, input, **geometry)
     return total / Traced.constant(_counts(window, input.shape), input.dtype)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from literal import Comparison, ErrorSpec, compare, dtypes
+from literal.comparison.bounded import distance
 from literal.dtypes import DType
 from refutil.numerics.tolerance import bounded_results
 from refutil.quant import Rule
@@ -24,7 +25,7 @@ from refutil.tflite.profiles import DEFAULT_PROFILE, Choice, check_profile
 from refutil.tflite.runner import initial_state
 from refutil.tflite.samples import Draw, Sample
 
-_EXACT = {"clamp", "exact", "reshape"}
+_EXACT = {"exact", "max", "neg", "reshape"}
 _CORRECTLY_ROUNDED = ["add"], ["sub"], ["mul"]
 
 
@@ -167,5 +168,5 @@ def float_spec(call: Invocation) -> ErrorSpec | None:
     if inexact in _CORRECTLY_ROUNDED:
         return ErrorSpec(np.zeros(call.output.shape))  # IEEE 754 leaves one right result
     (truth,) = bounded_results(program, ERROR_MODEL)
-    stored_error = np.where(truth.tolerance > 0, np.abs(truth.value - call.result), 0)
+    stored_error = np.where(truth.tolerance > 0, distance(truth.value, call.result), 0)
     return ErrorSpec(truth.tolerance + stored_error)

@@ -19,12 +19,19 @@ from refutil.tflite.plan import Variable
 from tests.support.needs import ROOT
 
 EXP = """
+import numpy as np
+
 from refutil.numerics import maths
+from refutil.numerics.budgets import Budget
 from refutil.tflite.kernel import Context, Plan, Tensor, kernel
 from refutil.tflite.kernels._unary_samples import unary_cases
 
 
-@kernel("EXP", types=["float32"], floats=maths.exp, samples=unary_cases)
+def in_floats(x):  # the error of XNNPACK's grows with x
+    return maths.approximate(np.exp, Budget(extra=lambda size, x: size * np.abs(x)), x)
+
+
+@kernel("EXP", types=["float32"], floats=in_floats, samples=unary_cases)
 def exp(context: Context, input: Tensor) -> Plan:
     return Plan(input.shape, input.dtype)
 """
@@ -34,7 +41,7 @@ def with_op_file(folder, source, script):
     """Runs `script` on a copy of the package that has one more file."""
     shutil.copytree(ROOT / "refutil", folder / "refutil")
     (folder / "refutil/tflite/kernels/exp_op.py").write_text(source)
-    command = [sys.executable, "-c", f"from refutil import tflite\n{script}"]
+    command = [sys.executable, "-Werror", "-c", f"from refutil import tflite\n{script}"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
@@ -44,13 +51,13 @@ vectors = tflite.make_vectors("EXP", "float32")
 tflite.write_vectors("out", vectors)
 model, (x,), y = vectors[0].model, vectors[0].inputs, vectors[0].expected
 print(tflite.check_vectors("out", "xnnpack").ok, tflite.check(model, backend="litert").ok)
-print(tflite.check(model, {0: x, 1: y * 1.00001}).ops[0].verdict)
+print(tflite.check(model, {0: x, 1: y * 1.0001}).ops[0].verdict)
 """
     done = with_op_file(tmp_path, EXP, script)
     assert done.stdout.split() == ["True", "True", "mismatch"], done.stderr
 
 
-@pytest.mark.parametrize("part", [", floats=maths.exp", ", samples=unary_cases"])
+@pytest.mark.parametrize("part", [", floats=in_floats", ", samples=unary_cases"])
 def test_an_op_that_leaves_a_part_out_fails_at_import(tmp_path, part):
     done = with_op_file(tmp_path, EXP.replace(part, ""), "")
     assert f"TypeError: the kernel exp lacks {part[2:].split('=')[0]}" in done.stderr

@@ -110,7 +110,33 @@ def test_the_sum_of_a_ramp_may_round_the_same_way_at_every_step(low, high, size)
     ):
         for runtime in LITERT:
             (op,) = tflite.check(graph, run_backend(runtime, graph, inputs)).ops
-            assert matches(op) or (low == -high and "too wide" in op.reason)  # the terms cancel
+            assert matches(op) or (low == -high and op.verdict == "unchecked")  # the terms cancel
+
+
+def test_a_mean_of_whole_numbers_may_divide_each_term_first():
+    x = np.float32(np.random.default_rng(0).integers(-128, 128, (1, 7, 7, 64)))
+    terms = x.reshape(49, 64) * np.float32(1 / 49)
+    for graph, _ in (
+        tflite.one_op_model("MEAN", x, np.int32([1, 2]), keep_dims=True),
+        tflite.one_op_model("AVERAGE_POOL_2D", x, filter_height=7, filter_width=7),
+    ):
+        tflite.assert_correct(graph, {0: x, graph.outputs[0]: np.cumsum(terms, axis=0)[-1]})
+
+
+def test_a_softmax_may_apply_beta_before_it_subtracts_the_maximum():
+    x = np.float32(20 + np.random.default_rng(0).normal(size=(30, 20)))
+    graph, _ = tflite.one_op_model("SOFTMAX", x, beta=0.7)
+    scaled = x * np.float32(0.7)
+    exponentials = np.exp(scaled - scaled.max(axis=1, keepdims=True))
+    tflite.assert_correct(graph, {0: x, 1: exponentials / exponentials.sum(axis=1, keepdims=True)})
+
+
+def test_a_large_error_is_never_close_though_rounding_could_cause_it():
+    x = np.float32(np.random.default_rng(0).choice([0.1, 0.9], (1, 512, 512, 1)))
+    graph, _ = tflite.one_op_model("MEAN", x, np.int32([1, 2]))
+    (mean,) = tflite.run(graph, [x])
+    for error, verdict in (1e-6, "close"), (2e-3, "unchecked"), (0.2, "mismatch"):
+        assert verdicts(tflite.check(graph, {0: x, 2: mean * np.float32(1 + error)})) == [verdict]
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
