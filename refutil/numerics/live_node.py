@@ -21,7 +21,7 @@ from refutil.numerics.error_model import (
 )
 from refutil.numerics.near_ties import Flips
 from refutil.numerics.program import Node, Region
-from refutil.numerics.serial_sums import Terms, excess_errors
+from refutil.numerics.serial_sums import LazyTerms, excess_errors
 from refutil.numerics.summation import Sum
 
 # A primitive takes a LiveNode and the operands' Runs, and returns the Runs of each result.
@@ -99,12 +99,12 @@ class LiveNode:
             return self.model.with_flushes(result, self.dtype)
         return self.rounded(result)
 
-    def rounded_sum(self, result: Runs, sums: Sum, terms: Terms, error: Array | None) -> Runs:
+    def rounded_sum(self, result: Runs, sums: Sum, terms: LazyTerms, error: Array | None) -> Runs:
         """The same for sums, whose `error` is None if they are exact."""
         result = self.rounded_unless_exact(result, error)
         if error is None or not (self.model.sums_serially and error.size):
             return result
-        for order, excess in enumerate(excess_errors(sums, terms, error)):
+        for order, excess in enumerate(excess_errors(sums, terms(), error)):
             result = with_noise(result, 1.5 * excess, order, -self.salt)  # all the sums share it
         return result
 

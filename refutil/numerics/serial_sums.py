@@ -15,6 +15,8 @@ from refutil.numerics.summation import Sum
 
 Terms: TypeAlias = Callable[[Array], Array]
 """Takes flat positions in a result, and gives the terms of each along the further axes."""
+LazyTerms: TypeAlias = Callable[[], Terms]
+"""Laying them out may copy an operand, which only a backend that sums serially calls for."""
 
 _LANES = (4, 8, 16)
 _BLOCK = 2**18  # terms that are summed at once, and that stand for more

@@ -1,6 +1,6 @@
 """XLA's convolution, at any rank."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from math import prod
@@ -120,19 +120,22 @@ class Convolver:
     def __call__(self, lhs: Array, rhs: Array) -> Array:
         return sum_products(partial(_evaluate, self), lhs, rhs, self.count)
 
-    def terms(self, lhs: Array, rhs: Array, positions: Array) -> Array:
-        """For each flat position in the result, the products that it sums, tap by tap."""
+    def terms(self, lhs: Array, rhs: Array) -> Callable[[Array], Array]:
+        """A function from flat positions in the result to the products of each, tap by tap."""
         lhs, rhs, shape = _arranged(self, lhs, rhs)
         axis = lhs.ndim - 1 if self.features_last else 1
-        found = np.unravel_index(positions, [shape[each] for each in self.out_order])
-        index = [found[each] for each in np.argsort(self.out_order)]
-        output, inputs = index[axis], rhs.shape[axis]
-        first = output // (len(rhs) // self.groups) * inputs
-        index = [each[:, None] for each in index]
-        index[axis] = first[:, None] + np.arange(inputs)
-        values = self.window.view(lhs)[tuple(index)].reshape(len(output), inputs, -1)
-        weights = np.moveaxis(rhs, axis, 1)[output].reshape(values.shape)
-        return np.asarray((values * weights).swapaxes(1, 2))
+        windows, kernel, inputs = self.window.view(lhs), np.moveaxis(rhs, axis, 1), rhs.shape[axis]
+
+        def at(positions: Array) -> Array:
+            found = np.unravel_index(positions, [shape[each] for each in self.out_order])
+            index = [found[each][:, None] for each in np.argsort(self.out_order)]
+            output = index[axis]
+            group = output // (len(kernel) // self.groups)
+            index[axis] = group * inputs + np.arange(inputs)
+            values = windows[tuple(index)].reshape(len(output), inputs, -1)
+            return np.asarray((values * kernel[output].reshape(values.shape)).swapaxes(1, 2))
+
+        return at
 
 
 @lru_cache(maxsize=1024)

@@ -36,14 +36,18 @@ def dot_general(lhs: Array, rhs: Array, dimension_numbers: tuple[AxisPair, AxisP
 
 
 def dot_terms(
-    lhs: Array, rhs: Array, positions: Array, dimension_numbers: tuple[AxisPair, AxisPair]
-) -> Array:
-    """For each flat position in the result of `dot_general`, the products that it sums."""
+    lhs: Array, rhs: Array, dimension_numbers: tuple[AxisPair, AxisPair]
+) -> Callable[[Array], Array]:
+    """A function from flat positions in the result of `dot_general` to the products of each."""
     (lhs_summed, rhs_summed), (lhs_batch, rhs_batch) = dimension_numbers
     left, _ = _as_matrices("lhs", lhs, lhs_batch, lhs_summed)
     right, _ = _as_matrices("rhs", rhs, rhs_batch, rhs_summed)
-    batch, row, column = np.unravel_index(positions, (*left.shape[:2], right.shape[1]))
-    return np.asarray(left[batch, row] * right[batch, column])
+
+    def at(positions: Array) -> Array:
+        batch, row, column = np.unravel_index(positions, (*left.shape[:2], right.shape[1]))
+        return np.asarray(left[batch, row] * right[batch, column])
+
+    return at
 
 
 def sum_products(

@@ -13,6 +13,7 @@ from refutil import ops
 from refutil.numerics.ensemble import Array, Runs, per_run, with_noise
 from refutil.numerics.error_model import FORMATS, format_unit, unit_roundoff
 from refutil.numerics.live_node import LiveNode, Primitive
+from refutil.numerics.serial_sums import Terms
 from refutil.numerics.summation import Sum, even_cuts, squared
 
 
@@ -30,7 +31,7 @@ def _sum_of_products(
     node: LiveNode,
     operands: Sequence[Runs],
     total: Callable[[Array, Array], Array],
-    terms: Callable[[Array, Array, Array], Array],
+    terms: Callable[[Array, Array], Terms],
     count: int,
     partials: Callable[[Sum], ArrayLike],
     axes: tuple[tuple[int, ...], ...] = (),

@@ -15,7 +15,7 @@ from refutil.numerics.ensemble import Array, Runs, held, per_run, with_noise
 from refutil.numerics.error_model import unit_roundoff
 from refutil.numerics.live_node import LiveNode, Primitive
 from refutil.numerics.primitives.shapes import past_runs
-from refutil.numerics.serial_sums import Terms
+from refutil.numerics.serial_sums import LazyTerms, Terms
 from refutil.numerics.summation import Sum, rounding_steps, squared
 
 
@@ -31,7 +31,7 @@ def _accumulator(node: LiveNode, group: int) -> tuple[float, int | None]:
 
 
 def _rounded_sum(
-    node: LiveNode, result: Runs, sums: Sum, terms: Terms, partials: ArrayLike
+    node: LiveNode, result: Runs, sums: Sum, terms: LazyTerms, partials: ArrayLike
 ) -> Runs:
     unit, group = _accumulator(node, node.model.reduce_terms)
     sums = replace(sums, is_of_mean=node.get("is_of_mean", False))
@@ -46,9 +46,9 @@ def _reduce_sum(node: LiveNode, operand: Runs) -> Runs:
         return result
     sums = Sum(partial(np.sum, axis=axes), [operand[0]], result[0], count, [axes])
 
-    def terms(positions: Array) -> Array:
+    def terms() -> Terms:
         lines = np.moveaxis(operand[:1], past_runs(sorted(axes)), range(-len(axes), 0))
-        return lines[np.unravel_index(positions, result[:1].shape)]
+        return lambda positions: lines[np.unravel_index(positions, result[:1].shape)]
 
     return _rounded_sum(node, result, sums, terms, sums.partials_along_axes())
 
@@ -57,9 +57,9 @@ def _window_sum(node: LiveNode, operand: Runs) -> Runs:
     def total(terms: Array) -> Array:
         return ops.reduce_window(np.asarray(terms), 0, np.add, *window_options(node))
 
-    def terms(positions: Array) -> Array:
+    def terms() -> Terms:
         windows = ops.window_view(operand[0], *window_options(node))
-        return windows[np.unravel_index(positions, node.shape)]
+        return lambda positions: windows[np.unravel_index(positions, node.shape)]
 
     result = per_run(total, operand)
     if not node.rounds:

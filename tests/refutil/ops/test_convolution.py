@@ -48,7 +48,7 @@ def test_the_terms_of_each_result_add_up_to_it():
     for x, kernel, options in map(random_convolution, range(40)):
         convolver = ops.convolver(x.shape, kernel.shape, *options)
         if (result := convolver(x, kernel).ravel()).size:
-            terms = convolver.terms(x, kernel, np.arange(result.size))
+            terms = convolver.terms(x, kernel)(np.arange(result.size))
             assert_near(result, terms.sum(axis=(1, 2)), ErrorSpec(0))
 
 

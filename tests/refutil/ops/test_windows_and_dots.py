@@ -75,7 +75,7 @@ def test_dot_general_agrees_with_xla(lhs, rhs, numbers):
     x, y = integers(*lhs) << 20, integers(*rhs)
     expected = np.asarray(lax.dot_general(x, y, numbers))
     assert_equal(expected, ops.dot_general(x, y, numbers))
-    terms = ops.dot_terms(x, y, np.arange(expected.size), numbers)
+    terms = ops.dot_terms(x, y, numbers)(np.arange(expected.size))
     assert_equal(expected.ravel(), terms.sum(axis=1, dtype=x.dtype))
 
 
