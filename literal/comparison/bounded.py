@@ -103,6 +103,11 @@ def typical_size(values: NDArray[Any]) -> float:
     return float(np.partition(sizes, middle)[middle]) if sizes.size else 0.0
 
 
+def peak(values: NDArray[Any]) -> float:
+    """The largest magnitude of the finite values."""
+    return float(np.abs(values).max(where=np.isfinite(values), initial=0))
+
+
 def nearest_right_values(expected: Bounded, actual: NDArray[Any]) -> NDArray[Any]:
     """What each element of `actual` is measured from: the value, or a nearer alternative."""
     given = dtypes.widen(actual)

@@ -103,7 +103,7 @@ def _at_rank(value: Traced, rank: int) -> Traced:
     return value.reshape(*[1] * (rank - len(value.shape)), *value.shape) if value.shape else value
 
 
-exp, log, sqrt, maximum = map(elementwise, ("exp", "log", "sqrt", "max"))
+exp, sqrt, maximum = map(elementwise, ("exp", "sqrt", "max"))
 
 
 def approximate(function: Callable[..., Array], budget: Budget, *operands: Traced) -> Traced:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.comparison.bounded import distance, error_sums, nearest_of, typical_size
+from literal.comparison.bounded import distance, error_sums, nearest_of, peak, typical_size
 from literal.dtypes import DType
 from refutil.numerics.alternatives import distinct_axis, split_off_infinities, split_off_ties
 from refutil.numerics.ensemble import MEMBERS, Array, Runs, blocks, root_mean_square, varies
@@ -150,8 +150,7 @@ def _scales(estimates: Sequence[_Estimate], arguments: Sequence[Array]) -> list[
             continue
         if size:
             # An error that is slight beside both the arguments and the largest result is not large.
-            largest = float(np.abs(value).max(where=np.isfinite(value), initial=0))
-            beside = min(largest, of_arguments)
+            beside = min(peak(value), of_arguments)
         else:  # identically zero, as the gradient of a softmax's bias is
             size, beside = min(filter(None, own), default=0.0), of_arguments
         slight = unit_roundoff(dtype) ** 0.75 * beside

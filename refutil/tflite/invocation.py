@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from literal import dtypes
 from refutil import quant
 from refutil.quant import Rule
 from refutil.tflite import registry
@@ -117,14 +118,21 @@ class Invocation:
     def with_options(self, **options: Any) -> "Invocation":
         return replace(self, op=replace(self.op, options={**self.op.options, **options}))
 
-    def in_floats(self) -> "Invocation":
-        """The float op on the real numbers that `input` stands for."""
-        values, quantization = self.values("input"), self.named["input"].quantization
-        data = quant.dequantize(values, quantization) if quantization else values
-        call = replace(self, rule=None).with_values("input", data.astype(np.float32))
-        call = call.changed("input", quantization=None)
-        return call.changed("output", dtype=np.dtype(np.float32), quantization=None)
+    def in_floats(self, reals: Mapping[int | None, NDArray[Any]] = {}) -> "Invocation":
+        """The float op on the real numbers that the operands stand for, or on `reals` by tensor."""
+        pairs = zip(self.op.inputs, self.operands, strict=True)
+        operands = tuple(each and _in_floats(each, reals.get(index)) for index, each in pairs)
+        outputs = tuple(map(_in_floats, self.outputs))
+        return replace(self, operands=operands, outputs=outputs, rule=None)
 
     @cached_property
     def _computed(self) -> Any:
         return self.plan.computed(*self.arrays.values())
+
+
+def _in_floats(tensor: Tensor, values: NDArray[Any] | None = None) -> Tensor:
+    if tensor.quantization is None or not dtypes.is_integer(tensor.dtype):
+        return tensor if values is None else replace(tensor, data=values.astype(tensor.dtype))
+    if values is None and tensor.data is not None:
+        values = quant.dequantize(tensor.data, tensor.quantization).astype(np.float32)
+    return replace(tensor, dtype=np.dtype(np.float32), quantization=None, data=values)

@@ -30,7 +30,8 @@ def real_steps(call: Invocation) -> NDArray[Any]:
     if Trait.IGNORES_SCALE in call.kernel.traits and (source := call.named["input"].quantization):
         # A tiny scale would meet the float op's guard against dividing by zero.
         call = call.changed("input", quantization=Quantization(1, source.zero_point))
-    steps = call.in_floats().unsaturated / output.scale + output.zero_point
+    real = call.changed("output", quantization=output).in_floats()
+    steps = real.unsaturated / output.scale + output.zero_point
     return np.asarray(np.clip(steps, *dtypes.integer_range(call.output.dtype)))
 
 

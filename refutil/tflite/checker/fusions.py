@@ -11,10 +11,10 @@ from dataclasses import replace
 from itertools import pairwise, takewhile
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from literal import ErrorSpec, compare, dtypes
+from literal.comparison.bounded import peak
 from refutil.tflite.checker.evidence import is_thin
 from refutil.tflite.checker.judge import judge
 from refutil.tflite.checker.segments import cut, leading_to
@@ -140,4 +140,4 @@ def _differing(first: Values, second: Values) -> list[int]:
 def _rounding(values: NDArray[Any]) -> ErrorSpec:
     if not dtypes.is_inexact(values.dtype):
         return ErrorSpec(allow_integer_rounding_difference=True)
-    return ErrorSpec(float(np.abs(values[np.isfinite(values)]).max(initial=0)) * _FLOAT_ROUNDING)
+    return ErrorSpec(peak(values) * _FLOAT_ROUNDING)

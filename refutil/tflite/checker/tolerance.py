@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import Bounded, Comparison, ErrorSpec, compare, dtypes
+from literal.comparison.bounded import peak
 from literal.comparison.pairing import Problem
 from refutil.numerics.interpreter import evaluate
 from refutil.numerics.tolerance import bounded_runs
@@ -72,13 +73,13 @@ def find_tolerance(calls: Sequence[Invocation], *, approximate: bool) -> Toleran
         # An error has become a whole step. That could happen in any element, so none is proved.
         value = last.result.astype(np.float64)
         with np.errstate(invalid="ignore"):
-            return Tolerance(Bounded(value, 2 * _peak(runs - value), np.float64), False)
+            return Tolerance(Bounded(value, 2 * peak(runs - value), np.float64), False)
     if not dtypes.is_float(last.output.dtype):
         return None
     (expected,) = bounded_runs(program, [runs], flips)
-    peak = max(_peak(expected.value), float(np.finfo(np.float32).eps))
-    proves = len(calls) == 1 or expected.tolerance.max(initial=0) <= _WIDEST * peak
-    return Tolerance(replace(expected, scale=peak), proves)
+    scale = max(peak(expected.value), float(np.finfo(np.float32).eps))
+    proves = len(calls) == 1 or expected.tolerance.max(initial=0) <= _WIDEST * scale
+    return Tolerance(replace(expected, scale=scale), proves)
 
 
 def is_far(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
@@ -87,8 +88,4 @@ def is_far(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
         return False
     with np.errstate(all="ignore"):
         errors = np.abs(expected - actual)
-    return _peak(errors) > _FARTHEST * _peak(expected) + _FLUSHED
-
-
-def _peak(values: NDArray[Any]) -> float:
-    return float(np.abs(values).max(where=np.isfinite(values), initial=0))
+    return peak(errors) > _FARTHEST * peak(expected) + _FLUSHED

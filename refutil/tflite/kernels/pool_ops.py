@@ -14,6 +14,7 @@ from refutil.numerics.maths import Traced
 from refutil.quant import Quantized, Rule
 from refutil.tflite.kernel import EIGHT_BIT, Context, Kernel, Plan, Rules, Shape, Tensor
 from refutil.tflite.kernels._checks import require, require_positive, require_rank
+from refutil.tflite.kernels._convolution import padding_parameters
 from refutil.tflite.kernels._limits import INFINITIES, activated_float, xnnpack_range
 from refutil.tflite.kernels._output import inherited
 from refutil.tflite.samples import FUSED, REACH, Draw, Sample, Samples
@@ -118,15 +119,14 @@ def _pool(opcode: str, completed: Callable[..., Plan], **parts: Any) -> Kernel:
         context = context.delegated_if(stride_h <= filter_height and stride_w <= filter_width)
         output = inherited(context, input=input)
         sizes, strides = (1, filter_height, filter_width, 1), (1, stride_h, stride_w, 1)
+        plane = ops.Window.over(input.shape[1:3], sizes[1:3], strides[1:3], padding)
         require(
-            0 not in ops.Window.over(input.shape, sizes, strides, padding).counts[1:3],
+            0 not in plane.counts,
             f"a filter of {filter_height} x {filter_width} does not fit input {input}",
         )
         pairs = ops.explicit_padding(padding, input.shape, sizes, strides)
-        (top, bottom), (left, right) = pairs[1:3]
         window = _without_idle_padding(input.shape, sizes, strides, pairs)
-        parameters = {"padding_top": top, "padding_bottom": bottom}
-        parameters |= {"padding_left": left, "padding_right": right}
+        parameters = padding_parameters(plane)
         if input.dtype == np.float32:
             plan = activated_float(context, window.counts, activation)
         else:
