@@ -30,6 +30,8 @@ def held(values: ArrayLike, dtype: DType) -> Array:
     array = np.asarray(values)
     if not dtypes.is_inexact(dtype):
         array = dtypes.round_to(array, dtype) if array.dtype != dtype else array
+    elif array.dtype.type in (np.longdouble, np.clongdouble):  # a run in extended precision
+        return array.astype(np.clongdouble if dtypes.is_complex(dtype) else np.longdouble)
     return array if dtypes.is_bool(dtype) else array.astype(dtypes.wide_type(dtype), copy=False)
 
 

@@ -12,6 +12,7 @@ from refutil.numerics.primitives import (
     discontinuous,
     folds,
     indexing,
+    narrowing,
     ordering,
     products,
     reductions,
@@ -22,7 +23,11 @@ from refutil.numerics.program import Node, Region
 
 # These take operands of any one shape, whatever shape the node declares.
 ELEMENTWISE = (
-    arithmetic.PRIMITIVES | special.PRIMITIVES | discontinuous.PRIMITIVES | bits.PRIMITIVES
+    arithmetic.PRIMITIVES
+    | special.PRIMITIVES
+    | discontinuous.PRIMITIVES
+    | bits.PRIMITIVES
+    | narrowing.PRIMITIVES
 )
 
 PRIMITIVES = (
