@@ -6,13 +6,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
 from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from literal import dtypes
 from literal.conversion import as_array, has_type
 from literal.dtypes import DType
+from refutil.jax.attributes import plain_attributes
+from refutil.numerics.error_model import format_unit
 from refutil.numerics.primitives import PRIMITIVES, unsupported
 from refutil.numerics.program import Node, Program, Region, Value
 
@@ -29,7 +30,6 @@ _RENAMED = {
     _HIGH_LEVEL: "composite",
     "add_any": "add",
 }
-_FORMATS = {"BF16": "bfloat16", "F16": "float16", "TF32": "tf32", "F32": "float32"}
 _ADVICE = {
     "pallas_call": "A kernel belongs in `fn`; `reference` says in plain JAX what it computes.",
     "random_": "Draw random numbers outside the function, and pass them as arguments.",
@@ -91,7 +91,9 @@ def _region(callee: Any, caller: str) -> Region:
         line = caller if not line or line.startswith(__file__) else line
         primitive = _primitive(equation)
         operands, results = list(map(value, equation.invars)), list(map(value, equation.outvars))
-        attributes = {**equation.params, **_plain_attributes(primitive, equation.params)}
+        attributes = {**equation.params, **plain_attributes(primitive, equation.params)}
+        if algorithm := attributes.get("algorithm"):
+            attributes["algorithm"] = _modelled(algorithm[0]), algorithm[1], _modelled(algorithm[2])
         regions = [_region(body, line) for body in _bodies(primitive, equation)]
         nodes.append(Node(primitive, operands, results, attributes, regions, line, equation))
     return Region(list(map(value, jaxpr.invars)), nodes, list(map(value, jaxpr.outvars)))
@@ -148,27 +150,10 @@ def _expansion(equation: JaxprEqn) -> ClosedJaxpr:
     return expand(*high.in_avals_flat)
 
 
-def _plain_attributes(primitive: str, params: dict[str, Any]) -> dict[str, Any]:
-    """What JAX keeps in objects of its own, as numbers and strings."""
-    match params:
-        case {"mode": lax.GatherScatterMode() as mode}:
-            clips = mode.name != "FILL_OR_DROP" if primitive == "gather" else mode.name == "CLIP"
-            return {"clip": clips}
-        case {"select_prim": select}:
-            return {"select": select.name}
-        case {"rounding_method": method}:
-            return {"ties_away": method == lax.RoundingMethod.AWAY_FROM_ZERO}
-        case {"fft_type": kind}:
-            return {"fft_type": lax.FftType(kind).name.lower()}
-        case {"precision": lax.DotAlgorithmPreset() as preset}:
-            operands, _, sums, passes, *_ = [*preset.name.split("_"), "", "", ""]
-            pieces = {"": 1, "X3": 2}.get(passes, 3)
-            return {"algorithm": (_FORMATS.get(operands), pieces, _FORMATS.get(sums))}
-        case {"ft_in": groups} if (
-            primitive == "scan"
-        ):  # newer releases group the operands in a tree
-            return dict(zip(("num_consts", "num_carry"), map(len, groups.unpack()), strict=False))
-        case {"platforms": options}:  # the truth is the default branch, or else the CPU's
-            on_cpu = [at for at, names in enumerate(options) if names is None or "cpu" in names]
-            return {"value": on_cpu[-1] if on_cpu else 0}
-    return {}
+def _modelled(name: str | None) -> str | None:
+    """A format that the error model lacks is left open, which can only tighten the tolerance."""
+    try:
+        format_unit(name)
+    except KeyError:
+        return None
+    return name

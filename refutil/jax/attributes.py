@@ -1,0 +1,77 @@
+"""What JAX keeps in objects of its own, as the numbers and strings that `numerics` reads."""
+
+import math
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from literal import dtypes
+
+_FORMATS = {
+    "BF16": "bfloat16",
+    "F16": "float16",
+    "TF32": "tf32",
+    "F32": "float32",
+    "F64": "float64",
+}
+_IMPRECISE_SUMS = "fp22"
+
+# The operands' format, how many pieces of it stand for an operand, and the sums' format.
+Algorithm = tuple[str | None, int, str | None]
+
+
+def plain_attributes(primitive: str, params: dict[str, Any]) -> dict[str, Any]:
+    """The attributes to add to an equation's parameters, or to put in their place."""
+    match params:
+        case {"mode": lax.GatherScatterMode() as mode}:
+            clips = mode.name != "FILL_OR_DROP" if primitive == "gather" else mode.name == "CLIP"
+            return {"clip": clips}
+        case {"select_prim": select}:
+            return {"select": select.name}
+        case {"rounding_method": method}:
+            return {"ties_away": method == lax.RoundingMethod.AWAY_FROM_ZERO}
+        case {"fft_type": kind}:
+            return {"fft_type": lax.FftType(kind).name.lower()}
+        case {"precision": lax.DotAlgorithmPreset() as preset}:
+            return {"algorithm": _preset_algorithm(preset.name)}
+        case {"precision": lax.DotAlgorithm() as algorithm}:
+            return {"algorithm": _custom_algorithm(algorithm)}
+        case {"accuracy": lax.Tolerance() as tolerance}:
+            return {"accuracy": (tolerance.atol, tolerance.rtol, tolerance.ulps)}
+        case {"accuracy": mode}:
+            return {"accuracy": "highest" if mode == lax.AccuracyMode.HIGHEST else None}
+        case {"ft_in": groups} if primitive == "scan":  # newer releases group the operands
+            return dict(zip(("num_consts", "num_carry"), map(len, groups.unpack()), strict=False))
+        case {"platforms": options}:  # the truth is the default branch, or else the CPU's
+            on_cpu = [at for at, names in enumerate(options) if names is None or "cpu" in names]
+            return {"value": on_cpu[-1] if on_cpu else 0}
+    return {}
+
+
+def _preset_algorithm(name: str) -> Algorithm:
+    """A preset's name has the form LHS_RHS_SUMS, and then X3 or the like, or FAST_ACCUM."""
+    operands, _, sums, suffix, *_ = [*name.replace("ANY_F8", "ANY").split("_"), "", "", ""]
+    pieces = _pieces(int(suffix[1:])) if suffix.startswith("X") else 1
+    return (
+        _FORMATS.get(operands),
+        pieces,
+        _IMPRECISE_SUMS if suffix == "FAST" else _FORMATS.get(sums),
+    )
+
+
+def _custom_algorithm(algorithm: lax.DotAlgorithm) -> Algorithm:
+    sides = np.dtype(algorithm.lhs_precision_type), np.dtype(algorithm.rhs_precision_type)
+    pieces = _pieces(algorithm.num_primitive_operations)
+    components = algorithm.lhs_component_count, algorithm.rhs_component_count
+    if max(components) > 1:  # the presets leave these at 1, and count only the products
+        pieces = min(pieces, *components)
+    sums = np.dtype(algorithm.accumulation_type)
+    imprecise = algorithm.allow_imprecise_accumulation and sums.itemsize > 2
+    operands = max(sides, key=dtypes.unit_roundoff)
+    return operands.name, pieces, _IMPRECISE_SUMS if imprecise else sums.name
+
+
+def _pieces(products: int) -> int:
+    """The precision of n pieces takes the n(n + 1)/2 largest of their products."""
+    return max((math.isqrt(8 * products + 1) - 1) // 2, 1)
