@@ -2,6 +2,7 @@
 
 Each op computes in the NumPy type of the arrays that it is given, and neither widens nor rounds:
 integers wrap, and floats overflow in silence. `in_wide_type` makes a reference of any of them.
+`gpu_matmul` alone has an arithmetic of its own, that of a GPU.
 """
 
 from refutil.ops.convolution import (
@@ -13,6 +14,7 @@ from refutil.ops.convolution import (
 )
 from refutil.ops.elementwise import apply_binary, common_type, in_wide_type
 from refutil.ops.linalg import dot_general, dot_terms, matmul
+from refutil.ops.matrix_units import MATRIX_UNITS, MatrixUnit, gpu_matmul
 from refutil.ops.reduce import reduce_axes, reduce_window, select_and_scatter, select_in_windows
 from refutil.ops.shape import (
     broadcast_in_dim,
@@ -25,8 +27,10 @@ from refutil.ops.shape import (
 from refutil.ops.window import Padding, Window, explicit_padding, window_view
 
 __all__ = [
+    "MATRIX_UNITS",
     "ConvDimensionNumbers",
     "DimensionNumbers",
+    "MatrixUnit",
     "Padding",
     "Window",
     "apply_binary",
@@ -41,6 +45,7 @@ __all__ = [
     "dot_general",
     "dot_terms",
     "explicit_padding",
+    "gpu_matmul",
     "in_wide_type",
     "matmul",
     "pad",

@@ -10,11 +10,13 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ROOT.parent / "shared" / "models"
 ZOO = ROOT.parent / "shared" / "zoo"
+TENSOR_CORES = ROOT.parent / "shared" / "tensor-cores"
 
 _PRESENT = {
     "gcc": lambda: all(shutil.which(program) for program in ("gcc", "g++", "make")),
     "models": MODELS.is_dir,
     "zoo": ZOO.is_dir,
+    "tensor-cores": TENSOR_CORES.is_dir,
     "tflm": lambda: importlib.util.find_spec("tflite_micro") is not None,
 }
 
