@@ -12,6 +12,8 @@ from refutil.numerics.budgets import BUDGETS, Budget
 from refutil.numerics.ensemble import Array, Runs, in_full, varies
 
 FORMATS = {"float32": 2.0**-24, "tf32": 2.0**-11, "float16": 2.0**-11, "bfloat16": 2.0**-8}
+# The truncating sums of float8 on H100 and Ada: 1 sign, 8 exponent and 13 fraction bits.
+FP22 = "fp22"
 
 # The clean run is itself in float64, so its own error has to fit, with room to spare.
 _FLOAT64_UNIT = 2.0**-49
@@ -23,7 +25,7 @@ class ErrorModel:
 
     Attributes:
         precision: for the operands of matrix products and convolutions.
-        accumulate: for the running sums of products and reductions.
+        accumulate: for the running sums of products and reductions, or "fp22" for products alone.
         intermediates: for the arguments, and the result of every operation.
         reduce_terms: how many terms of a narrow type it may sum in that type, as XLA does.
         cumulative_terms: the same for a cumulative sum.
@@ -44,8 +46,9 @@ class ErrorModel:
     def __post_init__(self) -> None:
         for option in "precision", "accumulate", "intermediates":
             name = getattr(self, option)
-            if name is not None and not (isinstance(name, str) and name in FORMATS):
-                raise ValueError(f"{option} must be one of {list(FORMATS)}, not {name!r}")
+            names = [*FORMATS, FP22] if option == "accumulate" else list(FORMATS)
+            if name is not None and not (isinstance(name, str) and name in names):
+                raise ValueError(f"{option} must be one of {names}, not {name!r}")
 
     def unit(self, dtype: DType) -> float:
         """The largest relative error of storing a result."""
@@ -68,7 +71,10 @@ class ErrorModel:
 
 
 def format_unit(name: str | None) -> float:
-    return 0.0 if name is None else FORMATS[name]
+    """The error of rounding to a format or a float type. fp22 is not rounded to, but cut to."""
+    if name is None or name == FP22:
+        return 0.0
+    return FORMATS.get(name) or unit_roundoff(dtypes.element_type(name))
 
 
 @cache
