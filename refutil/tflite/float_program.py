@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil.numerics import maths
+from refutil.numerics.budgets import Budget
 from refutil.numerics.error_model import ErrorModel, with_overflows
 from refutil.numerics.maths import Traced
 from refutil.numerics.program import Program
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.kernel import traced_constant
 
-ERROR_MODEL = ErrorModel(sums_serially=True)  # as the reference kernels do
+# The reference kernels sum serially. No runtime needs the room for cheap formulas or for CUDA.
+ERROR_MODEL = ErrorModel(sums_serially=True, budgets={"rsqrt": Budget(2), "sqrt": Budget(1)})
 _LARGEST = float(np.finfo(np.float32).max)
 
 

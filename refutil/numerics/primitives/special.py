@@ -7,9 +7,8 @@ import numpy as np
 
 from literal import dtypes
 from literal.extras import import_extra
-from refutil.numerics.budgets import Budget
-from refutil.numerics.ensemble import Array, Runs, aligned, with_noise
-from refutil.numerics.error_model import working_unit
+from refutil.numerics.approximation import approximated, with_error, with_requested_error
+from refutil.numerics.ensemble import Array, Runs
 from refutil.numerics.live_node import LiveNode, Primitive
 
 
@@ -21,30 +20,14 @@ def _scipy(name: str) -> Callable[..., Array]:
 _digamma, _expit, _gammaln, _log1p = map(_scipy, ("digamma", "expit", "gammaln", "log1p"))
 
 
-def _approximated(function: Callable[..., Array], node: LiveNode, *operands: Runs) -> Runs:
-    runs = aligned(*node.with_rounded_constants(operands))
-    result = function(*runs)
-    if not node.rounds:
-        return result
-    units, extra = node.get("budget") or node.model.budgets.get(node.definition.primitive, Budget())
-    size = np.abs(result[0])
-    further = np.nan_to_num(extra(size, *(each[0] for each in runs)), posinf=0)
-    if np.iscomplexobj(result):  # made of several real functions
-        further = further + units * size
-    error = working_unit(node.dtype) * (units * size + further)
-    return _with_bias(node, node.rounded(result, error + node.unit * size), error)
-
-
-def _with_bias(node: LiveNode, result: Runs, error: Array) -> Runs:
-    """An approximation errs one way over whole ranges, so all elements share part of its error."""
-    return with_noise(result, np.copysign(error / 2, result[0].real), 0.0, -node.salt)
-
-
 def _exp2(node: LiveNode, operand: Runs) -> Runs:
     """JAX computes exp(x ln 2), and rounds both ln 2 and the product to the declared type."""
     result = np.exp2(operand)
-    error = node.unit * (3 + np.nan_to_num(np.abs(operand[0]))) * np.abs(result[0])
-    return _with_bias(node, node.rounded(result, error), error) if node.rounds else result
+    if not node.rounds:
+        return result
+    size = np.abs(result[0])
+    error = node.unit * (3 + np.nan_to_num(np.abs(operand[0]))) * size
+    return with_error(node, with_requested_error(node, result, size), error)
 
 
 def _cube_root(x: Array) -> Array:
@@ -57,7 +40,7 @@ def _logistic(x: Array) -> Array:
 
 def _logistic_by_exp(node: LiveNode, operand: Runs) -> Runs:
     """XLA divides by 1 + exp(-x) in the declared type, so it gives 0 where that overflows."""
-    result = np.asarray(_approximated(_logistic, node, operand))
+    result = np.asarray(approximated(_logistic, node, operand))
     overflows = -operand[0].real > np.log(float(dtypes.finfo(node.dtype).max)) * (1 - node.unit)
     np.copyto(result[1::4], 0, where=overflows)
     return result
@@ -146,8 +129,8 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 }
 
 PRIMITIVES: dict[str, Primitive] = {
-    **{name: partial(_approximated, function) for name, function in _FUNCTIONS.items()},
-    "approximate": lambda node, *operands: _approximated(node["function"], node, *operands),
+    **{name: partial(approximated, function) for name, function in _FUNCTIONS.items()},
+    "approximate": lambda node, *operands: approximated(node["function"], node, *operands),
     "exp2": _exp2,
     "logistic": _logistic_by_exp,
 }
