@@ -4,27 +4,44 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import log2, prod
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from literal import dtypes
 from refutil import ops
-from refutil.numerics.ensemble import Array, Runs, per_run, with_noise
-from refutil.numerics.error_model import FORMATS, format_unit, unit_roundoff
+from refutil.numerics.ensemble import Array, Runs, per_run
+from refutil.numerics.error_model import FORMATS, FP22, format_unit
 from refutil.numerics.live_node import LiveNode, Primitive
+from refutil.numerics.matrix_units import in_format, truncation, with_loss
 from refutil.numerics.serial_sums import Terms
 from refutil.numerics.summation import Sum, even_cuts, squared
 
+# Formats that an operand may be converted to, each with the number of pieces that stand for it.
+_Formats: TypeAlias = Sequence[tuple[str, int]]
 
-def _factors(node: LiveNode, operands: Sequence[Runs], unit: float) -> Iterator[Runs]:
-    """The operands in the result's wide type, rounded to `unit` if that is coarser than theirs."""
+_FLOAT32_BITS, _FP22_BITS = 23, 13
+
+
+def _factors(node: LiveNode, operands: Sequence[Runs], formats: _Formats) -> Iterator[Runs]:
+    """The operands in the result's wide type, after a trip through each of `formats`."""
     wide = np.dtype(bool) if dtypes.is_bool(node.dtype) else dtypes.wide_type(node.dtype)
     for source, runs in zip(node.definition.operands, operands[:2], strict=False):
-        dtype, runs = source.dtype, runs.astype(wide, copy=False)
-        if node.rounds and dtypes.is_inexact(dtype) and unit > unit_roundoff(dtype):
-            runs = with_noise(runs.copy(), unit * np.abs(runs[0]), runs[0], -node.salt)
+        runs = runs.astype(wide, copy=False)
+        if node.rounds and dtypes.is_inexact(source.dtype):
+            for name, pieces in formats:
+                runs = in_format(runs, source.dtype, name, pieces, -node.salt)
         yield runs
+
+
+def _suits_matrix_units(node: LiveNode, formats: _Formats) -> bool:
+    """Whether the operands are TF32 or have 16 bits or fewer."""
+    return (
+        node.get("narrow_operands", False)
+        or any(format_unit(name) > FORMATS["float32"] for name, _ in formats)
+        or all(each.dtype.itemsize <= 2 for each in node.definition.operands[:2])
+    )
 
 
 def _sum_of_products(
@@ -39,8 +56,9 @@ def _sum_of_products(
     """A third operand is a bias, which a kernel may add first or last."""
     # An algorithm splits each operand into some pieces of one format, and sums in another.
     operand_format, pieces, sum_format = node.get("algorithm", (None, 1, None))
-    operand_unit = max(format_unit(operand_format) ** pieces, format_unit(node.model.precision))
-    lhs, rhs = _factors(node, operands, operand_unit)
+    named = dict.fromkeys([(operand_format, pieces), (node.model.precision, 1)])
+    formats = [(name, pieces) for name, pieces in named if name is not None]
+    lhs, rhs = _factors(node, operands, formats)
     result = per_run(total, lhs, rhs)
     sums = Sum(total, [lhs[0, ...], rhs[0, ...]], result[0], count, axes)
     for bias in operands[2:]:
@@ -48,11 +66,17 @@ def _sum_of_products(
     if not node.rounds:
         return result
     unit = max(format_unit(sum_format), node.model.accumulator_unit(node.dtype))
-    error = sums.error(unit, partials(sums))
+    running = partials(sums)
+    error, loss = sums.error(unit, running), None
+    if FP22 in (sum_format, node.model.accumulate):
+        # `error` is too fine to stand in for the orders that `running` leaves out.
+        squares = total(*map(squared, sums.factors))
+        running = np.maximum(running, (2 * squared(sums.result) + squares) / 6)
+        error, loss = truncation(sums, running, 0.0 if error is None else error, _FP22_BITS)
+    elif error is not None and unit == FORMATS["float32"] and _suits_matrix_units(node, formats):
+        error, loss = truncation(sums, running, error, _FLOAT32_BITS)
     result = node.rounded_sum(result, sums, partial(terms, *sums.factors), error)
-    if operand_unit == FORMATS["tf32"]:  # tensor cores may truncate, which shrinks every product
-        result = with_noise(result, 2 * operand_unit * result[0].real, 0.0, -node.salt)
-    return result
+    return result if loss is None else with_loss(result, loss, node.salt)
 
 
 def _dot_general(node: LiveNode, lhs: Runs, *others: Runs) -> Runs:
