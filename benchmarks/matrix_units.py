@@ -12,7 +12,7 @@ from literal.comparison.bounded import error_sums, typical_size
 from refutil.jax import ground_truth
 from refutil.ops import MATRIX_UNITS, gpu_matmul
 
-DEPTHS = (128, 512, 2048, 4096, 8192)
+DEPTHS = (128, 1024, 8192)
 SIDE = 32
 
 

@@ -9,9 +9,10 @@ from literal import dtypes
 from literal.dtypes import DType
 from refutil.numerics.ensemble import MEMBERS, Array, Runs, blocks, in_full, varies, with_noise
 from refutil.numerics.error_model import format_unit, unit_roundoff
-from refutil.numerics.summation import Sum
+from refutil.numerics.summation import Sum, squared
 from refutil.ops import MATRIX_UNITS
 
+_FLOAT32_BITS, _FP22_BITS = 23, 13
 _MEAN_ULP = 1 / (2 * np.log(2))  # of a value's magnitude times its epsilon, over a binade
 
 
@@ -37,7 +38,9 @@ def in_format(runs: Runs, dtype: DType, name: str, pieces: int, salt: int) -> Ru
     return with_loss(runs, lost * clean, salt) if lost.any() else runs
 
 
-def truncation(sums: Sum, partials: ArrayLike, error: ArrayLike, bits: int) -> tuple[Array, Array]:
+def truncation(
+    sums: Sum, partials: ArrayLike, error: ArrayLike, bits: int = _FLOAT32_BITS
+) -> tuple[Array, Array]:
     """What the worst unit that keeps sums to `bits` fraction bits does to them.
 
     `partials` is the mean square of the running sum. The results are the half-width `error` of its
@@ -60,13 +63,28 @@ def truncation(sums: Sum, partials: ArrayLike, error: ArrayLike, bits: int) -> t
     return np.hypot(error, scatter * epsilon * _MEAN_ULP * running), loss
 
 
+def fp22_truncation(sums: Sum, partials: ArrayLike, error: ArrayLike) -> tuple[Array, Array]:
+    """The same for 13 bits, where float32's `error` is too fine to cover odd orders and data."""
+    squares, count = sums.total(*map(squared, sums.factors)), np.maximum(sums.count, 1)
+    partials = np.maximum(partials, (2 * squared(sums.result) + squares) / 6)  # in random order
+    widened, loss = truncation(sums, partials, error, _FP22_BITS)
+    # Terms that are much closer together than a step can each lose nearly the whole of it.
+    variance = squares / count - squared(sums.result / count)
+    are_alike = variance < partials * (2.0**-_FP22_BITS / 4) ** 2
+    return widened, np.where(are_alike, 2 * loss, loss)
+
+
 def with_loss(runs: Runs, loss: Array, salt: int) -> Runs:
     """Takes one share of `loss` from all the elements of each member, in place if it can.
 
-    The shares run from 0 to 3/8. The limit on the RMS error then lies at 3.3 times the largest,
+    The shares reach 3/8. The limit on the RMS error then lies at about 3.4 times the largest,
     which leaves room for the whole loss and a quarter more.
     """
-    shares = np.random.default_rng(abs(salt)).permutation(np.linspace(0, 0.375, MEMBERS))[:, None]
+    ladder, rng = np.linspace(0, 0.375, MEMBERS // 2), np.random.default_rng(abs(salt))
+    # Half of the members treat every product alike, so that losses add up along a chain. The others
+    # do not, so that no loss is cancelled by that of a product which the kernel has in full.
+    own = rng.permutation(ladder) * rng.choice([-1, 1], ladder.size)
+    shares = np.concatenate([ladder, own])[:, None]
     noisy = np.ascontiguousarray(runs) if varies(runs) else in_full(runs).copy()
     members, losses = (
         noisy.reshape(len(noisy), -1)[1:],

@@ -14,14 +14,12 @@ from refutil import ops
 from refutil.numerics.ensemble import Array, Runs, per_run
 from refutil.numerics.error_model import FORMATS, FP22, format_unit
 from refutil.numerics.live_node import LiveNode, Primitive
-from refutil.numerics.matrix_units import in_format, truncation, with_loss
+from refutil.numerics.matrix_units import fp22_truncation, in_format, truncation, with_loss
 from refutil.numerics.serial_sums import Terms
 from refutil.numerics.summation import Sum, even_cuts, squared
 
 # Formats that an operand may be converted to, each with the number of pieces that stand for it.
 _Formats: TypeAlias = Sequence[tuple[str, int]]
-
-_FLOAT32_BITS, _FP22_BITS = 23, 13
 
 
 def _factors(node: LiveNode, operands: Sequence[Runs], formats: _Formats) -> Iterator[Runs]:
@@ -69,12 +67,9 @@ def _sum_of_products(
     running = partials(sums)
     error, loss = sums.error(unit, running), None
     if FP22 in (sum_format, node.model.accumulate):
-        # `error` is too fine to stand in for the orders that `running` leaves out.
-        squares = total(*map(squared, sums.factors))
-        running = np.maximum(running, (2 * squared(sums.result) + squares) / 6)
-        error, loss = truncation(sums, running, 0.0 if error is None else error, _FP22_BITS)
+        error, loss = fp22_truncation(sums, running, 0.0 if error is None else error)
     elif error is not None and unit == FORMATS["float32"] and _suits_matrix_units(node, formats):
-        error, loss = truncation(sums, running, error, _FLOAT32_BITS)
+        error, loss = truncation(sums, running, error)
     result = node.rounded_sum(result, sums, partial(terms, *sums.factors), error)
     return result if loss is None else with_loss(result, loss, node.salt)
 
