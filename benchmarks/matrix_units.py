@@ -42,7 +42,7 @@ def results(name: str, a: NDArray[Any], b: NDArray[Any]) -> Iterator[NDArray[Any
 
 
 def main() -> None:
-    print("| Operands | Data | Depth | Largest error | Tolerance | Share of limits | Verdicts |")
+    print("| Operands | Data | Depth | Error | Tolerance | Share of limits | Verdicts |")
     print("|---|---|--:|--:|--:|--:|---|")
     for name in dict.fromkeys(each for _, each in MATRIX_UNITS):
         options = {"precision": "tf32"} if name == "tf32" else {}
