@@ -7,6 +7,7 @@ import numpy as np
 
 from literal import dtypes
 from literal.extras import import_extra
+from refutil.extended_precision import erf, erfc, erfinv, log1p, pi_for
 from refutil.numerics.approximation import approximated, with_error, with_requested_error
 from refutil.numerics.ensemble import Array, Runs
 from refutil.numerics.live_node import LiveNode, Primitive
@@ -17,7 +18,16 @@ def _scipy(name: str) -> Callable[..., Array]:
     return lambda *operands: getattr(import_extra("scipy.special", "jax"), name)(*operands)
 
 
-_digamma, _expit, _gammaln, _log1p = map(_scipy, ("digamma", "expit", "gammaln", "log1p"))
+def _in_float64(function: Callable[..., Array]) -> Callable[..., Array]:
+    """For a run in long doubles, where the function's budget covers SciPy's own error too."""
+
+    def evaluate(x: Array) -> Array:
+        return function(x.astype(np.float64)).astype(x.dtype)
+
+    return evaluate
+
+
+_digamma, _expit, _gammaln = map(_scipy, ("digamma", "expit", "gammaln"))
 
 
 def _exp2(node: LiveNode, operand: Runs) -> Runs:
@@ -31,7 +41,7 @@ def _exp2(node: LiveNode, operand: Runs) -> Runs:
 
 
 def _cube_root(x: Array) -> Array:
-    return x ** (1 / 3) if np.iscomplexobj(x) else np.cbrt(x)
+    return x ** (1 / x.real.dtype.type(3)) if np.iscomplexobj(x) else np.cbrt(x)
 
 
 def _logistic(x: Array) -> Array:
@@ -53,7 +63,7 @@ def _log_gamma(x: Array) -> Array:
 def _sin_pi(x: Array) -> Array:
     """x is brought within a half of zero exactly, before pi is rounded into it."""
     whole = np.rint(x)
-    return np.asarray(np.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2)))
+    return np.asarray(np.sin(pi_for(x) * (x - whole)) * (1 - 2 * (whole % 2)))
 
 
 def _cos_pi(x: Array) -> Array:
@@ -61,7 +71,7 @@ def _cos_pi(x: Array) -> Array:
 
 
 def _in_half_turns(function: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda *operands: function(*operands) / np.pi
+    return lambda *operands: function(*operands) / pi_for(operands[0])
 
 
 def _igamma_grad_a(a: Array, x: Array) -> Array:
@@ -105,21 +115,21 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     **{
         f"{name}pi": _in_half_turns(getattr(np, name)) for name in ("acos", "asin", "atan", "atan2")
     },
-    "bessel_i0e": _scipy("i0e"),
-    "bessel_i1e": _scipy("i1e"),
+    "bessel_i0e": _in_float64(_scipy("i0e")),
+    "bessel_i1e": _in_float64(_scipy("i1e")),
     "cbrt": _cube_root,
     "cospi": _cos_pi,
-    "digamma": _digamma,
-    "erf": _scipy("erf"),
-    "erf_inv": _scipy("erfinv"),
-    "erfc": _scipy("erfc"),
-    "exp2m1": lambda x: np.expm1(x * np.log(2)),
+    "digamma": _in_float64(_digamma),
+    "erf": erf,
+    "erf_inv": erfinv,
+    "erfc": erfc,
+    "exp2m1": lambda x: np.expm1(x * np.log(x.dtype.type(2))),
     "igamma": _scipy("gammainc"),
     "igamma_grad_a": _igamma_grad_a,
     "igammac": _scipy("gammaincc"),
-    "lgamma": _log_gamma,
-    "log1p": _log1p,
-    "log2p1": lambda x: _log1p(x) / np.log(2),
+    "lgamma": _in_float64(_log_gamma),
+    "log1p": log1p,
+    "log2p1": lambda x: log1p(x) / np.log(x.dtype.type(2)),
     "polygamma": _scipy("polygamma"),
     "regularized_incomplete_beta": _scipy("betainc"),
     "rsqrt": lambda x: 1 / np.sqrt(x),
