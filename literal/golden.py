@@ -19,12 +19,13 @@ from numpy.typing import NDArray
 from literal import dtypes
 from literal.comparison.bounded import Bounded
 from literal.comparison.error_spec import ErrorSpec, LowPrecisionFPErrorSpec
+from literal.comparison.probes import Probes
 from literal.conversion import as_array
 from literal.files.atomic import write_atomically
 from literal.files.formats import raw, tensors
 from literal.files.formats.blocks import in_blocks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 
 # One key holds everything, because the library writes several in random order.
@@ -33,6 +34,7 @@ _RESERVED = "__refutil__/"
 _ABS = _RESERVED + "abs"
 _TOLERANCE = _RESERVED + "tolerance/"
 _ALTERNATIVES = _RESERVED + "alternatives/"
+_PROBES = {part: f"{_RESERVED}probe_{part}/" for part in ("positions", "directions", "limits")}
 
 _Tensors: TypeAlias = dict[str, NDArray[Any]]
 
@@ -100,6 +102,9 @@ def _writer(
             if value.alternatives is not None:
                 plain[_ALTERNATIVES + name] = value.alternatives
             bounded[name] = value.settings()
+            if (probes := value.probes) is not None:
+                plain |= {key + name: getattr(probes, part) for part, key in _PROBES.items()}
+                bounded[name]["probes"] = {"names": probes.names, "scatters": probes.scatters}
         else:
             plain[name] = as_array(value)
     if spec is not None and np.ndim(spec.abs):
@@ -107,7 +112,8 @@ def _writer(
     stored = {name: _to_carrier(array) for name, array in plain.items()}
     types = {name: a.dtype.name for name, a in plain.items() if a.dtype != stored[name].dtype}
     record = {
-        "format": FORMAT_VERSION,
+        # The oldest format that holds it all, so that older releases read what they can judge.
+        "format": 2 if any("probes" in each for each in bounded.values()) else 1,
         "types": types,
         "bounded": bounded,
         "spec": None if spec is None else spec.to_json(),
@@ -159,6 +165,9 @@ def _verified(record: dict[str, Any], stored: _Tensors) -> Golden:
     }
     for name, settings in record["bounded"].items():
         tolerance, others = stored[_TOLERANCE + name], stored.get(_ALTERNATIVES + name)
+        if probes := settings.get("probes"):
+            parts: dict[str, Any] = {part: stored[key + name] for part, key in _PROBES.items()}
+            settings["probes"] = Probes(**parts, **probes)
         arrays[name] = Bounded(arrays[name], tolerance, alternatives=others, **settings)
     spec = None if record["spec"] is None else _spec(record["spec"], stored)
     return Golden(arrays, spec, record["provenance"])

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from literal import dtypes
 from literal.comparison.error_spec import ErrorSpec
+from literal.comparison.probes import Probes
 from literal.conversion import as_array
 from literal.dtypes import DType
 
@@ -31,6 +32,7 @@ class Bounded:
         alternatives: None, or further arrays of right values, stacked. They differ from `value`
             only where a near-tie may fall another way.
         distinct_axis: None, or an axis along which no value may repeat, as in top-k's indices.
+        probes: None, or the limits on systematic errors far below the tolerance.
     """
 
     value: NDArray[Any]
@@ -41,6 +43,7 @@ class Bounded:
     scale: float
     alternatives: NDArray[Any] | None
     distinct_axis: int | None
+    probes: Probes | None
 
     def __init__(
         self,
@@ -53,6 +56,7 @@ class Bounded:
         scale: float | None = None,
         alternatives: ArrayLike | None = None,
         distinct_axis: int | None = None,
+        probes: Probes | None = None,
     ) -> None:
         declared = dtypes.element_type(dtype)
         wide = as_array(value, dtypes.wide_type(declared))
@@ -76,8 +80,13 @@ class Bounded:
             )
         if distinct_axis is not None and distinct_axis not in range(wide.ndim):
             raise ValueError(f"distinct_axis {distinct_axis} is no axis of shape {wide.shape}")
+        if (
+            probes is not None
+            and not 0 <= probes.positions.min() <= probes.positions.max() < wide.size
+        ):
+            raise ValueError(f"the probes have positions outside of shape {wide.shape}")
         limits = float(rms_limit), float(bias_limit)
-        fields = (wide, bound, declared, *limits, scale, others, distinct_axis)
+        fields = (wide, bound, declared, *limits, scale, others, distinct_axis, probes)
         for name, field in zip(self.__dataclass_fields__, fields, strict=True):
             object.__setattr__(self, name, field)
 
@@ -174,6 +183,17 @@ def aggregate_fault(expected: Bounded, nearest: NDArray[Any], actual: NDArray[An
     """Says why `actual` is wrong as a whole, though each element is within its tolerance."""
     if (axis := expected.distinct_axis) is not None and (twice := repeats(actual, axis)).size:
         return f"each element may be right, but {twice[0]} appears twice along axis {axis}"
+    fault = _rms_or_mean_fault(expected, nearest, actual)
+    if fault is None and (probes := expected.probes) is not None:
+        fault = probes.fault(
+            probes.sample(expected.value, expected.tolerance, expected.dtype), actual
+        )
+    return fault and f"every element is within its tolerance, but {fault}"
+
+
+def _rms_or_mean_fault(
+    expected: Bounded, nearest: NDArray[Any], actual: NDArray[Any]
+) -> str | None:
     count = np.count_nonzero(np.isfinite(nearest) & (expected.tolerance > 0))
     if expected.rms_limit == expected.bias_limit == 1 or not count:
         return None
@@ -190,7 +210,7 @@ def aggregate_fault(expected: Bounded, nearest: NDArray[Any], actual: NDArray[An
         )
     else:
         return None
-    return f"every element is within its tolerance, but {fault}; rounding explains {limit:.3g}"
+    return f"{fault}; rounding explains {limit:.3g}"
 
 
 def repeats(values: NDArray[Any], axis: int) -> NDArray[Any]:

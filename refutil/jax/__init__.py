@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from literal.extras import import_extra
 
 if TYPE_CHECKING:
-    from refutil.jax.checker import CheckResult, assert_correct, check, ground_truth
+    from refutil.jax.checker import assert_correct, check, ground_truth
     from refutil.jax.translation import UnsupportedPrimitiveError
+    from refutil.numerics.result import CheckResult
 
 __all__ = ["CheckResult", "UnsupportedPrimitiveError", "assert_correct", "check", "ground_truth"]
 

@@ -1,29 +1,30 @@
-"""Why a result does not match: lower precision, or one primitive."""
+"""Why a result does not match: a wrong constant, a truncating cast or lower precision."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from literal import Bounded, compare, dtypes
+from literal.comparison.bounded import typical_size
 from literal.report.causes import errs_outward
-from refutil.numerics.ensemble import Array, Runs
-from refutil.numerics.error_model import FORMATS, ErrorModel, format_unit, outgrown, unit_roundoff
-from refutil.numerics.interpreter import evaluate
-from refutil.numerics.program import Node, Program, Region, Value
-from refutil.numerics.tolerance import bounded_results
+from refutil.numerics.constant_fit import Fit, Misfit
+from refutil.numerics.dataflow import PRODUCTS, is_narrow
+from refutil.numerics.ensemble import Array
+from refutil.numerics.error_model import FP22, ErrorModel, format_unit, unit_roundoff
+from refutil.numerics.excerpt import excerpt
+from refutil.numerics.interpreter import true_values
+from refutil.numerics.probing import SAMPLE
+from refutil.numerics.program import Program
+from refutil.numerics.truth import Truth
 
-RunAlone: TypeAlias = Callable[[Node, list[Array]], list[Array]]
-"""Runs one node on the backend under test."""
-
-_PRODUCTS = {"dot_general", "conv_general_dilated"}
-_SUMS = _PRODUCTS | {"reduce_sum", "reduce_window_sum", "cumsum", "scatter-add"}
+_SUMS = PRODUCTS | {"reduce_sum", "reduce_window_sum", "cumsum", "scatter-add"}
 # Each option's formats from fine to coarse, and the primitives that it bears on (None for all).
 _OPTIONS = {
-    "precision": (("float32", "tf32", "bfloat16"), _PRODUCTS),
-    "accumulate": (("float32", "float16", "bfloat16"), _SUMS),
+    "precision": (("float32", "tf32", "bfloat16"), PRODUCTS),
+    "accumulate": (("float32", FP22, "float16", "bfloat16"), _SUMS),
     "intermediates": (("float32", "float16", "bfloat16"), None),
 }
 # Rounding errors are typically a twentieth of their tolerance. Far less has another cause.
@@ -31,37 +32,135 @@ _LEAST_TYPICAL_SHARE = 0.002
 
 
 @dataclass(frozen=True)
-class Fault:
-    """A primitive that goes wrong by itself."""
+class WrongConstant:
+    """A number in the reference, and the `fitting` one with which the result would match."""
 
-    primitive: str
+    number: float
+    fitting: float
     source: str
-    reason: str
 
 
-def fitting_options(program: Program, model: ErrorModel, actual: list[Array]) -> dict[str, str]:
-    """For each option that alone would explain the errors, the finest format that does."""
-    found: dict[str, str] = {}
-    for option, name in _untried(program, model):
-        if option not in found:
-            change: dict[str, Any] = {option: name}
-            truth = bounded_results(program, replace(model, **change))
-            if compare(truth, actual) and any(map(_errors_fill_tolerance, truth, actual)):
-                found[option] = name
-    return found
+@dataclass(frozen=True)
+class Diagnosis:
+    """`options` each give a match, tightest first. `unproved` ones leave no bound worth having."""
+
+    constants: Sequence[WrongConstant] = ()
+    truncates: bool = False
+    options: dict[str, str] = field(default_factory=dict)
+    unproved: dict[str, str] = field(default_factory=dict)
 
 
-def _untried(program: Program, model: ErrorModel) -> Iterator[tuple[str, str]]:
+class Screen:
+    """Tries changes to the reference or the model on an excerpt, which is cheap at any size."""
+
+    def __init__(self, truth: Truth, actual: Sequence[Array]) -> None:
+        self.truth = truth
+        self.program, self.positions = excerpt(truth.reference, SAMPLE)
+        pairs = zip(actual, self.positions, self.program.body.results, strict=True)
+        self.actual = [array.flat[at].reshape(result.shape) for array, at, result in pairs]
+        self.is_whole = all(a.size == b.size for a, b in zip(actual, self.actual, strict=True))
+
+    def results(self, model: ErrorModel, program: Program | None = None) -> list[Bounded]:
+        return Truth(program or self.program, model, self.truth.floors).results
+
+
+def diagnose(truth: Truth, actual: Sequence[Array]) -> Diagnosis:
+    screen = Screen(truth, actual)
+    base = truth.results if screen.is_whole else screen.results(truth.model)
+    if not screen.is_whole and compare(base, screen.actual):
+        return Diagnosis()  # the fault is in too few elements for any of these causes
+    with np.errstate(all="ignore"):
+        misfit = Misfit(screen.program, base, screen.actual)
+        fits = misfit.constant_fits()
+        truncates = misfit.is_truncation(fits)
+    constants = {
+        WrongConstant(fit.constant.number, fit.number, fit.constant.source): None
+        for fit in fits
+        if not truncates and _explains(fit, screen, actual)
+    }
+    untried = dict(_untried(truth.reference, truth.model))
+    if constants or truncates:  # fp22 loses a steady share of like terms, which looks the same
+        untried = {"accumulate": [FP22]} if FP22 in untried["accumulate"] else {}
+    return Diagnosis(list(constants), truncates, *_lower_precision(screen, actual, untried))
+
+
+def _explains(fit: Fit, screen: Screen, actual: Sequence[Array]) -> bool:
+    truth, factor = screen.truth, fit.number / fit.constant.number
+    changed = fit.constant.times(screen.program, factor)
+    verdict = compare(screen.results(truth.model, changed), screen.actual).verdict
+    if verdict == "mismatch" or (verdict == "match" and screen.is_whole):
+        return verdict == "match"
+    # A huge number, as for a cap that is left out, may spoil the tolerance. The first one serves.
+    values = true_values(fit.constant.times(truth.reference, factor))
+    moved = [replace(t, value=v, probes=None) for t, v in zip(truth.results, values, strict=True)]
+    return compare(moved, list(actual)).ok
+
+
+def _lower_precision(
+    screen: Screen, actual: Sequence[Array], untried: dict[str, list[str]]
+) -> tuple[dict[str, str], dict[str, str]]:
+    truth, widths, unproved = screen.truth, {}, {}
+    for option, names in untried.items():
+        for name in names:
+            results = screen.results(_with(truth.model, option, name))
+            verdict = compare(results, screen.actual).verdict
+            # A kernel that promotes its sums uses very little of what fp22 allows.
+            fills = name == FP22 or any(map(_errors_fill_tolerance, results, screen.actual))
+            if verdict != "mismatch" and fills:
+                if verdict == "match":
+                    widths[option, name] = max(map(relative_tolerance, results))
+                else:
+                    unproved[option] = name
+                break
+    found = sorted(widths, key=widths.__getitem__)
+    if not screen.is_whole:  # each costs a whole check, so the tightest that passes has to do
+        passing = (
+            each
+            for each in found
+            if compare(
+                Truth(truth.reference, _with(truth.model, *each), truth.floors).results,
+                list(actual),
+            )
+        )
+        found = list(filter(None, [next(passing, None)]))
+    return dict(found), {} if found else unproved
+
+
+def relative_tolerance(truth: Bounded) -> float:
+    """The typical tolerance, as a share of an element's size."""
+    return typical_size(truth.tolerance) / (truth.scale or math.inf)
+
+
+def _with(model: ErrorModel, option: str, name: str) -> ErrorModel:
+    change: dict[str, Any] = {option: name}
+    return replace(model, **change)
+
+
+def _untried(program: Program, model: ErrorModel) -> Iterator[tuple[str, list[str]]]:
+    nodes = list(program.body.walk())
+    types = {value.dtype for node in nodes for value in node.operands}
+    # A kernel that is given one 16-bit type has no cause to use another, and fp22 is float8's.
+    narrow = {each.name for each in types if is_narrow(each)}
+    unlikely = {"tf32", "float16", "bfloat16"} - narrow if narrow else set()
+    has_float8 = any(dtypes.is_float(each) and each.itemsize == 1 for each in types)
     for option, (names, primitives) in _OPTIONS.items():
         units = [
             model.accumulator_unit(dtype) if option == "accumulate" else unit_roundoff(dtype)
-            for node in program.body.walk()
+            for node in nodes
             if primitives is None or node.primitive in primitives
             for dtype in (each.dtype for each in node.operands)
             if dtypes.is_inexact(dtype)
         ]
         finest = max(min(units, default=1.0), format_unit(getattr(model, option)))
-        yield from ((option, name) for name in names if FORMATS[name] > finest)
+        likely = (each for each in names if each not in unlikely)
+        yield (
+            option,
+            [
+                each
+                for each in likely
+                if (has_float8 if each == FP22 else format_unit(each) > finest)
+            ],
+        )
 
 
 def _errors_fill_tolerance(expected: Bounded, actual: Array) -> bool:
@@ -71,59 +170,3 @@ def _errors_fill_tolerance(expected: Bounded, actual: Array) -> bool:
     if not shares.size or errs_outward(expected.value, actual):
         return False
     return bool(np.median(shares) >= _LEAST_TYPICAL_SHARE)
-
-
-class _Found(Exception):
-    pass
-
-
-def first_fault(
-    program: Program, model: ErrorModel, run_alone: RunAlone, name: Callable[[Node], str]
-) -> Fault | None:
-    """Runs each node alone on its true operands, until one is wrong. `name` is the user's word."""
-    visits: Counter[Node] = Counter()
-    suspects = set(_suspects(program.body))
-
-    def observe(node: Node, operands: Sequence[Runs], results: Sequence[Runs]) -> None:
-        if node not in suspects or not results:
-            return
-        visits[node] += 1
-        reason = _out_of_range(node, results)
-        if reason is None and visits[node].bit_count() == 1:  # trips 1, 2, 4, 8...
-            reason = _wrong_alone(node, operands, model, run_alone)
-        if reason is not None:
-            raise _Found(Fault(name(node), node.source, reason))
-
-    try:
-        evaluate(program, model, observe)
-    except _Found as found:
-        fault: Fault = found.args[0]
-        return fault
-    return None
-
-
-def _suspects(region: Region) -> Iterator[Node]:
-    """The nodes to run alone. A reduction or a composite runs whole."""
-    for node in region.nodes:
-        if node.primitive in ("call", "cond", "scan", "while"):
-            yield from (inner for body in node.regions for inner in _suspects(body))
-        else:
-            yield node
-
-
-def _out_of_range(node: Node, results: Sequence[Runs]) -> str | None:
-    for value, runs in zip(node.results, results, strict=True):
-        if (lost := outgrown(runs[0], value.dtype)).size:
-            return f"its result reaches {lost.max():.3g}, too large for {value.dtype}"
-    return None
-
-
-def _wrong_alone(
-    node: Node, operands: Sequence[Runs], model: ErrorModel, run_alone: RunAlone
-) -> str | None:
-    pairs = zip(operands, node.operands, strict=True)
-    arrays = [dtypes.round_to(runs[0], value.dtype) for runs, value in pairs]
-    parameters = [Value(each.shape, each.dtype) for each in arrays]
-    alone = Region(parameters, [replace(node, operands=parameters)], node.results)
-    comparison = compare(bounded_results(Program(alone, arrays), model), run_alone(node, arrays))
-    return f"run alone, {comparison.reason}" if comparison.verdict == "mismatch" else None

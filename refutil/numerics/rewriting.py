@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from refutil.numerics.program import Node, Region, Value
+from refutil.numerics.program import Node, Program, Region, Value
 
 
 def inlined(region: Region) -> Region:
@@ -35,3 +35,19 @@ def rewritten(region: Region, rewrite: Callable[[Node], Iterable[Node]]) -> Regi
         for new in rewrite(replace(node, regions=[rewritten(r, rewrite) for r in node.regions]))
     ]
     return Region(region.parameters, nodes, region.results)
+
+
+def pruned(region: Region) -> Region:
+    """Without the nodes that no result needs."""
+    needed, nodes = set(region.results), []
+    for node in reversed(region.nodes):
+        if not needed.isdisjoint(node.results):
+            needed.update(node.operands)
+            nodes.append(node)
+    return Region(region.parameters, nodes[::-1], region.results)
+
+
+def with_results(program: Program, positions: Iterable[int]) -> Program:
+    """The program that gives only those of its results."""
+    results = [program.body.results[each] for each in positions]
+    return replace(program, body=pruned(replace(program.body, results=results)))

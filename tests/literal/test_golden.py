@@ -60,7 +60,9 @@ def test_a_bounded_comes_back_whole(dtype, path):
     saved = Bounded([1, 0], [0.25, 0], dtype, **options)
     golden.save(path, {"y": saved})
     loaded = golden.load(path)["y"]
-    assert vars(saved).keys() == {"value", "tolerance", "dtype", *options}, "the format lacks one"
+    assert vars(saved).keys() == {"value", "tolerance", "dtype", "probes", *options}, (
+        "the format lacks one"
+    )
     for name, value in vars(saved).items():
         assert np.array_equal(getattr(loaded, name), value), name
 
@@ -100,8 +102,8 @@ def test_no_damaged_byte_or_truncation_goes_unnoticed():
 
 
 def test_a_newer_format_says_so(path):
-    path.write_bytes(golden.encode({"x": 1}).replace(b'format\\":1', b'format\\":2'))
-    with pytest.raises(ValueError, match=r"case\.safetensors: .*format 2, newer .* upgrade"):
+    path.write_bytes(golden.encode({"x": 1}).replace(b'format\\":1', b'format\\":3'))
+    with pytest.raises(ValueError, match=r"case\.safetensors: .*format 3, newer .* upgrade"):
         golden.load(path)
 
 

@@ -1,16 +1,56 @@
-"""Roundings that a kernel may make, apart from the types that its reference declares."""
+"""Roundings that a kernel may make or leave out, whatever types its reference declares."""
 
 from dataclasses import replace
 
-from refutil.numerics.ensemble import Runs
+import numpy as np
+
+from literal import dtypes
+from refutil.numerics.ensemble import Array, Runs, aligned, held
+from refutil.numerics.error_model import truncated, unit_roundoff, with_overflows
 from refutil.numerics.live_node import LiveNode, Primitive
+from refutil.numerics.primitives import arithmetic
 from refutil.numerics.program import Value
+
+_FEW = 12  # distinct values, below which their rounding errors show no reliable scatter
+_LEAST_MASK = 2.0**13
 
 
 def _narrowed(node: LiveNode, operand: Runs) -> Runs:
-    """The operand after a trip through the type `format`."""
-    stored = replace(node.definition, results=[Value(node.shape, node["format"])])
-    return replace(node, definition=stored).rounded_unless_exact(operand.copy())
+    """The operand after a trip through the type `format`.
+
+    If it `is_scaled` on the way, even a value that the type holds is rounded. With `if_few`, only
+    a rounding happens that would move whole arrays alike.
+    """
+    format = node["format"]
+    if not node.is_noisy or (node.get("if_few") and not _has_few_values(operand[0], format)):
+        return operand
+    stored = replace(node.definition, results=[Value(node.shape, format)])
+    cast = replace(node, definition=stored)
+    return (cast.rounded if node.get("is_scaled") else cast.rounded_unless_exact)(operand.copy())
 
 
-PRIMITIVES: dict[str, Primitive] = {"narrowed": _narrowed}
+def _has_few_values(values: Array, format: dtypes.DType) -> bool:
+    sizes = np.abs(values).ravel()
+    some = sizes[np.random.default_rng(0).integers(sizes.size, size=1024)] if sizes.size else sizes
+    return all(
+        np.unique(truncated(part, unit_roundoff(format) / 8)).size < _FEW for part in (some, sizes)
+    )
+
+
+def _add_mask(node: LiveNode, *operands: Runs) -> Runs:
+    """A mask such as -1e9 absorbs the score that it is added to, and is meant to."""
+    result = arithmetic.PRIMITIVES["add"](node, *operands)
+    for mask, score in (pair := aligned(*operands)), pair[::-1]:
+        absorbs = (mask[0] <= -_LEAST_MASK) & (
+            np.abs(score[0]) < -mask[0] * unit_roundoff(node.dtype) / 2
+        )
+        result = np.where(absorbs, mask, result) if absorbs.any() else result
+    return np.asarray(result)
+
+
+PRIMITIVES: dict[str, Primitive] = {
+    "add_mask": _add_mask,
+    "narrowed": _narrowed,
+    # A result's last rounding, for which the tolerance allows exactly and not by noise.
+    "stored": lambda node, x: with_overflows(held(x.real, node.dtype), node.dtype),
+}

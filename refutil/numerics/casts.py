@@ -1,0 +1,159 @@
+"""Marks where a good kernel with 16-bit arguments may round, whatever types its reference has.
+
+It may round the operands of a matrix product and its finished sums. It may also round both factors
+of an elementwise product, and that product, if only linear steps are left before a result or a
+matrix product. That covers a table of cosines and a cast before a norm's weight. It leaves out what
+a later step would magnify: a position, an exponent, a running sum or a recurrent state.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from literal import dtypes
+from literal.dtypes import DType
+from refutil.numerics.dataflow import (
+    MOVES,
+    PRODUCTS,
+    Dataflow,
+    is_narrow,
+    is_wide_float,
+    passes_on,
+)
+from refutil.numerics.program import Node, Region, Value
+
+OPERANDS, FACTORS = "dot operands", "factors"  # the kinds of cast
+
+_SHIFTS = MOVES | {"add", "add_mask", "sub"}
+_LINEAR = _SHIFTS | {"div", "max", "min", "mul", "reduce_sum", "scatter-add"}
+
+
+def with_casts(region: Region) -> Region:
+    """The region, which has no calls, with a `narrowed` node at each such place."""
+    return _Casts(region, [_own_format(each.dtype) for each in region.parameters], True).region()
+
+
+def _own_format(dtype: DType) -> DType | None:
+    return dtype if dtypes.is_float(dtype) and dtype.itemsize <= 2 else None
+
+
+def _coarsest(formats: Sequence[DType | None]) -> DType | None:
+    """A 16-bit format if there is one, as only those are cast to."""
+    known = (each for each in formats if each is not None)
+    return max(known, key=lambda each: (is_narrow(each), dtypes.unit_roundoff(each)), default=None)
+
+
+def _is_scalar(value: Value) -> bool:
+    return math.prod(value.shape) == 1
+
+
+class _Casts:
+    def __init__(self, source: Region, formats: Sequence[DType | None], is_outermost: bool) -> None:
+        self.source, self.flow = source, Dataflow(source)
+        # The type of the narrow arguments from which each value comes.
+        self.formats = dict(zip(source.parameters, formats, strict=True))
+        self.nodes: list[Node] = []
+        self.casts: dict[tuple[Value, bool], Value] = {}
+        self.magnified = set() if is_outermost else set(source.results)
+        for node in reversed(source.nodes):
+            is_linear = passes_on(node, _LINEAR) and self.magnified.isdisjoint(node.results)
+            if not (is_linear or node.primitive in PRODUCTS):
+                self.magnified.update(node.operands)
+
+    def region(self) -> Region:
+        for node in self.source.nodes:
+            format = _coarsest([self.formats.get(each) for each in node.operands])
+            for value in node.results:
+                if dtypes.is_float(value.dtype):
+                    self.formats[value] = format if is_wide_float(value.dtype) else value.dtype
+            self.nodes += list(self._rewritten(node, format))
+        return Region(self.source.parameters, self.nodes, self.source.results)
+
+    def _rewritten(self, node: Node, format: DType | None) -> Iterator[Node]:
+        bodies = [_Casts(r, [format] * len(r.parameters), False).region() for r in node.regions]
+        new = replace(node, regions=bodies)
+        if format is not None and node.primitive in PRODUCTS:
+            new = replace(new, attributes={**node.attributes, "narrow_operands": True})
+        if (
+            format is None
+            or not is_narrow(format)
+            or not passes_on(node, PRODUCTS | {"mul", "div"})
+        ):
+            yield new
+        elif node.primitive in PRODUCTS:
+            yield from [new] if node.attributes.get("algorithm") else self._product(new, format)
+        elif any(map(_is_scalar, node.operands)):
+            yield self._scaling(new, format)
+        elif node.primitive == "mul" and node.results[0] not in self.magnified:
+            factors = [self._cast(node, each, format, FACTORS) for each in node.operands]
+            yield from self._stored(replace(new, operands=factors), format, FACTORS)
+        else:
+            yield new
+
+    def _product(self, node: Node, format: DType) -> Iterator[Node]:
+        """A kernel may scale an operand where the reference scales the sums, and so round it."""
+        lhs, rhs, *others = node.operands
+        size = math.prod(node.results[0].shape)
+        is_scaled = any(
+            use.primitive in ("exp", "exp2")
+            or (
+                use.primitive in ("mul", "div")
+                and any(math.prod(each.shape) < size for each in use.operands)
+            )
+            for use in self.flow.uses(node.results[0], _SHIFTS)
+        )
+        lhs = self._cast(node, lhs, format, OPERANDS, is_scaled)
+        node = replace(node, operands=[lhs, self._cast(node, rhs, format, OPERANDS), *others])
+        yield from [node] if is_scaled else self._stored(node, format, OPERANDS)
+
+    def _scaling(self, node: Node, format: DType) -> Node:
+        """The scale of a matrix product, such as 1 / sqrt(d), may be held in 16 bits."""
+        makers = (
+            self.flow.makers.get(x) for each in node.operands for x in self.flow.origins(each)
+        )
+        neighbours = [*filter(None, makers), *self.flow.uses(node.results[0])]
+        if not any(each.primitive in PRODUCTS for each in neighbours):
+            return node
+        operands = [
+            self._cast(node, each, format, OPERANDS)
+            if _is_scalar(each) and self.formats.get(each) is None
+            else each
+            for each in node.operands
+        ]
+        return replace(node, operands=operands)
+
+    def _cast(
+        self, user: Node, value: Value, format: DType, kind: str, is_scaled: bool = False
+    ) -> Value:
+        is_rounded = all(map(self._is_rounded, self.flow.origins(value)))
+        if not is_wide_float(value.dtype) or (is_rounded and not is_scaled):
+            return value
+        if (value, is_scaled) not in self.casts:
+            self.casts[value, is_scaled] = result = Value(value.shape, value.dtype)
+            attributes = {"format": format, "kind": kind, "is_scaled": is_scaled}
+            self.nodes.append(Node("narrowed", [value], [result], attributes, (), user.source))
+        return self.casts[value, is_scaled]
+
+    def _is_rounded(self, value: Value) -> bool:
+        maker = self.flow.makers.get(value)
+        return _own_format(value.dtype) is not None and not (
+            maker and maker.attributes.get("if_few")
+        )
+
+    def _stored(self, node: Node, format: DType, kind: str) -> Iterator[Node]:
+        """Rounds the node's result, if further arithmetic takes it that would not do so itself."""
+        (result,) = node.results
+        uses = [each for each in self.flow.uses(result) if each.primitive not in PRODUCTS]
+        if is_narrow(result.dtype) or all(self._casts_factors(each) for each in uses):
+            yield node
+            return
+        exact = Value(result.shape, result.dtype)
+        yield replace(node, results=[exact])
+        yield Node("narrowed", [exact], [result], {"format": format, "kind": kind}, (), node.source)
+
+    def _casts_factors(self, node: Node) -> bool:
+        return (
+            node.primitive == "mul"
+            and node.results[0] not in self.magnified
+            and not any(map(_is_scalar, node.operands))
+        )

@@ -1,0 +1,114 @@
+"""Looks for the value of one constant that would account for a result's errors."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from literal import Bounded, dtypes
+from literal.comparison.probes import half_step
+from refutil.numerics.constants import Constant, constants_of
+from refutil.numerics.dataflow import is_wide_float
+from refutil.numerics.ensemble import Array
+from refutil.numerics.interpreter import true_values
+from refutil.numerics.program import Program
+
+_MOST_CONSTANTS, _MOST_FITS, _MOST_STEPS = 32, 3, 12
+_LEAST_VALUES = 8  # some constant fits any fewer
+_NUDGE = 2.0**-16
+
+
+class Fit(NamedTuple):
+    """`left` is the sum of the squared errors with `number` in place of the constant."""
+
+    constant: Constant
+    number: float
+    left: float
+
+
+class Misfit:
+    """The errors of the float results, end to end and in shares of their tolerance."""
+
+    def __init__(
+        self, program: Program, truths: Sequence[Bounded], actual: Sequence[Array]
+    ) -> None:
+        self.program, self.truths = program, truths
+        tolerance, self.value = (
+            self._joined([t.tolerance for t in truths]),
+            self._joined([t.value for t in truths]),
+        )
+        self.given = self._joined(actual)
+        self.weights = np.where((tolerance > 0) & np.isfinite(self.value), 1 / tolerance, 0)
+        self.errors = self._shares(self.given - self.value)
+
+    def _joined(self, arrays: Sequence[Array]) -> Array:
+        pairs = zip(arrays, self.truths, strict=True)
+        floats = (dtypes.widen(x).ravel() for x, truth in pairs if is_wide_float(truth.dtype))
+        return np.concatenate([np.empty(0), *floats])
+
+    def _shares(self, errors: Array) -> Array:
+        return np.where(self.weights > 0, errors * self.weights, 0)
+
+    def _errors_with(self, constant: Constant, factor: float) -> Array:
+        values = true_values(constant.times(self.program, factor))
+        return self._shares(self.given - self._joined(values))
+
+    def constant_fits(self) -> list[Fit]:
+        """The few constants that leave least of the errors, if they leave no more than rounding."""
+        if np.unique(self.value).size < _LEAST_VALUES or not np.isfinite(self.errors).all():
+            return []
+        tied, alone = constants_of(self.program.body, _MOST_CONSTANTS)
+        first = {
+            c: self._step(c, 1.0, self.errors)
+            for c in dict.fromkeys([*alone, *tied][: 2 * _MOST_CONSTANTS])
+        }
+        total = _squares(self.errors)
+        promising = [each for each in first if first[each][1] < 0.99 * total]
+        promising.sort(key=lambda each: round(first[each][1] / total, 6))
+        fits = [self._fit(each, first[each][0], total) for each in promising[:_MOST_FITS]]
+        least = min((each.left for each in fits), default=0)
+        most = min(np.count_nonzero(self.weights) / 2, 2 * least, least + (total - least) / 10)
+        return [each for each in fits if each.left <= most and each.number != each.constant.number]
+
+    def _step(self, constant: Constant, factor: float, errors: Array) -> tuple[float, float]:
+        """Gauss-Newton: the next factor, and the squares that it should leave."""
+        nudge = _NUDGE * max(abs(factor), 1)
+        slope = (errors - self._errors_with(constant, factor + nudge)) / nudge
+        change = float(np.nan_to_num(slope @ errors / (slope @ slope), posinf=0, neginf=0))
+        return factor + change, _squares(errors - change * slope)
+
+    def _fit(self, constant: Constant, factor: float, total: float) -> Fit:
+        best, left = 1.0, total
+        for _ in range(_MOST_STEPS):
+            errors = self._errors_with(constant, factor)
+            if _squares(errors) >= left:
+                factor = (factor + best) / 2
+                continue
+            best, left = factor, _squares(errors)
+            factor, promised = self._step(constant, factor, errors)
+            if promised > 0.9999 * left:
+                break
+        number, enough = constant.number * best, left + min(left / 20, (total - left) / 100)
+        # The plainest number that fits as well. At 0 or 1e9, a step of the reference is left out.
+        rounded = [float(f"{x:.{digits}e}") for digits in range(9) for x in (abs(number), number)]
+        for each in dict.fromkeys([0.0, 1e9, *rounded]):
+            if _squares(self._errors_with(constant, each / constant.number)) <= enough:
+                return Fit(constant, each, left)
+        return Fit(constant, number, left)
+
+    def is_truncation(self, fits: Sequence[Fit]) -> bool:
+        """Whether the errors are best explained as those of a last cast that rounds towards 0."""
+        steps = self._joined(
+            [
+                half_step(t.value.real, t.dtype) if is_wide_float(t.dtype) else t.value
+                for t in self.truths
+            ]
+        )
+        lost = self._shares(np.sign(self.value) * steps)
+        left, expected = np.square(self.errors + lost).sum(), lost @ lost
+        rivals = [0.6 * self.errors @ self.errors, 2 / 3 * expected, *(each.left for each in fits)]
+        return bool(np.unique(self.value).size >= 8 * _LEAST_VALUES and left < min(rivals))
+
+
+def _squares(errors: Array) -> float:
+    return float(np.nan_to_num(errors @ errors, nan=np.inf, posinf=np.inf))

@@ -1,0 +1,71 @@
+"""Where the values of a region come from, and where they go."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from literal import dtypes
+from literal.dtypes import DType
+from refutil.numerics.program import Node, Region, Value
+
+PRODUCTS = frozenset({"conv_general_dilated", "dot_general", "ragged_dot_general"})
+_MOVES = """broadcast_in_dim concatenate convert_element_type copy dynamic_slice
+    dynamic_update_slice exact gather narrowed neg pad reshape rev scatter select_n slice split
+    squeeze stack stored tile transpose unstack"""
+MOVES = frozenset(_MOVES.split())  # these copy or select floats, or change their type
+
+
+def is_narrow(dtype: DType) -> bool:
+    """Whether it is float16 or bfloat16."""
+    return dtypes.is_float(dtype) and dtype.itemsize == 2
+
+
+def is_wide_float(dtype: DType) -> bool:
+    """A conversion to a float type of 8 bits or fewer is meant, and is no rounding error."""
+    return dtypes.is_float(dtype) and dtype.itemsize > 1
+
+
+def passes_on(node: Node, primitives: Collection[str]) -> bool:
+    return node.primitive in primitives and all(is_wide_float(r.dtype) for r in node.results)
+
+
+def is_cast(node: Node) -> bool:
+    """Whether it rounds to 16 bits, and does nothing else."""
+    if node.primitive == "convert_element_type":
+        return is_narrow(dtype := node.results[0].dtype) and node.operands[0].dtype != dtype
+    return node.primitive == "narrowed"
+
+
+class Dataflow:
+    def __init__(self, region: Region) -> None:
+        self.results = set(region.results)
+        self.makers = {value: node for node in region.nodes for value in node.results}
+        self.users: dict[Value, list[Node]] = defaultdict(list)
+        for node in region.nodes:
+            for value in node.operands:
+                self.users[value].append(node)
+
+    def uses(self, value: Value, through: Collection[str] = MOVES) -> Iterator[Node]:
+        """The first nodes that are not among those primitives, on every path from `value`."""
+        waiting, seen = [value], set()
+        while waiting:
+            for node in self.users[waiting.pop()]:
+                if node not in seen:
+                    seen.add(node)
+                    if passes_on(node, through):
+                        waiting += node.results
+                    else:
+                        yield node
+
+    def origins(self, value: Value) -> Iterator[Value]:
+        """The floats of which `value` holds copies, back to where each was made or rounded."""
+        waiting, seen = [value], {value}
+        while waiting:
+            node = self.makers.get(value := waiting.pop())
+            if node is None or is_cast(node) or not passes_on(node, MOVES):
+                yield value
+                continue
+            sources = [each for each in node.operands if dtypes.is_float(each.dtype)]
+            waiting += [each for each in sources if each not in seen]
+            seen.update(sources)
+            if not sources:
+                yield value
