@@ -14,6 +14,7 @@ _FORMATS = {
     "TF32": "tf32",
     "F32": "float32",
     "F64": "float64",
+    "F8E4M3FN": "float8_e4m3fn",
 }
 _IMPRECISE_SUMS = "fp22"
 
@@ -23,6 +24,10 @@ Algorithm = tuple[str | None, int, str | None]
 
 def plain_attributes(primitive: str, params: dict[str, Any]) -> dict[str, Any]:
     """The attributes to add to an equation's parameters, or to put in their place."""
+    return _algorithm(params.get("precision")) | _others(primitive, params)
+
+
+def _others(primitive: str, params: dict[str, Any]) -> dict[str, Any]:
     match params:
         case {"mode": lax.GatherScatterMode() as mode}:
             clips = mode.name != "FILL_OR_DROP" if primitive == "gather" else mode.name == "CLIP"
@@ -33,10 +38,20 @@ def plain_attributes(primitive: str, params: dict[str, Any]) -> dict[str, Any]:
             return {"ties_away": method == lax.RoundingMethod.AWAY_FROM_ZERO}
         case {"fft_type": kind}:
             return {"fft_type": lax.FftType(kind).name.lower()}
-        case {"precision": lax.DotAlgorithmPreset() as preset}:
-            return {"algorithm": _preset_algorithm(preset.name)}
-        case {"precision": lax.DotAlgorithm() as algorithm}:
-            return {"algorithm": _custom_algorithm(algorithm)}
+        case {"ragged_dot_dimension_numbers": numbers}:
+            return {
+                "dimension_numbers": numbers.dot_dimension_numbers,
+                "ragged_axis": numbers.lhs_ragged_dimensions[0],
+                "group_axes": tuple(numbers.rhs_group_dimensions),
+            }
+        case {"newly_manual_axes": manual, "mesh": mesh}:
+            return {
+                "mesh": {name: size for name, size in mesh.shape.items() if name in manual},
+                "in_specs": [_split_axes(each, manual) for each in params["in_specs"]],
+                "out_specs": [_split_axes(each, manual) for each in params["out_specs"]],
+            }
+        case {"axis_name": names}:
+            return {"axes": _as_tuple(names)}
         case {"accuracy": lax.Tolerance() as tolerance}:
             return {"accuracy": (tolerance.atol, tolerance.rtol, tolerance.ulps)}
         case {"accuracy": mode}:
@@ -46,6 +61,23 @@ def plain_attributes(primitive: str, params: dict[str, Any]) -> dict[str, Any]:
         case {"platforms": options}:  # the truth is the default branch, or else the CPU's
             on_cpu = [at for at, names in enumerate(options) if names is None or "cpu" in names]
             return {"value": on_cpu[-1] if on_cpu else 0}
+    return {}
+
+
+def _split_axes(spec: Any, manual: frozenset[Any]) -> list[tuple[Any, ...]]:
+    """For each leading axis of an array, the axes of the mesh over which it is split."""
+    return [tuple(name for name in _as_tuple(entry) if name in manual) for entry in spec]
+
+
+def _as_tuple(names: Any) -> tuple[Any, ...]:
+    return tuple(names) if isinstance(names, tuple | list) else (names,)
+
+
+def _algorithm(precision: Any) -> dict[str, Algorithm]:
+    if isinstance(precision, lax.DotAlgorithmPreset):
+        return {"algorithm": _preset_algorithm(precision.name)}
+    if isinstance(precision, lax.DotAlgorithm):
+        return {"algorithm": _custom_algorithm(precision)}
     return {}
 
 

@@ -1,6 +1,7 @@
 """Traces a JAX function, and turns its jaxpr into the program form of `refutil.numerics`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,19 +10,23 @@ import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from literal import dtypes
-from literal.conversion import as_array, has_type
-from literal.dtypes import DType
+from refutil.jax import keys, refusals
 from refutil.jax.attributes import plain_attributes
-from refutil.numerics.error_model import format_unit
-from refutil.numerics.primitives import PRIMITIVES, unsupported
+from refutil.jax.refusals import UnsupportedPrimitiveError
+from refutil.jax.tracing import jaxpr_of
+from refutil.jax.uniform import with_folded_constants
+from refutil.jax.values import as_arguments, comparable, held_array, held_type, is_float0
+from refutil.numerics.primitives import unsupported
 from refutil.numerics.program import Node, Program, Region, Value
+from refutil.numerics.sharding import on_one_device
+
+__all__ = ["UnsupportedPrimitiveError", "as_arguments", "comparable", "traced"]
 
 _HIGH_LEVEL = "call_hi_primitive"
-_CALLS = """closed_call composite custom_jvp_call custom_vjp_call custom_vmap_call eval_jaxpr jit
-    remat2"""
-_COPIES = """copy dce_sink debug_callback debug_print device_put name optimization_barrier reshard
-    sharding_constraint stop_gradient"""
+_CALLS = """closed_call composite custom_jvp_call custom_linear_solve custom_vjp_call
+    custom_vmap_call eval_jaxpr jit linear_call remat2"""
+_COPIES = """copy dce_sink debug_callback debug_print device_put name
+    optimization_barrier pvary random_clone reshard sharding_constraint stop_gradient"""
 # Every other primitive keeps its name.
 _RENAMED = {
     **dict.fromkeys(_CALLS.split(), "call"),
@@ -29,50 +34,38 @@ _RENAMED = {
     **dict.fromkeys(("empty", "empty2", "platform_index"), "fill"),
     _HIGH_LEVEL: "composite",
     "add_any": "add",
+    "all_gather_invariant": "all_gather",
+    "psum_invariant": "psum",
 }
-_ADVICE = {
-    "pallas_call": "A kernel belongs in `fn`; `reference` says in plain JAX what it computes.",
-    "random_": "Draw random numbers outside the function, and pass them as arguments.",
-}
-
-
-class UnsupportedPrimitiveError(ValueError):
-    """The function uses primitives that cannot be evaluated."""
+# Under vmap, a collective reduces over an array's own axes.
+_REDUCTIONS = {"psum": "reduce_sum", "pmax": "reduce_max", "pmin": "reduce_min"}
 
 
 def traced(fn: Callable[..., Any], args: Sequence[Any]) -> tuple[Program, Any]:
-    """The program on the leaves of `args`, and the treedef of its results."""
-    jaxpr, results = jax.make_jaxpr(fn, return_shape=True)(*args)
-    body = _region(jaxpr, "")
-    if found := unsupported(body):
-        lines = [f"  {what} at {source}" for what, source in found]
-        lines += [
-            text for name, text in _ADVICE.items() if any(f[0].startswith(name) for f in found)
-        ]
-        heading = "these primitives are not supported, so the true result cannot be worked out:"
-        raise UnsupportedPrimitiveError("\n".join([heading, *lines]))
+    """The program on the leaves of `args`, and the treedef of its results.
+
+    The results have the form that `comparable` gives.
+    """
+    jaxpr, results = jaxpr_of(fn, args)
+    line = refusals.function_line(fn)
+    body = on_one_device(_region(jaxpr, line))
+    unknown = filter(None, map(refusals.refused_type, jaxpr.out_avals))
+    refusals.refuse(unsupported(body) or [(f"a result of type {each}", line) for each in unknown])
     if not body.results:
-        raise ValueError("the function returns no array, so there is nothing to check")
-    for result in jaxpr.out_avals:
-        dtypes.element_type(result.dtype)
-    arguments = [
-        np.zeros(0, bool)
-        if _dtype(variable) is None
-        else dtypes.round_to(leaf, variable.aval.dtype)
-        for leaf, variable in zip(jax.tree.leaves(args), jaxpr.jaxpr.invars, strict=True)
-    ]
-    return Program(body, arguments), jax.tree.structure(results)
+        raise ValueError(f"the function at {line} returns no array, so there is nothing to check")
+    arguments = list(map(held_array, jax.tree.leaves(args), jaxpr.in_avals))
+    return Program(_with_key_data(body, jaxpr, line), arguments), jax.tree.structure(results)
 
 
-def as_arguments(args: Sequence[Any]) -> tuple[Any, ...]:
-    """Unwraps containers such as Array2D, which a jitted function does not take."""
-
-    def unwrapped(leaf: Any) -> Any:
-        if isinstance(leaf, jax.core.Tracer):
-            raise TypeError("the arguments must be values: call this outside jit, vmap and grad")
-        return as_array(leaf) if has_type(leaf) and not isinstance(leaf, jax.Array) else leaf
-
-    return tuple(jax.tree.map(unwrapped, list(args)))
+def _with_key_data(body: Region, jaxpr: ClosedJaxpr, line: str) -> Region:
+    nodes, results = list(body.nodes), list(body.results)
+    for position, aval in enumerate(jaxpr.out_avals):
+        if keys.is_key(aval.dtype):
+            words = Value((*aval.shape, 2), np.dtype(np.uint32))
+            attributes = {"function": keys.unwrapped}
+            nodes.append(Node("exact", [results[position]], [words], attributes, source=line))
+            results[position] = words
+    return replace(body, nodes=nodes, results=results)
 
 
 def _region(callee: Any, caller: str) -> Region:
@@ -84,47 +77,45 @@ def _region(callee: Any, caller: str) -> Region:
             return _value(variable, variable.val)
         return values.get(variable) or values.setdefault(variable, _value(variable))
 
-    nodes = []
-    for equation in jaxpr.eqns:
-        # Inside a library function, the user's line is that of the call.
-        line = source_info_util.summarize(equation.source_info)
-        line = caller if not line or line.startswith(__file__) else line
-        primitive = _primitive(equation)
-        operands, results = list(map(value, equation.invars)), list(map(value, equation.outvars))
-        attributes = {**equation.params, **plain_attributes(primitive, equation.params)}
-        if algorithm := attributes.get("algorithm"):
-            attributes["algorithm"] = _modelled(algorithm[0]), algorithm[1], _modelled(algorithm[2])
-        regions = [_region(body, line) for body in _bodies(primitive, equation)]
-        nodes.append(Node(primitive, operands, results, attributes, regions, line, equation))
+    nodes = [
+        _node(each, list(map(value, each.invars)), list(map(value, each.outvars)), caller)
+        for each in jaxpr.eqns
+    ]
     return Region(list(map(value, jaxpr.invars)), nodes, list(map(value, jaxpr.outvars)))
 
 
-def _dtype(variable: Any) -> DType | None:
-    """None for a random key or a token, which a program may pass around but not compute with."""
-    try:
-        return dtypes.element_type(variable.aval.dtype)
-    except (TypeError, AttributeError):
-        return None
-
-
 def _value(variable: Any, data: Any = None) -> Value:
-    if (dtype := _dtype(variable)) is None:
-        return Value((0,), np.dtype(bool), None if data is None else np.zeros(0, bool))
-    if data is None:
-        return Value(variable.aval.shape, dtype)
-    return Value.constant(data, dtype, isinstance(variable, Literal))
+    aval, dtype = variable.aval, held_type(variable.aval)
+    if data is not None:
+        array = held_array(data, aval)
+        return Value.constant(array, array.dtype, isinstance(variable, Literal))
+    return Value((0,), np.dtype(bool)) if dtype is None else Value(aval.shape, dtype)
 
 
-def _primitive(equation: JaxprEqn) -> str:
-    """Its name in `numerics`, or else words that say what is not supported."""
-    name = equation.primitive.name
-    if name == "scatter" and equation.params["update_jaxpr"] is not None:
-        return "scatter with a function (.at[].apply)"
-    primitive = _RENAMED.get(name, name)
-    for variable in equation.outvars:
-        if _dtype(variable) is None and primitive in PRIMITIVES and primitive != "call":
-            return f"{name} of {variable.aval}"
-    return primitive
+def _node(equation: JaxprEqn, operands: list[Value], results: list[Value], caller: str) -> Node:
+    # Inside a library function, the user's line is that of the call.
+    line = source_info_util.summarize(equation.source_info)
+    line = caller if not line or refusals.is_ours(line) else line
+    name, params = equation.primitive.name, equation.params
+    primitive = refusals.refused_use(equation) or _RENAMED.get(name, name)
+    attributes = {**params, **plain_attributes(primitive, params)}
+    made: Any = equation.outvars[0].aval if results else None
+    if primitive == name and (generate := keys.generator(equation)):
+        primitive, attributes = "generate", {"generate": generate}
+    elif primitive in _REDUCTIONS and all(isinstance(axis, int) for axis in params["axes"]):
+        primitive = _REDUCTIONS[primitive]
+    elif primitive == "convert_element_type" and is_float0(made):
+        primitive, operands = "fill", []
+    elif name == "gather" and keys.is_key(made.dtype):
+        attributes["fill_value"] = keys.wrapped(np.full(2, params["fill_value"] or 0))
+    elif name == "ppermute":  # it alone numbers the devices in the mesh's order
+        attributes["axes"] = sorted(attributes["axes"], key=made.sharding.mesh.axis_names.index)
+    regions = [_region(body, line) for body in _bodies(primitive, equation)]
+    if name == "custom_linear_solve":
+        regions = [_taking_every_operand(regions[0], operands, params["const_lengths"])]
+    elif name == "jit" and params["name"] == "_uniform":
+        regions = [with_folded_constants(regions[0])]
+    return Node(primitive, operands, results, attributes, regions, line, equation)
 
 
 def _bodies(primitive: str, equation: JaxprEqn) -> Sequence[Any]:
@@ -136,10 +127,22 @@ def _bodies(primitive: str, equation: JaxprEqn) -> Sequence[Any]:
             return list(params["branches"])
         case "while":
             return [params["cond_jaxpr"], params["body_jaxpr"]]
-        case "call" | "scan" | "reduce" | "reduce_window":
+        case "call" if "jaxprs" in params:
+            return [params["jaxprs"].solve]
+        case "call" | "scan" | "reduce" | "reduce_window" | "shard_map":
             # The name differs from one primitive, and one JAX release, to the next.
-            return [next(params[key] for key in ("call_jaxpr", "jaxpr", "call") if key in params)]
+            names = "call_jaxpr", "jaxpr", "call", "callee"
+            return [next(params[key] for key in names if key in params)]
     return []
+
+
+def _taking_every_operand(solve: Region, operands: Sequence[Value], counts: Any) -> Region:
+    """A linear solve also has the constants of three other functions, which only gradients use."""
+    parameters = [Value(each.shape, each.dtype) for each in operands]
+    first = counts.matvec + counts.vecmat
+    parameters[first : first + counts.solve] = solve.parameters[: counts.solve]
+    parameters[sum(counts) :] = solve.parameters[counts.solve :]
+    return replace(solve, parameters=parameters)
 
 
 @lru_cache(maxsize=256)
@@ -148,12 +151,3 @@ def _expansion(equation: JaxprEqn) -> ClosedJaxpr:
     high = equation.params["_prim"]
     expand = jax.make_jaxpr(lambda *flat: high.expand(*high.in_tree.unflatten(flat)))
     return expand(*high.in_avals_flat)
-
-
-def _modelled(name: str | None) -> str | None:
-    """A format that the error model lacks is left open, which can only tighten the tolerance."""
-    try:
-        format_unit(name)
-    except KeyError:
-        return None
-    return name

@@ -493,3 +493,48 @@ def neural_network_functions(draw):
         mish relu6 selu sigmoid silu soft_sign softmax softplus squareplus standardize"""
     functions = {name: with_gradient(getattr(jax.nn, name)) for name in names.split()}
     return lambda x: {name: fn(x) for name, fn in functions.items()}, draw.normal(4, 16)
+
+
+@case
+def random_keys(draw):
+    def fn(seed, words):
+        key = jax.random.fold_in(jax.random.clone(jax.random.key(seed)), 3)
+        keys = jax.random.split(jax.random.wrap_key_data(words))
+        with jax.threefry_partitionable(True):  # the generator's own steps, with no typed key
+            direct = jax.extend.random.threefry_prng_impl.random_bits(words, 32, (2, 3))
+        return jax.random.bits(key, (5,), np.uint16), jax.random.key_data(keys), direct
+
+    return fn, draw.ints(0, 99), draw.ints(0, 99, 2).astype(np.uint32)
+
+
+@case
+def ragged_dot(draw):
+    return lax.ragged_dot, draw.normal(9, 5), draw.normal(3, 5, 4), draw.ints(0, 4, 3)
+
+
+@case
+def factorizations(draw):
+    def fn(a):
+        a = a.astype(jnp.promote_types(a.dtype, np.float32))  # LAPACK has no narrower type
+        packed, taus = jnp.linalg.qr(a, "raw")
+        return (
+            (jnp.linalg.cholesky(a @ a.T + np.eye(4)), jnp.linalg.inv(a), jnp.linalg.qr(a)),
+            lax.linalg.householder_product(packed.T, taus),
+            lax.linalg.lu_pivots_to_permutation(lax.linalg.lu(a)[1], 4),
+        )
+
+    return fn, draw.normal(4, 4)
+
+
+@case
+def triangular_solve(draw):
+    matrix = draw.normal(6, 6) + 4 * np.eye(6, dtype=draw.dtype)
+    return lax.linalg.triangular_solve, matrix, draw.normal(3, 6)
+
+
+@case
+def linear_call(draw):
+    def fn(scale, x):
+        return jax.custom_derivatives.linear_call(jnp.multiply, jnp.multiply, scale, x)
+
+    return fn, draw.normal(4), draw.normal(4)

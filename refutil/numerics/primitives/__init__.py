@@ -11,13 +11,17 @@ from refutil.numerics.primitives import (
     control_flow,
     discontinuous,
     folds,
+    householder,
     indexing,
     narrowing,
     ordering,
     products,
+    ragged,
+    random_bits,
     reductions,
     shapes,
     special,
+    triangular,
 )
 from refutil.numerics.program import Node, Region
 
@@ -37,6 +41,10 @@ PRIMITIVES = (
     | ordering.PRIMITIVES
     | reductions.PRIMITIVES
     | products.PRIMITIVES
+    | ragged.PRIMITIVES
+    | triangular.PRIMITIVES
+    | householder.PRIMITIVES
+    | random_bits.PRIMITIVES
     | folds.PRIMITIVES
     | control_flow.PRIMITIVES
 )

@@ -1,12 +1,11 @@
 """Dot algorithms and requested accuracies reach the program form as plain values."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
 
-from refutil.jax.attributes import plain_attributes
+from refutil.jax.translation import traced
 
 X = np.ones((2, 2), np.float32)
 
@@ -23,6 +22,8 @@ PRESETS = {
     "BF16_BF16_F32_X3": ("bfloat16", 2, "float32"),
     "BF16_BF16_F32_X6": ("bfloat16", 3, "float32"),
     "BF16_BF16_F32_X9": ("bfloat16", 3, "float32"),
+    "F8E4M3FN_F8E4M3FN_F32_X3": ("float8_e4m3fn", 2, "float32"),
+    "F8E4M3FN_F8E4M3FN_F32_X4": ("float8_e4m3fn", 2, "float32"),
     "TF32_TF32_F32": ("tf32", 1, "float32"),
     "TF32_TF32_F32_X3": ("tf32", 2, "float32"),
     "F32_F32_F32": ("float32", 1, "float32"),
@@ -40,8 +41,8 @@ CUSTOM = [
 
 
 def attribute(function, name, default=None):
-    (equation,) = jax.make_jaxpr(function)(X).eqns
-    return plain_attributes(equation.primitive.name, equation.params).get(name, default)
+    (node,) = traced(function, [X])[0].body.nodes
+    return node.attributes.get(name, default)
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,10 @@ ONLY_OLDER = {"closed_call"}
 ONLY_NEWER = {"call_hi_primitive", "eval_jaxpr", "fma", "fmuladd", "one_minus_square", "polynomial"}
 ONLY_NEWER |= {f"{name}pi" for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")}
 ONLY_NEWER |= {"exp2m1", "log2", "log2p1"}
-NOT_OF_JAX = {"approximate", "call", "either", "exact", "fill", "step_function"}
+NOT_OF_JAX = {"approximate", "call", "either", "exact", "fill", "generate", "step_function"}
 NOT_OF_JAX |= narrowing.PRIMITIVES.keys()
+# test_sharding.py has these.
+ON_A_MESH = {"all_gather_invariant", "psum_invariant", "pvary"}
 
 
 def drawn(name, seed, dtype):
@@ -58,6 +60,7 @@ def test_the_cases_use_every_primitive():
     used = set()
     for name in CASES:
         fn, *args = drawn(name, 0, np.float32)
-        used |= {node.origin.primitive.name for node in traced(fn, args)[0].body.walk()}
-    known = PRIMITIVES.keys() - NOT_OF_JAX | _RENAMED.keys()
+        origins = (node.origin for node in traced(fn, args)[0].body.walk())
+        used |= {each.primitive.name for each in origins if hasattr(each, "primitive")}
+    known = (PRIMITIVES.keys() - NOT_OF_JAX | _RENAMED.keys()) - ON_A_MESH
     assert known - used == (ONLY_OLDER if hasattr(jax.lax, "sinpi") else ONLY_NEWER)
