@@ -88,8 +88,23 @@ def root_mean_square(values: Array) -> Array:
     return np.asarray(result.reshape(values.shape[1:]))
 
 
+def steadied(key: ArrayLike, unit: float) -> Array:
+    """Rounds off the bits far below `unit`, which depend on the order in which BLAS adds."""
+    numbers = np.asarray(key)
+    if np.iscomplexobj(numbers):
+        return np.asarray(steadied(numbers.real, unit) + 1j * steadied(numbers.imag, unit))
+    step = max(int(min(unit, 2.0**-24) * 2**50), 1)
+    bits = numbers.astype(np.float64, copy=False).view(np.int64)
+    return np.asarray((bits + step // 2) & -step).view(np.float64)
+
+
 def with_noise(
-    runs: Runs, size: ArrayLike, key: ArrayLike, salt: int, coarse_key: ArrayLike | None = None
+    runs: Runs,
+    size: ArrayLike,
+    key: ArrayLike,
+    salt: int,
+    coarse_key: ArrayLike | None = None,
+    unit: float = 2.0**-24,
 ) -> Runs:
     """Adds uniform noise within `size` to each member, in place if it can.
 
@@ -101,6 +116,7 @@ def with_noise(
     source = np.ascontiguousarray(runs).reshape(len(runs), -1)
     noisy = source if varies(runs) else np.empty((RUNS, source.size), source.dtype)
     noisy[0] = source[0]
+    key = steadied(key, unit)
     keys = [key] if coarse_key is None else [key, coarse_key]
     sizes, *flat_keys = (np.broadcast_to(each, shape).reshape(-1) for each in (size, *keys))
     for cut in blocks(sizes.size):

@@ -1,13 +1,16 @@
 """Evaluates a program in NumPy, for the clean run and the noisy runs at once."""
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
-from typing import TypeAlias
+import copy
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from literal import dtypes
 from literal.progress import progress_bar
+from refutil.numerics import decisions
 from refutil.numerics.ensemble import Array, Runs, held, with_noise
 from refutil.numerics.error_model import (
     ErrorModel,
@@ -16,24 +19,33 @@ from refutil.numerics.error_model import (
     unit_roundoff,
     with_overflows,
 )
+from refutil.numerics.findings import Findings, Moment
+from refutil.numerics.fusion import Fusion
 from refutil.numerics.live_node import CONSTANT_SALT, DRIFT_SALT, LiveNode
 from refutil.numerics.near_ties import Flips
+from refutil.numerics.parts import Part
+from refutil.numerics.pieces import Assembly, Index, Sink, index_of, run_pieces
+from refutil.numerics.plan import Plan
 from refutil.numerics.primitives import PRIMITIVES
 from refutil.numerics.program import Node, Program, Region, Value
 
 # Is shown each node, with its operands and results.
 Observer: TypeAlias = Callable[[Node, Sequence[Runs], Sequence[Runs]], None]
+_Sink = TypeVar("_Sink", bound=Sink)
 
 
 def true_values(program: Program) -> list[Array]:
     """The clean run alone, which is far quicker."""
-    body = program.body
-    arguments = [
-        held(x, each.dtype)[None]
-        for x, each in zip(program.arguments, body.parameters, strict=True)
-    ]
+    plan = Plan.of(program, None)
+    clean = _Interpreter(plan.spare_memory(summarized=False))
     with np.errstate(all="ignore"):
-        return [runs[0, ...] for runs in _Interpreter().call(body, arguments)]
+        live = clean.run(plan, [], ())
+    return [live[each][0, ...] for each in plan.region.results]
+
+
+def require_memory(program: Program, model: ErrorModel) -> None:
+    """Raises TooLargeError if `bounded_results` would. It evaluates nothing."""
+    Plan.of(program, model).spare_memory(summarized=True)
 
 
 def evaluate(
@@ -41,16 +53,44 @@ def evaluate(
 ) -> tuple[list[Runs], Flips]:
     """The runs of each result, and what the near-ties on the way were like.
 
-    Values may outgrow their declared type, so that a kernel which overflows is wrong. But a program
-    that goes on to test for infinities means its overflows, and then they happen.
+    An `observer` sees every node whole, so then nothing is worked out in pieces.
     """
+    plan = Plan.of(program, model, in_pieces=observer is None)
+    live, flips = _noisy_run(program, plan, model, observer, {})
+    return [live[each] for each in plan.region.results], flips
 
-    def attempt(overflows: bool) -> tuple[list[Runs], Flips]:
-        total = _length(program.body)
-        with np.errstate(all="ignore"), progress_bar("ground truth", total, "op") as progress:
-            noisy = _NoisyInterpreter(model, progress.update, observer, overflows)
-            arguments = [noisy.read(Value.constant(x, x.dtype)) for x in program.arguments]
-            return noisy.call(program.body, arguments), noisy.flips
+
+def evaluate_into(
+    program: Program, model: ErrorModel, sink_for: Callable[[Value], _Sink]
+) -> tuple[list[_Sink], Flips]:
+    """The same, but each result goes to a sink, so that a large one is never held in every run."""
+    plan = Plan.of(program, model)
+    sinks = {each: sink_for(each) for each in plan.region.results}
+    live, flips = _noisy_run(program, plan, model, None, sinks)
+    for value in sinks.keys() & live.keys():
+        sinks[value].put(index_of(Part(value, ()), ()), live.pop(value), flips)
+    return [sinks[each] for each in plan.region.results], flips
+
+
+def _noisy_run(
+    program: Program,
+    plan: Plan,
+    model: ErrorModel,
+    observer: Observer | None,
+    sinks: Mapping[Value, Sink],
+) -> tuple[dict[Value, Runs], Flips]:
+    """Values may outgrow their declared type, so that a kernel which overflows is wrong.
+
+    But a program that goes on to test for infinities means its overflows, and then they happen.
+    """
+    spare = plan.spare_memory(summarized=bool(sinks))
+    origins = dict.fromkeys(node.origin for node in program.body.walk())
+    salts = dict(zip(origins, itertools.count(DRIFT_SALT + 1)))
+
+    def attempt(overflows: bool) -> tuple[dict[Value, Runs], Flips]:
+        with np.errstate(all="ignore"), progress_bar("ground truth", plan.length, "op") as bar:
+            noisy = _NoisyInterpreter(spare, model, salts, bar.update, observer, overflows)
+            return noisy.run(plan, [], (), sinks), noisy.findings.flips
 
     try:
         return attempt(overflows=False)
@@ -67,47 +107,113 @@ class _Interpreter:
 
     model, is_noisy = ErrorModel(), False
 
-    def __init__(self) -> None:
-        self.flips = Flips()
-        self._salts: dict[Hashable, int] = {}
-        self._last_uses: dict[Region, list[list[Value]]] = {}
+    def __init__(self, spare_memory: int) -> None:
+        self.spare_memory = spare_memory
+        self.findings = Findings()
+        self.salts: Mapping[object, int] = {}
+        self.advance: Callable[[float], object] = lambda nodes: None
 
-    def read(self, constant: Value) -> Runs:
+    def read(self, constant: Value, index: Index = ()) -> Runs:
         assert constant.data is not None
-        return constant.data[None]
+        return held(constant.data[index], constant.dtype)[None]
 
-    def call(self, region: Region, operands: Sequence[Runs]) -> list[Runs]:
-        live = dict(zip(region.parameters, operands, strict=True))
-
-        def read(value: Value) -> Runs:
-            if value not in live:
-                live[value] = self.read(value)
-            return live[value]
-
-        if region not in self._last_uses:
-            self._last_uses[region] = _last_uses(region)
-        for node, dead in zip(region.nodes, self._last_uses[region], strict=True):
-            results = self.apply(node, list(map(read, node.operands)))
-            live.update(zip(node.results, results, strict=True))
+    def run(
+        self, plan: Plan, operands: Sequence[Runs], now: Moment, sinks: Mapping[Value, Sink] = {}
+    ) -> dict[Value, Runs]:
+        """Returns the results, but for those whose pieces have gone to one of `sinks`."""
+        live = _Live(self.read, plan.region.parameters, operands)
+        for step, dead in zip(plan.steps, plan.last_uses, strict=True):
+            if isinstance(step, Fusion):
+                live.update(self._in_pieces(step, plan, live, now, sinks))
+            else:
+                given = [live[each] for each in step.operands]
+                results = self.apply(step, given, plan, (*now, plan.places[step]))
+                live.update(zip(step.results, results, strict=True))
+                del given, results
+                self.advance(1)
             for value in dead:
-                del live[value]
-        return list(map(read, region.results))
+                live.pop(value, None)
+            if self.findings.overflow_is_meant:
+                raise _OverflowIsMeant
+        return {x: live[x] for x in plan.region.results if x in live or x.data is not None}
 
-    def call_rounded(self, flush: bool, region: Region, operands: Sequence[Runs]) -> list[Runs]:
-        return self._rounding[flush].call(region, [each[:1] for each in operands])
+    def _in_pieces(
+        self,
+        fusion: Fusion,
+        plan: Plan,
+        live: "_Live",
+        now: Moment,
+        sinks: Mapping[Value, Sink],
+    ) -> dict[Value, Runs]:
+        joined = {each: Assembly(each) for each in fusion.results if each not in sinks}
+        whole = {x: live[x.value] for x in fusion.inputs if not plan.is_read_in_pieces(x)}
+        moments = [(*now, plan.places[member.node]) for member in fusion.members]
 
-    @cached_property
-    def _rounding(self) -> list["_Interpreter"]:
-        return [_RoundingInterpreter(flush) for flush in (False, True)]
+        def compute(piece: Plan, ranges: Index, told: decisions.Decisions) -> Findings:
+            fork = self._forked()
+            operands = [
+                whole[x][:, *index_of(x, ranges)]
+                if x in whole
+                else fork.read(x.value, index_of(x, ranges))
+                for x in fusion.inputs
+            ]
+            parts = dict(zip(piece.region.parameters, operands, strict=True))
+            del operands
+            for node, moment, dead in zip(
+                piece.region.nodes, moments, piece.last_uses, strict=True
+            ):
+                told.next_node()
+                results = fork.apply(node, [parts[x] for x in node.operands], piece, moment)
+                parts.update(zip(node.results, results, strict=True))
+                for value in dead:
+                    del parts[value]
+            flips = fork.findings.flips if fork.findings.flips.any else self.findings.flips
+            for value, runs in zip(fusion.results, results, strict=True):
+                sink = joined.get(value) or sinks[value]
+                sink.put(index_of(Part(value, fusion.axes), ranges), runs, flips)
+            self.advance(len(moments) / fusion.piece_count)
+            return fork.findings
 
-    def apply(self, node: Node, operands: Sequence[Runs]) -> list[Runs]:
-        salt = self._salts.setdefault(node.origin, DRIFT_SALT + 1 + len(self._salts))
+        self.findings.merge(run_pieces(fusion, plan.threads(fusion, self.spare_memory), compute))
+        return {value: assembly.runs() for value, assembly in joined.items()}
+
+    def _forked(self) -> Self:
+        fork = copy.copy(self)
+        fork.findings = Findings()
+        return fork
+
+    def apply(self, node: Node, operands: Sequence[Runs], plan: Plan, now: Moment) -> list[Runs]:
+        trips = itertools.count()
+
+        def call(interpreter: _Interpreter, region: Region, given: Sequence[Runs]) -> list[Runs]:
+            results = interpreter.run(plan.inner[region], given, (*now, next(trips)))
+            return [results[each] for each in region.results]
+
+        def call_rounded(flush: bool, region: Region, given: Sequence[Runs]) -> list[Runs]:
+            return call(
+                _RoundingInterpreter(self.spare_memory, flush), region, [x[:1] for x in given]
+            )
+
+        salt, flips = self.salts.get(node.origin, 0), self.findings.flips
         live = LiveNode(
-            node, salt, self.model, self.is_noisy, self.flips, self.call, self.call_rounded
+            node, salt, self.model, self.is_noisy, flips, partial(call, self), call_rounded
         )
         returned = PRIMITIVES[node.primitive](live, *operands)
         each = [returned] if isinstance(returned, np.ndarray) else returned
         return [held(runs, value.dtype) for runs, value in zip(each, node.results, strict=True)]
+
+
+class _Live(dict[Value, Runs]):
+    """The values that a region still needs. A constant is read on first use."""
+
+    def __init__(
+        self, read: Callable[[Value], Runs], values: Sequence[Value], runs: Sequence[Runs]
+    ) -> None:
+        super().__init__(zip(values, runs, strict=True))
+        self._read = read
+
+    def __missing__(self, constant: Value) -> Runs:
+        return self.setdefault(constant, self._read(constant))
 
 
 class _NoisyInterpreter(_Interpreter):
@@ -115,49 +221,48 @@ class _NoisyInterpreter(_Interpreter):
 
     def __init__(
         self,
+        spare_memory: int,
         model: ErrorModel,
-        advance: Callable[[], object],
+        salts: Mapping[object, int],
+        advance: Callable[[float], object],
         observer: Observer | None,
         overflows: bool,
     ) -> None:
-        super().__init__()
-        self.model, self.advance, self.observer = model, advance, observer
-        self.overflows, self.outgrown = overflows, False
+        super().__init__(spare_memory)
+        self.model, self.salts, self.advance = model, salts, advance
+        self.observer, self.overflows = observer, overflows
 
-    def read(self, constant: Value) -> Runs:
-        runs, dtype = super().read(constant), constant.dtype
+    def read(self, constant: Value, index: Index = ()) -> Runs:
+        runs, dtype = super().read(constant, index), constant.dtype
         if constant.is_literal or not dtypes.is_inexact(dtype):
             return runs
         if (unit := self.model.unit(dtype)) > unit_roundoff(dtype):
             runs = with_noise(runs, unit * np.abs(runs[0]), runs[0], CONSTANT_SALT)
         return self.model.with_flushes(runs, dtype)
 
-    def apply(self, node: Node, operands: Sequence[Runs]) -> list[Runs]:
-        if self.outgrown and _tests_for_infinity(node, operands):
-            raise _OverflowIsMeant
-        results = super().apply(node, operands)
+    def apply(self, node: Node, operands: Sequence[Runs], plan: Plan, now: Moment) -> list[Runs]:
+        if _tests_for_infinity(node, operands):
+            self.findings.note_test(now)
+        results = super().apply(node, operands, plan, now)
         for position, value in enumerate(node.results):
             if self.overflows:
                 results[position] = with_overflows(results[position], value.dtype)
-            else:
-                self.outgrown = (
-                    self.outgrown or outgrown(results[position][0], value.dtype).size > 0
-                )
-        if self.observer is not None:
+            elif outgrown(results[position][0], value.dtype).size:
+                self.findings.note_overflow(now)
+        if self.observer is not None and not self.findings.overflow_is_meant:
             self.observer(node, operands, results)
-        self.advance()
         return results
 
 
 class _RoundingInterpreter(_Interpreter):
     """A single run, in which every operand and result is rounded to its declared type."""
 
-    def __init__(self, flush: bool) -> None:
-        super().__init__()
+    def __init__(self, spare_memory: int, flush: bool) -> None:
+        super().__init__(spare_memory)
         self.flush = flush
 
-    def apply(self, node: Node, operands: Sequence[Runs]) -> list[Runs]:
-        results = super().apply(node, list(map(self._rounded, operands, node.operands)))
+    def apply(self, node: Node, operands: Sequence[Runs], plan: Plan, now: Moment) -> list[Runs]:
+        results = super().apply(node, list(map(self._rounded, operands, node.operands)), plan, now)
         return list(map(self._rounded, results, node.results))
 
     def _rounded(self, runs: Runs, value: Value) -> Runs:
@@ -171,27 +276,9 @@ class _RoundingInterpreter(_Interpreter):
 def _tests_for_infinity(node: Node, operands: Sequence[Runs]) -> bool:
     """As isfinite, isinf and isnan do; an overflow may have become a NaN."""
     if node.primitive in ("eq", "ne", "lt", "le", "gt", "ge"):
-        with_itself = node.operands[0] is node.operands[1]
-        return with_itself or any(each.size and np.isinf(each[0]).all() for each in operands)
+        return node.operands[0] is node.operands[1] or any([*map(_is_infinity, operands)])
     return node.primitive == "is_finite"
 
 
-def _last_uses(region: Region) -> list[list[Value]]:
-    """For each node, the values that nothing needs after it."""
-    last = {
-        value: position
-        for position, node in enumerate(region.nodes)
-        for value in (*node.operands, *node.results)
-    }
-    dead: list[list[Value]] = [[] for _ in region.nodes]
-    for value in last.keys() - region.results:
-        dead[last[value]].append(value)
-    return dead
-
-
-def _length(region: Region) -> int:
-    """How many nodes will run, counting one trip of a `while` and every branch."""
-    return sum(
-        1 + node.attributes.get("length", 1) * sum(map(_length, node.regions))
-        for node in region.nodes
-    )
+def _is_infinity(runs: Runs) -> bool:
+    return bool(runs.size) and not decisions.anywhere("finite", lambda: ~np.isinf(runs[0]).all())

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from literal import dtypes
 from literal.dtypes import DType
-from refutil.numerics.ensemble import Array, Runs, with_noise
+from refutil.numerics.decisions import anywhere
+from refutil.numerics.ensemble import Array, Runs, steadied, with_noise
 from refutil.numerics.error_model import (
     ErrorModel,
     all_representable,
@@ -82,7 +83,8 @@ class LiveNode:
             size = np.maximum(size, np.minimum(magnitude, underflow_error(self.dtype) / 2))
         # Values within one step of each other round much alike, and -x rounds to minus what x does.
         signed = np.copysign(_combined(size, error), result[0].real)
-        noisy = with_noise(result, signed, result[0], self.salt, truncated(magnitude, self.unit))
+        key = steadied(result[0], self.unit)
+        noisy = with_noise(result, signed, key, self.salt, truncated(np.abs(key), self.unit), 0)
         # A result just above the smallest normal may still have been worked out below it.
         return self.model.with_flushes(noisy, self.dtype, below=4)
 
@@ -95,9 +97,15 @@ class LiveNode:
             return result
         if error is not None:
             return self.rounded(result, error)
-        if self.unit == unit_roundoff(self.dtype) and all_representable(result, self.dtype):
+        if self.fits(result):
             return self.model.with_flushes(result, self.dtype)
         return self.rounded(result)
+
+    def fits(self, result: Runs) -> bool:
+        """Whether no element of the result needs rounding."""
+        return self.unit == unit_roundoff(self.dtype) and not anywhere(
+            "inexact", lambda: not all_representable(result, self.dtype)
+        )
 
     def rounded_sum(self, result: Runs, sums: Sum, terms: LazyTerms, error: Array | None) -> Runs:
         """The same for sums, whose `error` is None if they are exact."""

@@ -4,15 +4,45 @@ Sixteen members seldom show a flip that happens once in a thousand runs, but a l
 thousands of such places. So each function here forces the flips that lie within `REACH`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from literal.comparison.bounded import typical_size
+from refutil.numerics import decisions
 from refutil.numerics.ensemble import Array, Runs, collapsed, in_full, spread, varies
 
 REACH = 8  # standard deviations
+
+_BIN_SHIFT = 50  # magnitudes are counted in four bins for each power of two
+
+
+@dataclass
+class _Noise:
+    """How an operand's noise compares with its values, in a form that pieces can add up."""
+
+    widest: float = 0.0  # the longest reach that is longer than its own element
+    magnitudes: Counter[int] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, runs: Runs) -> "_Noise":
+        reach, size = REACH * spread(runs), np.abs(runs[0])
+        widest = float(reach.max(where=reach > size, initial=0))
+        if not widest and decisions.current() is None:
+            return cls()
+        counts = np.bincount(size[(size > 0) & (size < np.inf)].view(np.int64) >> _BIN_SHIFT)
+        return cls(widest, Counter({int(at): int(counts[at]) for at in counts.nonzero()[0]}))
+
+    def __add__(self, other: "_Noise") -> "_Noise":
+        return _Noise(max(self.widest, other.widest), self.magnitudes + other.magnitudes)
+
+    @property
+    def dominates(self) -> bool:
+        """Whether it is larger than the median magnitude too."""
+        widest = int(np.float64(self.widest).view(np.int64)) >> _BIN_SHIFT
+        below = sum(count for at, count in self.magnitudes.items() if at < widest)
+        return self.widest > 0 and 2 * below >= self.magnitudes.total()
 
 
 @dataclass
@@ -22,15 +52,26 @@ class Flips:
     any: bool = False
     of_indices: bool = False  # so an integer may name a place, and being close means nothing
     of_noise: bool = False  # an operand was mostly noise, so the flip was no near-tie
+    _pending: dict[Hashable, _Noise] = field(default_factory=dict, repr=False)  # in a piece
 
     def note(self, result: Runs, *operands: Runs, of_indices: bool = False) -> Runs:
         """Records whether the members agree on `result`, and returns it."""
         result = collapsed(result)
-        if varies(result):
+        if decisions.anywhere("flips", lambda: varies(result)):
             self.any = True
             self.of_indices |= of_indices
-            self.of_noise = self.of_noise or _mostly_noise(*filter(is_noisy, operands))
+            for operand in (each for each in operands if each.dtype == np.float64):
+                if piece := decisions.current():
+                    self._pending[piece.key("noise")] = _Noise.of(operand)
+                else:
+                    self.of_noise = self.of_noise or _Noise.of(operand).dominates
         return result
+
+    def merge(self, pieces: Sequence["Flips"]) -> None:
+        self.any |= any(each.any for each in pieces)
+        self.of_indices |= any(each.of_indices for each in pieces)
+        for key in pieces[0]._pending:
+            self.of_noise |= sum((each._pending[key] for each in pieces), _Noise()).dominates
 
 
 def is_noisy(runs: Runs) -> bool:
@@ -102,10 +143,3 @@ def _set_member(runs: Runs, member: Array, values: Array, where: Array) -> None:
         index = np.asarray(member)[None] + 1
         kept = np.take_along_axis(runs, index, axis=0)
         np.put_along_axis(runs, index, np.where(where, values, kept), axis=0)
-
-
-def _mostly_noise(*operands: Runs) -> bool:
-    return any(
-        (REACH * spread(each) > np.maximum(np.abs(each[0]), typical_size(each[0]))).any()
-        for each in operands
-    )

@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
+from refutil.numerics.decisions import anywhere
 from refutil.numerics.ensemble import Array
 
 CHECKPOINTS = 8  # partial sums that stand for all those of one order
@@ -40,11 +41,13 @@ class Sum:
         take. With `group`, the terms are summed that many at a time, then those sums, and so on.
         """
         squares = self.total(*map(squared, self.factors))
-        if not self.is_of_mean and self._is_exact(squares, unit):
+        if not self.is_of_mean and not anywhere(
+            "inexact sum", lambda: not self._is_exact(squares, unit)
+        ):
             return None
         weight = rounding_steps(self.count, group)
         resolution = unit * min(float(np.max(self.count, initial=1)), group or math.inf)
-        if self._may_repeat(resolution):
+        if anywhere("equal terms", lambda: self._may_repeat(resolution)):
             drifting = self._alike(resolution) * (weight / np.maximum(self.count, 1))
             weight = np.maximum(weight, np.square(drifting) / 2)
         lost = 0 if group else self._absorbed(unit)
@@ -128,7 +131,7 @@ class Sum:
             step = unit * sizes.sum(axes, keepdims=True)
             small = sizes < step
             noise = step * math.sqrt(np.max(self.count)) / 8
-            if ((sizes * small).sum(axes, keepdims=True) > noise).any():
+            if anywhere("lost terms", ((sizes * small).sum(axes, keepdims=True) > noise).any):
                 factors = [*self.factors[:position], factor * small, *self.factors[position + 1 :]]
                 by_chance = 4 * np.sqrt(self.total(*map(squared, factors)))
                 lost = np.maximum(np.abs(self.total(*factors)) - by_chance, 0) + lost

@@ -6,6 +6,7 @@ import numpy as np
 
 from literal import dtypes
 from refutil.numerics import near_ties
+from refutil.numerics.decisions import anywhere
 from refutil.numerics.ensemble import Array, Runs, aligned, varies, with_noise
 from refutil.numerics.live_node import DRIFT_SALT, LiveNode, Primitive
 
@@ -26,8 +27,9 @@ def _add(node: LiveNode, *operands: Runs, function: np.ufunc = np.add) -> Runs:
     result: Runs = function(lhs, rhs)
     if not node.rounds:
         return result
-    result = node.rounded_unless_exact(result)
-    return _with_drift(node, result, lhs[0], rhs[0]) if varies(result) else result
+    if node.fits(result):
+        return node.model.with_flushes(result, node.dtype)
+    return _with_drift(node, node.rounded(result), lhs[0], rhs[0])
 
 
 def _with_drift(node: LiveNode, result: Runs, lhs: Array, rhs: Array) -> Runs:
@@ -53,7 +55,9 @@ def _divide(node: LiveNode, *operands: Runs) -> Runs:
     result: Runs = lhs / rhs
     if not node.rounds:
         return result
-    if not np.iscomplexobj(rhs) and (np.abs(np.frexp(rhs[-1])[0]) == 0.5).all():
+    if not np.iscomplexobj(rhs) and not anywhere(
+        "not a power of two", lambda: (np.abs(np.frexp(rhs[-1])[0]) != 0.5).any()
+    ):
         return node.rounded_unless_exact(result)
     # Compilers multiply by a rounded reciprocal, whose error all its quotients share.
     return with_noise(node.rounded(result), node.unit * result[0].real, rhs[0], node.salt)
