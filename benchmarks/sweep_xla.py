@@ -1,6 +1,6 @@
-"""Measures XLA's CPU functions on every float32 input, and prints a Markdown table.
+"""Measures XLA's CPU functions and prints a Markdown table.
 
-python -m benchmarks.sweep_xla [NAME ...] [--workers N]
+python -m benchmarks.sweep_xla [NAME ...] [--dtype float64] [--workers N]
 """
 
 import argparse
@@ -15,15 +15,17 @@ UNARY = ["tanh", "exp", "log", "logistic", "erf", "rsqrt", "sqrt", "log1p", "exp
 UNARY += ["erfc", "sin", "cos", "tan", "cbrt"]
 BINARY = ["div", "pow", "atan2"]
 SAMPLED_PAIRS = 2**26
+SAMPLED_FLOAT64 = 2**22
 
 
-def row(name, workers):
+def row(name, dtype, workers):
+    sample = SAMPLED_PAIRS if name in BINARY else None
     result = sweep.check(
         jax.jit(getattr(lax, name)),
-        "float32",
+        dtype,
         max_ulp=1,
         allow_flush=True,
-        sample=SAMPLED_PAIRS if name in BINARY else None,
+        sample=SAMPLED_FLOAT64 if dtype == "float64" else sample,
         workers=workers,
     )
     firsts = {case.kind: case for case in reversed(result.worst)}
@@ -54,12 +56,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=UNARY + BINARY)
     parser.add_argument("--workers", type=int)
+    parser.add_argument("--dtype", choices=("float32", "float64"), default="float32")
     args = parser.parse_args()
+    jax.config.update("jax_enable_x64", args.dtype == "float64")
     print(f"JAX {jax.__version__} on {jax.default_backend()}\n")
     print("| `jax.lax` | Inputs | Worst error (ULP) | At | Over 1 ULP | Flushed | Other faults |")
     print("|---|---|--:|--:|--:|--:|---|")
     for name in args.names:
-        print(f"| {' | '.join(row(name, args.workers))} |", flush=True)
+        print(f"| {' | '.join(row(name, args.dtype, args.workers))} |", flush=True)
 
 
 if __name__ == "__main__":

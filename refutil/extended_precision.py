@@ -33,13 +33,17 @@ def pi_for(values: Array) -> Any:
     return _PI if is_extended(values) else np.pi
 
 
+def _scipy() -> Any:
+    return import_extra("scipy.special", "sweep")
+
+
 def _or_scipy(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     @wraps(function)
     def either(x: Array) -> Array:
         if is_extended(x) and not np.iscomplexobj(x):
             with np.errstate(all="ignore"):
                 return function(x.reshape(-1)).reshape(x.shape)
-        return np.asarray(getattr(import_extra("scipy.special", "jax"), function.__name__)(x))
+        return np.asarray(getattr(_scipy(), function.__name__)(x))
 
     return either
 
@@ -71,7 +75,7 @@ def erfc(x: Array) -> Array:
 def erfinv(x: Array) -> Array:
     """One step of Newton's method from float64's result. Near 1 it solves for the tail."""
     size = np.abs(x)
-    is_tail, special = size > 0.5, import_extra("scipy.special", "jax")
+    is_tail, special = size > 0.5, _scipy()
     rough = np.where(
         is_tail, special.erfcinv(np.float64(1 - size)), special.erfinv(np.float64(size))
     )

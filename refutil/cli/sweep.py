@@ -15,7 +15,12 @@ from refutil.cli._output import add_json_flag, print_result
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("function", metavar="MODULE:FUNCTION")
-    add("--dtype", required=True, metavar="T", help="a float or integer type of 8, 16 or 32 bits")
+    add(
+        "--dtype",
+        required=True,
+        metavar="T",
+        help="a float or integer type of 8, 16 or 32 bits, or float64 with --sample",
+    )
     add("--max-ulp", required=True, type=float, metavar="N", help="the largest error that passes")
     add(
         "--reference",

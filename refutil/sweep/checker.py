@@ -49,8 +49,10 @@ def check(
         function: takes one or two 1-D NumPy arrays, and returns an array of the same shape.
         max_ulp: the largest error that passes. 0.5 demands correct rounding, ties to even.
         reference: a name in REFERENCES, by default the function's own; or a function that takes
-            float64 arrays (int64 for an integer `dtype`) and does not round its result.
+            float64 arrays (int64 for an integer `dtype`) and does not round its result. For
+            float64 results it is given long doubles, if it takes them.
         sample: visit only this many inputs, spread evenly, the special values among them.
+            float64 has too many for anything but a sample.
         allow_flush: accept a zero in place of a subnormal operand or result.
         ignore_zero_sign: accept either zero for the other.
         result_dtype: the type that `function` returns, if it is not `dtype`.
@@ -121,8 +123,10 @@ def _swept_type(dtype: DTypeLike) -> DType:
         bits = int(dtypes.finfo(found).bits)
     else:
         bits = np.iinfo(found).bits if found.kind in "iu" else 0
-    if bits not in (8, 16, 32):
-        raise TypeError(f"a sweep takes float and integer types of 8, 16 or 32 bits, not {found}")
+    if bits not in (8, 16, 32) and found != np.float64:
+        raise TypeError(
+            f"a sweep takes float64, and float and integer types of 8, 16 or 32 bits, not {found}"
+        )
     return found
 
 
@@ -158,7 +162,10 @@ def _operand_count(function: Any) -> int:
 def _inputs(dtype: DType, arity: int, sample: int | None) -> Inputs:
     inputs = Inputs(dtype, arity, sample)
     if inputs.count > MOST_INPUTS:
-        raise ValueError(f"{dtype} has 2^64 pairs: take a sample of at most {MOST_INPUTS:,}")
+        raise ValueError(
+            f"{dtype} has 2^{inputs.total.bit_length() - 1} {'values' if arity == 1 else 'pairs'}: "
+            f"take a sample of at most {MOST_INPUTS:,}, with --sample N or sample=N"
+        )
     return inputs
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from literal import dtypes
+from refutil.extended_precision import is_extended
+from refutil.sweep.float64 import Precise
 from refutil.sweep.inputs import Array
 from refutil.sweep.job import Job
 from refutil.sweep.multiprecision import mpmath_values
@@ -16,6 +18,7 @@ _PROBED_INPUTS = 4096
 _MODERATE = np.geomspace(1 / 16, 1024, 57)
 _SHARE_OF_BOUND = 1 / 64  # what a reference's own error may take of the bound, or of one ULP
 _FLOAT64_NOISE = 2.0**-40
+_ADVICE = "write it so that it neither overflows nor cancels, or use a named reference"
 
 
 def audit_reference(job: Job) -> bool:
@@ -28,11 +31,14 @@ def audit_reference(job: Job) -> bool:
         return False
     operands = _sample_operands(job, _AUDITED_INPUTS)
     precise = mpmath_values(job.reference, operands)
-    _refuse_if_inaccurate(job, operands, job.expected(operands), _as_floats(precise))
+    if job.spec.is_float64:
+        _held_to_mpmath(job, operands, precise)
+    else:
+        _refuse_if_inaccurate(job, operands, job.expected(operands), _as_floats(precise))
     if any(value is not None for value in precise):
         return False
     operands = _sample_operands(job, _PROBED_INPUTS)
-    expected = job.expected(operands)
+    expected = job.expected(operands).astype(np.float64)
     for description, values in cross_checks(job.reference, operands, expected):
         _refuse_if_inaccurate(job, operands, expected, values, description)
     return True
@@ -42,13 +48,18 @@ def confirm(job: Job, cases: Array) -> tuple[Array, Array]:
     """The cases' errors, and which of them mpmath confirmed.
 
     The errors against a named reference are corrected to mpmath's. The user's own reference is
-    what it returns in float64, so there mpmath only has to agree.
+    what it returns in float64, so there mpmath only has to agree. For float64 results, mpmath
+    corrects the errors against either, and the cases' expected values too.
     """
     operands = job.wide_operands(cases["pattern"])
     expected, actual, errors = cases["expected"], cases["actual"], cases["error"].copy()
     precise = mpmath_values(job.reference, operands)
     confirmed = np.array([value is not None for value in precise])
-    if not isinstance(job.reference, str):
+    if job.spec.is_float64:
+        exact = _held_to_mpmath(job, operands, precise)
+        np.copyto(errors, exact.scores(job.spec, actual).errors, where=confirmed)
+        np.copyto(expected, exact.rounded, where=confirmed)
+    elif not isinstance(job.reference, str):
         _refuse_if_inaccurate(job, operands, expected, _as_floats(precise))
     elif job.is_integer_op:
         confirmed[:] = False
@@ -59,6 +70,28 @@ def confirm(job: Job, cases: Array) -> tuple[Array, Array]:
             shift = round(float((precise[row] - expected[row]) / ulps[row]), 15)
             errors[row] = abs((actual[row] - expected[row]) / ulps[row] - shift)
     return errors, confirmed
+
+
+def _held_to_mpmath(job: Job, operands: list[Array], precise: list[Any]) -> Precise:
+    """For float64 results: the reference's values, or mpmath's where it has one."""
+    expected = job.expected(operands)
+    given, exact = (Precise.of(expected, job.spec) for _ in range(2))
+    exact.take_from_mpmath(np.arange(len(precise)), precise)
+    # A reference that cannot run in long doubles is run in mpmath throughout.
+    if is_extended(expected) and not isinstance(job.reference, str):
+        steps = (given.rounded - exact.rounded) / job.spec.ulps(exact.rounded, given.rounded)
+        errors = np.abs(steps + given.remainder - exact.remainder)
+        both_nan = np.isnan(given.rounded) & np.isnan(exact.rounded)
+        agrees = errors <= max(job.spec.max_ulp, 1) * _SHARE_OF_BOUND
+        agrees |= both_nan | (np.isinf(exact.rounded) & (given.rounded == exact.rounded))
+        for row in np.flatnonzero(~agrees)[:1]:
+            at = ", ".join(repr(operand[row].item()) for operand in operands)
+            raise ValueError(
+                f"the reference is itself too inaccurate to judge float64: at {at} it gives "
+                f"{given.rounded[row]} in long doubles, which is {errors[row]:.3g} ULP from the "
+                f"same formula in mpmath; {_ADVICE}"
+            )
+    return exact
 
 
 def _sample_operands(job: Job, count: int) -> list[Array]:
@@ -96,6 +129,5 @@ def _refuse_if_inaccurate(
         at = ", ".join(f"{operand[row]:.9g}" for operand in operands)
         raise ValueError(
             f"the reference is itself inaccurate in float64: at {at} it gives "
-            f"{expected[row]:.12g}, but {judge} gives {exact[row]:.12g}; "
-            "write it so that it neither overflows nor cancels, or use a named reference"
+            f"{expected[row]:.12g}, but {judge} gives {exact[row]:.12g}; {_ADVICE}"
         )

@@ -1,6 +1,7 @@
 """Which inputs a sweep visits, and how they are cut into chunks and blocks.
 
 An input is known by its pattern: its operands' bits side by side, the first operand highest.
+Two float64 operands do not fit, so their pattern has the high half of each, and decides the rest.
 The cuts depend on the inputs alone, so a function sees the same arrays whoever runs them.
 """
 
@@ -31,12 +32,12 @@ class Inputs:
 
     @property
     def pattern_bits(self) -> int:
-        return 8 * self.dtype.itemsize * self.arity
+        return min(8 * self.dtype.itemsize * self.arity, 64)
 
     @property
     def total(self) -> int:
         """How many inputs exist."""
-        return 1 << self.pattern_bits
+        return 1 << (8 * self.dtype.itemsize * self.arity)
 
     @cached_property
     def count(self) -> int:
@@ -61,10 +62,27 @@ class Inputs:
 
     def operands(self, patterns: Array) -> list[Array]:
         """New arrays, which the caller may overwrite."""
+        if self._is_abridged:
+            return self._unabridged(patterns)
         width = 8 * self.dtype.itemsize
         shifts = range(self.pattern_bits - width, -1, -width)
         unsigned = f"u{self.dtype.itemsize}"
         return [(patterns >> by).astype(unsigned, copy=False).view(self.dtype) for by in shifts]
+
+    @property
+    def _is_abridged(self) -> bool:
+        return self.total > 1 << self.pattern_bits
+
+    def _unabridged(self, patterns: Array) -> list[Array]:
+        """The low halves are a hash of the pattern, except in a pair of special values."""
+        values, is_special = _special_values(self.dtype), np.isin(patterns, self._special_patterns)
+        operands, mixed = [], patterns
+        for half in patterns >> 32, patterns & 0xFFFFFFFF:
+            mixed = (mixed ^ (mixed >> 31)) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (half << 32) | (mixed >> 32)
+            bits[is_special] = values[np.searchsorted(_abridged(values), half[is_special])]
+            operands.append(bits.view(self.dtype))
+        return operands
 
     @property
     def _block_size(self) -> int:
@@ -79,7 +97,8 @@ class Inputs:
         one: Array = _special_values(self.dtype).astype(np.uint64)
         if self.arity == 1:
             return one
-        return np.ravel((one[:, None] << (8 * self.dtype.itemsize)) | one)
+        one = _abridged(one) if self._is_abridged else one
+        return np.ravel((one[:, None] << (self.pattern_bits // 2)) | one)
 
     def _sampled(self, block: range) -> Array:
         """The special inputs come first; the others are cut into equal strata, one draw in each."""
@@ -87,7 +106,7 @@ class Inputs:
         strata = self.count - len(special)
         first, last = max(block.start - len(special), 0), block.stop - len(special)
         numbers: Array = np.arange(first, last + 1, dtype=np.uint64)
-        width, left_over = divmod(self.total - len(special), max(strata, 1))
+        width, left_over = divmod((1 << self.pattern_bits) - len(special), max(strata, 1))
         edges: Array = numbers * width + numbers * left_over // max(strata, 1)
         ranks = np.random.default_rng(block.start).integers(edges[:-1], edges[1:], dtype=np.uint64)
         ordinary_before = special - np.arange(len(special), dtype=np.uint64)
@@ -97,6 +116,11 @@ class Inputs:
 
 def _cut(whole: range, size: int) -> list[range]:
     return [whole[start : start + size] for start in range(0, len(whole), size)]
+
+
+def _abridged(special: Array) -> Array:
+    """The high half of each one's bits, with the last two, which tell neighbours apart."""
+    return np.asarray((special >> 34 << 2) | (special & 3))
 
 
 def _special_values(dtype: DType) -> Array:

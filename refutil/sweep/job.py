@@ -5,6 +5,7 @@ import math
 import pickle
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -13,7 +14,9 @@ import numpy as np
 
 from literal import dtypes
 from literal.conversion import as_array, has_type
+from refutil import extended_precision
 from refutil.sweep import pickling
+from refutil.sweep.float64 import scores_in_float64
 from refutil.sweep.inputs import Array, Inputs
 from refutil.sweep.references import NAMED
 from refutil.sweep.scoring import Kind, Scores, UlpSpec
@@ -90,6 +93,15 @@ class Job:
         return result.astype(np.float64)
 
     def expected(self, wide: list[Array]) -> Array:
+        """In float64 or, for float64 results, in long doubles if the reference can."""
+        if self.spec.is_float64 and extended_precision.IS_AVAILABLE:
+            extended = [operand.astype(np.longdouble) for operand in wide]
+            if isinstance(self.reference, str):
+                return NAMED[self.reference].float64(*extended)
+            with suppress(Exception):  # whatever the user's code raises on a type new to it
+                result = np.asarray(self.reference(*extended))
+                if extended_precision.is_extended(result) and result.shape == wide[0].shape:
+                    return result.astype(np.longdouble, casting="safe")
         # The product is a copy that the reference may overwrite, and its NaNs are quiet.
         if not isinstance(self.reference, str):
             return _own_reference(self.reference, [operand * 1 for operand in wide])
@@ -115,6 +127,8 @@ class Job:
 
     def _score_with_ties(self, wide: list[Array], expected: Array, actual: Array) -> Scores:
         """A bound of half an ULP demands correct rounding. Integer types have no rule for ties."""
+        if self.spec.is_float64:
+            return scores_in_float64(self.reference, self.spec, wide, expected, actual)
         scores = self.spec.score(expected, actual)
         if self.spec.max_ulp != 0.5 or dtypes.is_integer(self.spec.dtype):
             return scores

@@ -1,4 +1,4 @@
-"""The named references: each in float64, and again in mpmath."""
+"""The named references: each in float64 or long doubles, and again in mpmath."""
 
 import difflib
 from collections.abc import Callable
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from literal.extras import import_extra
+from refutil.extended_precision import erf, erfc, erfinv, pi_for
 from refutil.sweep.inputs import Array
 
 
 @dataclass(frozen=True)
 class Reference:
     float64: Callable[..., Array]
+    """It works in long doubles if it is given them."""
     mpmath: Callable[..., Any] | str | None
     """A function of an mpmath context and the operands, or its name there; None if exact."""
     arity: int = 1
@@ -22,10 +23,8 @@ class Reference:
     """The op from integers to integers, before it wraps, where XLA has one."""
     residual: Callable[..., ArrayLike] = lambda *operands: np.nan
     """Where float64 gives a tie: the sign of what it lost, or NaN to ask mpmath, which is slow."""
-
-
-def _scipy(name: str) -> Callable[[Array], Array]:
-    return lambda x: getattr(import_extra("scipy.special", "sweep"), name)(x)
+    ill_conditioned: Callable[..., Array | bool] = lambda value, *operands: False
+    """Where the formula loses too many digits for long doubles to judge float64."""
 
 
 def _logistic(x: Array) -> Array:
@@ -40,7 +39,17 @@ def _gated(x: Array, gate: Array) -> Array:
 
 def _gelu_tanh(x: Array) -> Array:
     # (1 + tanh(z)) / 2 is logistic(2z), which does not cancel.
-    return _gated(x, _logistic(np.sqrt(8 / np.pi) * (x + 0.044715 * x * x * x)))
+    cubic = x.dtype.type(44715) / 10**6 * x * x * x
+    return _gated(x, _logistic(np.sqrt(8 / pi_for(x)) * (x + cubic)))
+
+
+def _in_the_tail(value: Array, x: Array) -> Array:
+    """The rounding of the gate's operand is magnified there."""
+    return np.asarray((x < -2) & (x > -40))
+
+
+def _cancelled(value: Array, x: Array, y: Array) -> Array:
+    return np.asarray(np.abs(value) < np.abs(np.maximum(x, y)) / 2)
 
 
 def _mpmath_gelu_tanh(mp: Any, x: Any) -> Any:
@@ -91,19 +100,22 @@ NAMED: dict[str, Reference] = {
     "ceil": Reference(np.ceil, None),
     "cos": Reference(np.cos, "cos"),
     "cosh": Reference(np.cosh, "cosh"),
-    "erf": Reference(_scipy("erf"), "erf"),
-    "erfc": Reference(_scipy("erfc"), "erfc"),
-    "erfinv": Reference(lambda x: np.copysign(_scipy("erfinv")(x), x), "erfinv"),
+    "erf": Reference(erf, "erf"),
+    "erfc": Reference(erfc, "erfc"),
+    "erfinv": Reference(lambda x: np.copysign(erfinv(x), x), "erfinv"),
     "exp": Reference(np.exp, "exp"),
     "exp2": Reference(np.exp2, lambda mp, x: 2**x),
     "expm1": Reference(np.expm1, "expm1"),
     "floor": Reference(np.floor, None),
     "gelu": Reference(
-        lambda x: _gated(x, _scipy("erfc")(-x / np.sqrt(2)) / 2),
+        lambda x: _gated(x, erfc(-x / np.sqrt(x.dtype.type(2))) / 2),
         lambda mp, x: x * mp.ncdf(x),
         residual=_gate_residual,
+        ill_conditioned=_in_the_tail,
     ),
-    "gelu_tanh": Reference(_gelu_tanh, _mpmath_gelu_tanh, residual=_gate_residual),
+    "gelu_tanh": Reference(
+        _gelu_tanh, _mpmath_gelu_tanh, residual=_gate_residual, ill_conditioned=_in_the_tail
+    ),
     "identity": Reference(np.positive, lambda mp, x: x, integer=np.positive, residual=_exact),
     "log": Reference(np.log, "ln"),
     "log10": Reference(np.log10, "log10"),
@@ -132,7 +144,7 @@ NAMED: dict[str, Reference] = {
     "divide": Reference(np.divide, "fdiv", 2, _integer_divide, _exact),
     "fmod": Reference(np.fmod, None, 2, _integer_remainder),
     "hypot": Reference(np.hypot, "hypot", 2),
-    "logaddexp": Reference(np.logaddexp, _mpmath_logaddexp, 2),
+    "logaddexp": Reference(np.logaddexp, _mpmath_logaddexp, 2, ill_conditioned=_cancelled),
     "maximum": Reference(_maximum, lambda mp, x, y: max(x, y), 2, residual=_exact),
     "minimum": Reference(
         lambda x, y: -_maximum(-x, -y), lambda mp, x, y: min(x, y), 2, residual=_exact

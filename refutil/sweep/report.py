@@ -23,10 +23,14 @@ def headline(result: SweepResult) -> str:
     if result.exhaustive:
         scope = f"all {scope}"
     else:
-        scope = f"a sample of {scope} (of {result.inputs.total:,})"
+        scope = f"a sample of {scope} (of {_total(result.inputs.total)})"
     verdict = "Match" if result.ok else "Mismatch"
     reference = f"{result.reference}{' (taken on trust)' * result.trusted}"
     return f"{verdict}: {result.function} against the reference {reference} on {scope}"
+
+
+def _total(count: int) -> str:
+    return f"{count:,}" if count <= 2**64 else f"2^{count.bit_length() - 1}"
 
 
 def describe(result: SweepResult) -> str:
@@ -60,18 +64,20 @@ def _worst(result: SweepResult) -> list[str]:
         if not exact and seen[case.kind] <= (_SHOWN_PER_KIND if case.kind else _SHOWN_MEASURED):
             shown.append(case)
     header = ["input", "bits", "expected", "actual", "ULPs", "mpmath", ""]
-    rows = [header, *(_case_row(case, result.spec.max_ulp) for case in shown)]
+    rows = [header, *(_case_row(case, result) for case in shown)]
     return ["Worst inputs:", *table(rows)] if shown else []
 
 
-def _case_row(case: Case, bound: float) -> list[str]:
+def _case_row(case: Case, result: SweepResult) -> list[str]:
+    digits = 17 if result.inputs.dtype.itemsize == 8 else 9
+    expected, actual = (17, 17) if result.spec.is_float64 else (12, 10)
     operands = case.input if isinstance(case.input, tuple) else (case.input,)
     return [
-        ", ".join(map(_number, operands)),
+        ", ".join(_number(each, digits) for each in operands),
         ", ".join(case.bits),
-        f"{case.expected:.12g}",
-        _number(case.actual, digits=10),
-        _ulps(case.ulp, bound),
+        f"{case.expected:.{expected}g}",
+        _number(case.actual, actual),
+        _ulps(case.ulp, result.spec.max_ulp),
         "confirmed" if case.confirmed else "-",
         case.kind.label if case.kind else "" if case.ok else "above the bound",
     ]
@@ -87,7 +93,7 @@ def _histogram(result: SweepResult) -> list[str]:
     return [f"{line}  {bar}".rstrip() for line, bar in zip(lines, bars, strict=True)]
 
 
-def _number(value: float, digits: int = 9) -> str:
+def _number(value: float, digits: int) -> str:
     return str(value) if isinstance(value, int) else f"{value:.{digits}g}"
 
 

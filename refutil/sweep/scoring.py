@@ -63,6 +63,10 @@ class UlpSpec:
     allow_flush: bool = False
     ignore_zero_sign: bool = False
 
+    @property
+    def is_float64(self) -> bool:
+        return bool(self.dtype == np.float64)
+
     def forbids(self, kind: Kind) -> bool:
         """Whether `kind` fails whatever its error."""
         return kind is not Kind.MEASURED and not (self.allow_flush and kind in FLUSHES)
@@ -87,8 +91,16 @@ class UlpSpec:
         binade *= 2.0 ** -int(info.nmant)
         return np.asarray(binade)
 
-    def score(self, expected: Array, actual: Array) -> Scores:
+    def score(self, expected: Array, actual: Array, remainder: Array | None = None) -> Scores:
+        """`remainder` is how many ULPs the true value lies above `expected`, which is rounded."""
         errors = actual - expected
+        if remainder is not None:
+            side = np.where(
+                remainder, np.where(remainder * np.sign(expected) < 0, 0, np.inf), actual
+            )
+            errors = np.abs(errors / self.ulps(expected, side) - remainder)
+            scores = self._score_non_finite(Scores(errors), expected, actual)
+            return self._score_zeros(scores, expected, expected, actual)
         np.abs(errors, out=errors)
         if dtypes.is_integer(self.dtype):
             return self._score_non_finite(Scores(errors), expected, actual)

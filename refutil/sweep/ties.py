@@ -18,7 +18,7 @@ def correctly_rounded(
     onto the tie, and then the true value decides.
     """
     if name is not None:
-        side = _residual_sign(name, [operand * 1.0 for operand in operands], expected)
+        side = _residual_sign(name, operands, expected)
         expected = np.where(side, np.nextafter(expected, np.copysign(np.inf, side)), expected)
     return dtypes.widen(dtypes.round_to(expected, dtype))
 
@@ -28,8 +28,13 @@ def _residual_sign(name: str, operands: list[Array], expected: Array) -> Array:
     named = NAMED[name]
     if named.mpmath is None:
         return np.zeros_like(expected)
+    # A product of float32 values is exact in float64, and one of longer floats is not.
+    is_long = np.any(
+        [(x.dtype.kind == "f") & (x.astype(np.float32) != x) for x in operands], axis=0
+    )
+    operands = [operand * 1.0 for operand in operands]
     side = np.full(expected.shape, np.sign(named.residual(*operands)), np.float64)
-    unknown = np.flatnonzero(np.isnan(side))
+    unknown = np.flatnonzero(np.isnan(side) | is_long)
     precise = mpmath_values(name, [operand[unknown] for operand in operands])
     for row, value in zip(unknown, precise, strict=True):
         side[row] = 0 if value is None else int(value > expected[row]) - int(value < expected[row])

@@ -251,7 +251,7 @@ def test_a_sound_reference_is_confirmed_where_mpmath_can_follow_it(formula, conf
         (lambda x: x, {"reference": None}, ValueError, "'<lambda>', so say which"),
         (np.tanh, {"reference": "add"}, ValueError, "function takes 1 operand, not 2"),
         (np.add, {"reference": "add", "dtype": "float32"}, ValueError, "take a sample"),
-        (np.tanh, {"dtype": "float64"}, TypeError, "8, 16 or 32 bits"),
+        (np.tanh, {"dtype": "int64"}, TypeError, "8, 16 or 32 bits"),
         (np.tanh, {"dtype": "int4"}, TypeError, "8, 16 or 32 bits"),
         (np.tanh, {"max_ulp": math.nan}, ValueError, "max_ulp"),
         (np.tanh, {"max_ulp": math.inf}, ValueError, "max_ulp"),
