@@ -19,7 +19,7 @@ from refutil.numerics.error_model import ErrorModel, underflow_error, unit_round
 from refutil.numerics.long_doubles import extended_values
 from refutil.numerics.primitives import narrowing
 from refutil.numerics.program import Node, Program, Region, Value
-from refutil.numerics.rewriting import inlined
+from refutil.numerics.rewriting import inlined, with_results
 
 _FLOAT64 = np.dtype(np.float64)
 _EXAGGERATION = unit_roundoff(_FLOAT64) / dtypes.unit_roundoff(_FLOAT64)
@@ -43,8 +43,8 @@ def sharpened(program: Program, model: ErrorModel, truths: Sequence[Bounded]) ->
     ]
     if not chosen:
         return truths
-    part = _needed_for(body, [body.results[at] for at in chosen])
-    if (values := extended_values(Program(part, program.arguments))) is None:
+    part = with_results(Program(body, program.arguments), chosen)
+    if (values := extended_values(part)) is None:
         return truths
     with np.errstate(all="ignore"):
         for at, value in zip(chosen, values, strict=True):
@@ -72,15 +72,6 @@ def _rounds_coarsely(node: Node) -> bool:
         or node.attributes.get("algorithm") is not None
         or any(dtypes.is_inexact(each.dtype) and not _is_wide(each.dtype) for each in node.results)
     )
-
-
-def _needed_for(region: Region, results: Sequence[Value]) -> Region:
-    needed, nodes = set(results), []
-    for node in reversed(region.nodes):
-        if not needed.isdisjoint(node.results):
-            needed.update(node.operands)
-            nodes.append(node)
-    return Region(region.parameters, nodes[::-1], results)
 
 
 def _scaled_back(truth: Bounded, value: Array) -> Bounded:

@@ -14,6 +14,7 @@ import numpy as np
 from literal import dtypes
 from literal.comparison.bounded import typical_size
 from refutil.numerics.budgets import BUDGETS, Budget
+from refutil.numerics.dataflow import PRODUCTS
 from refutil.numerics.error_model import working_unit
 from refutil.numerics.excerpt import excerpt
 from refutil.numerics.interpreter import true_values
@@ -28,7 +29,7 @@ _ARITHMETIC = {"add", "convert_element_type", "div", "mul", "neg", "sub"}
 # Near zero, these magnify an absolute error in their first operand without limit.
 _MAGNIFYING = {"cbrt", "log", "log2", "pow", "rsqrt", "sqrt"}
 # The result of these does not depend on the last digits of one small operand.
-_ABSORBING = {"add", "conv_general_dilated", "cumsum", "dot_general", "reduce_sum", "sub"}
+_ABSORBING = {"add", "cumsum", "reduce_sum", "sub", *PRODUCTS}
 _ABSORBING |= {"cos", "cosh", "erfc", "log1p", "logistic", "reduce_window_sum", *_EXPONENTIALS}
 _SAMPLE = 1024
 

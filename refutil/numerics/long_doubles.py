@@ -9,12 +9,11 @@ import numpy as np
 
 from literal import dtypes
 from refutil.extended_precision import is_extended
+from refutil.numerics.dataflow import PRODUCTS
 from refutil.numerics.ensemble import Array
 from refutil.numerics.interpreter import true_values
 from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.rewriting import rewritten
-
-_PRODUCTS = {"conv_general_dilated", "dot_general", "ragged_dot_general"}
 
 
 class _PrecisionLost(Exception):
@@ -39,7 +38,7 @@ def _in_long_doubles(node: Node) -> Iterator[Node]:
         return
     operands, results = _stand_ins(node.operands), _stand_ins(node.results)
     yield from _applied(_widened, node.operands, operands)
-    if node.primitive in _PRODUCTS:
+    if node.primitive in PRODUCTS:
         yield Node("exact", operands, results, {"function": partial(_split_product, node)})
     elif node.primitive == "convert_element_type" and dtypes.is_inexact(results[0].dtype):
         yield from _applied(
