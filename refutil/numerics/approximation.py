@@ -46,13 +46,14 @@ def with_requested_error(node: LiveNode, result: Runs, size: Array) -> Runs:
     if not isinstance(accuracy := node.get("accuracy"), tuple):
         return result
     atol, rtol, ulps = accuracy
-    error = atol + rtol * size + ulps * dtypes.ulp_size(size, node.dtype)
+    # The operand keeps its declared type even where the result is worked out in a wider one.
+    error = atol + rtol * size + ulps * dtypes.ulp_size(size, node.operand_dtype)
     # float64's noise stands for errors that are several times smaller.
     error *= unit_roundoff(node.dtype) / dtypes.unit_roundoff(node.dtype)
     outward = np.copysign(error, result[0].real)
     result = with_noise(result, _SHARED * outward, 0.0, -node.salt)
     result = with_noise(result, _SHARED * error, 1.0, -node.salt)
-    return with_noise(result, _SHARED * error, result[0] + 2, -node.salt)
+    return with_noise(result, (1 + _SHARED) * error, result[0] + 2, -node.salt)
 
 
 def _is_lost(size: Array, cheap: Array) -> Array:

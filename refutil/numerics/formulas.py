@@ -26,10 +26,11 @@ _Makers: TypeAlias = Mapping[Value, Node]
 _CANCELLING = {"erfc", "logistic", "tanh"}
 _EXPONENTIALS = {"exp", "exp2"}
 _ARITHMETIC = {"add", "convert_element_type", "div", "mul", "neg", "sub"}
+_COPYING = {"broadcast_in_dim", "convert_element_type", "narrowed"}
 # Near zero, these magnify an absolute error in their first operand without limit.
 _MAGNIFYING = {"cbrt", "log", "log2", "pow", "rsqrt", "sqrt"}
 # The result of these does not depend on the last digits of one small operand.
-_ABSORBING = {"add", "cumsum", "reduce_sum", "sub", *PRODUCTS}
+_ABSORBING = {"add", "add_mask", "cumsum", "reduce_sum", "sub", *PRODUCTS}
 _ABSORBING |= {"cos", "cosh", "erfc", "log1p", "logistic", "reduce_window_sum", *_EXPONENTIALS}
 _SAMPLE = 1024
 
@@ -88,7 +89,7 @@ def _added_to_one(value: Value, makers: _Makers) -> Node | None:
     """The exponential, if `value` is 1 plus one of default accuracy."""
     if (total := makers.get(value)) is not None and total.primitive == "add":
         for one, other in total.operands, total.operands[::-1]:
-            if _constant(one) == 1 and (term := makers.get(other)) is not None:
+            if _constant(one, makers) == 1 and (term := makers.get(other)) is not None:
                 usual = term.primitive in _EXPONENTIALS and not term.attributes.get("accuracy")
                 return term if usual else None
     return None
@@ -106,7 +107,9 @@ def _as_sigmoid(node: Node, gate: Value) -> Node:
     return replace(node, primitive="approximate", attributes=attributes)
 
 
-def _constant(value: Value) -> float | None:
+def _constant(value: Value, makers: _Makers) -> float | None:
+    while value in makers and makers[value].primitive in _COPYING:
+        value = makers[value].operands[0]
     is_number = value.data is not None and not value.shape and dtypes.is_float(value.dtype)
     return float(np.asarray(value.data)) if is_number else None
 
@@ -137,14 +140,15 @@ def _magnified(region: Region, makers: _Makers) -> set[Value]:
         if name in ("mul", "div"):
             pairs = operands, operands[::-1]
             found.update(one for one, other in pairs if _is_exponential(other, makers, 1))
-        if not (found.isdisjoint(node.results) or _absorbs(node)):
+        if not (found.isdisjoint(node.results) or _absorbs(node, makers)):
             found.update(operands)
     return found
 
 
-def _absorbs(node: Node) -> bool:
-    """The epsilon in log(p + 1e-12) is too small to."""
-    sizes = [abs(each) for each in map(_constant, node.operands) if each is not None]
+def _absorbs(node: Node, makers: _Makers) -> bool:
+    """A tiny constant, such as the epsilon in log(p + 1e-12), absorbs nothing."""
+    numbers = (_constant(each, makers) for each in node.operands)
+    sizes = [abs(each) for each in numbers if each is not None]
     return node.primitive in _ABSORBING and not any(
         size < _tiny(node.operands[0]) for size in sizes
     )

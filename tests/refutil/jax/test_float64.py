@@ -145,3 +145,12 @@ def test_without_long_doubles_the_tolerance_is_wider(monkeypatch):
     sharp = truth(jnp.sin, x)
     monkeypatch.setattr(extended_precision, "IS_AVAILABLE", False)
     np.testing.assert_allclose(truth(jnp.sin, x).tolerance, 16 * sharp.tolerance)
+
+
+def test_a_factorization_is_that_of_mpmath():
+    a = normal(6, 6)
+    a = a @ a.T + np.eye(6) / 100
+    mp = multiprecision()
+    right = mp.cholesky(mp.matrix(a.tolist()))
+    expected = truth(lambda a: jnp.linalg.cholesky(a, symmetrize_input=False), a)
+    np.testing.assert_array_max_ulp(expected.value, np.float64(right.tolist()), 1)

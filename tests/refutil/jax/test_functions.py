@@ -209,13 +209,14 @@ def test_cuda_s_documented_errors_pass(name, dtype):
     assert not compare(expected, off_by(expected, rng.choice([-32, 32], 2048))).ok
 
 
-# The same guide's bounds on the fast intrinsics, as an absolute error, and whether they pass.
+# Its bounds on the fast intrinsics, and the PTX ISA's, as an absolute error, and whether they pass.
 def ulp(y):
     return dtypes.ulp_size(y, np.dtype(np.float32))
 
 
 INTRINSICS = {
     "__expf": (jnp.exp, (-80, 80), lambda x, y: (2 + np.floor(abs(1.173 * x))) * ulp(y), True),
+    "ex2.approx": (jnp.exp2, (-1, 1), lambda x, y: 2 * ulp(y), True),
     "__logf": (jnp.log, (2, 1000), lambda x, y: 3 * ulp(y), True),
     "__logf near 1": (jnp.log, (0.5, 2), lambda x, y: 2**-21.41, False),
     "__sinf": (jnp.sin, (-np.pi, np.pi), lambda x, y: 2**-21.41, False),
