@@ -83,7 +83,7 @@ class Probes:
     Attributes:
         positions: the flat indices of the elements that are probed.
         directions: a row for each way in which the result moves if one number is slightly wrong.
-        names: what each of those numbers is.
+        names: what each of those numbers is, the likeliest cause first.
         limits: four rows, with a column for each probe: the least and the greatest sum that needs
             no explanation; the deviation of the sum in a kernel that rounds as little as any;
             and the same in one that rounds as much as it may.
@@ -136,9 +136,10 @@ class Probes:
             excess = np.nan_to_num(np.abs(beyond) / (SIGMAS * deviation))
         if excess.max() <= 1:
             return None
-        plainness = np.ones(len(excess))
-        plainness[2 : len(excess) - len(self.names)] = 0.25  # a bin is the least telling
-        worst = int((excess * plainness * (excess > 1)).argmax())
+        # The first named probe that comes near the worst says most, and a bin says least.
+        named = len(excess) - len(self.names)
+        order = np.r_[named : len(excess), 0, 1, excess.argmax()]
+        worst = int(order[np.argmax(excess[order] >= max(1, excess.max() / 2))])
         return self._describe(sample, worst, stored - sample.value, beyond[worst] > 0)
 
     def _describe(self, sample: Sample, probe: int, errors: Floats, is_up: bool) -> str:

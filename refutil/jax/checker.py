@@ -10,12 +10,15 @@ import numpy as np
 from literal import Comparison, compare
 from literal.comparison.assertions import assert_ok
 from literal.comparison.pairing import Problem
+from refutil.jax.isolation import run_alone
 from refutil.jax.results import ResultNames, plain
 from refutil.jax.retracing import as_written_by
-from refutil.jax.translation import as_arguments, traced
+from refutil.jax.translation import traced
+from refutil.jax.values import as_arguments, comparable
 from refutil.numerics.error_model import ErrorModel
 from refutil.numerics.faults import first_fault
-from refutil.numerics.program import Node, Program
+from refutil.numerics.interpreter import require_memory
+from refutil.numerics.program import Program
 from refutil.numerics.result import CheckResult, explained
 from refutil.numerics.rewriting import with_results
 from refutil.numerics.truth import Truth
@@ -75,6 +78,8 @@ def check(
     program, structure = traced(reference, arguments)
     names = ResultNames(structure)
     kept, floors = names.kept(skip), names.floors(floor)
+    written = with_results(as_written_by(reference, arguments, program), kept)
+    require_memory(written, model)
     leaves, found = jax.tree.flatten(_run(fn, arguments, jit))
     if found != structure:
         reason = f"the structures differ: expected {structure}, actual {found}"
@@ -84,7 +89,6 @@ def check(
         at = dict(zip(kept, results, strict=True))
         return plain(structure.unflatten([at.get(each) for each in range(len(leaves))]))
 
-    written = with_results(as_written_by(reference, arguments, program), kept)
     truth = Truth(written, model, [floors[each] for each in kept])
     actual = [np.asarray(leaves[each]) for each in kept]
     result = explained(compare(tree(truth.results), tree(actual)), truth, actual)
@@ -102,11 +106,11 @@ def assert_correct(
 
 def _run(fn: Callable[..., Any], arguments: Sequence[Any], jit: bool) -> Any:
     if not jit:
-        return jax.device_get(fn(*jax.tree.map(_own_copy, arguments)))
+        return comparable(fn(*jax.tree.map(_own_copy, arguments)))
     try:
-        return jax.device_get(jax.jit(fn)(*arguments))
-    except jax.errors.JAXTypeError as error:
-        error.add_note("To judge a function that JAX cannot trace, pass jit=False.")
+        return comparable(jax.jit(fn)(*arguments))
+    except Exception as error:
+        error.add_note("If JAX cannot trace the function under test, pass jit=False.")
         raise
 
 
@@ -116,16 +120,10 @@ def _own_copy(leaf: Any) -> Any:
 
 
 def _with_fault(result: CheckResult, program: Program, model: ErrorModel) -> CheckResult:
-    fault = first_fault(program, model, _run_alone, lambda node: node.origin.primitive.name)
+    fault = first_fault(program, model, run_alone, lambda node: node.origin.primitive.name)
     note = (
         f"First primitive at fault: {fault.primitive} at {fault.source}: {fault.reason}"
         if fault
         else "Each primitive is right when run alone: suspect how they are fused or rewritten."
     )
     return replace(result, fault=fault, notes=(*result.notes, note))
-
-
-def _run_alone(node: Node, arrays: list[Any]) -> list[Any]:
-    equation = node.origin
-    alone = jax.jit(lambda *operands: equation.primitive.bind(*operands, **equation.params))
-    return jax.tree.leaves(jax.device_get(alone(*arrays)))

@@ -43,10 +43,6 @@ def _coarsest(formats: Sequence[DType | None]) -> DType | None:
     return max(known, key=lambda each: (is_narrow(each), dtypes.unit_roundoff(each)), default=None)
 
 
-def _is_scalar(value: Value) -> bool:
-    return math.prod(value.shape) == 1
-
-
 class _Casts:
     def __init__(self, source: Region, formats: Sequence[DType | None], is_outermost: bool) -> None:
         self.source, self.flow = source, Dataflow(source)
@@ -82,7 +78,7 @@ class _Casts:
             yield new
         elif node.primitive in PRODUCTS:
             yield from [new] if node.attributes.get("algorithm") else self._product(new, format)
-        elif any(map(_is_scalar, node.operands)):
+        elif any(map(self._is_constant, node.operands)):
             yield self._scaling(new, format)
         elif node.primitive == "mul" and node.results[0] not in self.magnified:
             factors = [self._cast(node, each, format, FACTORS) for each in node.operands]
@@ -115,9 +111,7 @@ class _Casts:
         if not any(each.primitive in PRODUCTS for each in neighbours):
             return node
         operands = [
-            self._cast(node, each, format, OPERANDS)
-            if _is_scalar(each) and self.formats.get(each) is None
-            else each
+            self._cast(node, each, format, OPERANDS) if self._is_constant(each) else each
             for each in node.operands
         ]
         return replace(node, operands=operands)
@@ -133,6 +127,9 @@ class _Casts:
             attributes = {"format": format, "kind": kind, "is_scaled": is_scaled}
             self.nodes.append(Node("narrowed", [value], [result], attributes, (), user.source))
         return self.casts[value, is_scaled]
+
+    def _is_constant(self, value: Value) -> bool:
+        return math.prod(value.shape) == 1 and self.formats.get(value) is None
 
     def _is_rounded(self, value: Value) -> bool:
         maker = self.flow.makers.get(value)
@@ -155,5 +152,5 @@ class _Casts:
         return (
             node.primitive == "mul"
             and node.results[0] not in self.magnified
-            and not any(map(_is_scalar, node.operands))
+            and not any(map(self._is_constant, node.operands))
         )

@@ -68,7 +68,8 @@ class Misfit:
         fits = [self._fit(each, first[each][0], total) for each in promising[:_MOST_FITS]]
         least = min((each.left for each in fits), default=0)
         most = min(np.count_nonzero(self.weights) / 2, 2 * least, least + (total - least) / 10)
-        return [each for each in fits if each.left <= most and each.number != each.constant.number]
+        good = (each for each in fits if each.left <= most and each.number != each.constant.number)
+        return sorted(good, key=lambda each: abs(each.number / each.constant.number - 1))
 
     def _step(self, constant: Constant, factor: float, errors: Array) -> tuple[float, float]:
         """Gauss-Newton: the next factor, and the squares that it should leave."""
@@ -88,7 +89,7 @@ class Misfit:
             factor, promised = self._step(constant, factor, errors)
             if promised > 0.9999 * left:
                 break
-        number, enough = constant.number * best, left + min(left / 20, (total - left) / 100)
+        number, enough = constant.number * best, left + min(left, (total - left) / 100)
         # The plainest number that fits as well. At 0 or 1e9, a step of the reference is left out.
         rounded = [float(f"{x:.{digits}e}") for digits in range(9) for x in (abs(number), number)]
         for each in dict.fromkeys([0.0, 1e9, *rounded]):

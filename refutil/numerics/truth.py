@@ -14,6 +14,7 @@ from refutil.numerics.casts import with_casts
 from refutil.numerics.dataflow import is_narrow, is_wide_float
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
+from refutil.numerics.float64 import sharpened
 from refutil.numerics.interpreter import true_values
 from refutil.numerics.probing import SAMPLE, Prober
 from refutil.numerics.program import Program
@@ -47,7 +48,7 @@ class Truth:
 
     def _with_either_mask(self) -> list[Bounded]:
         """A 16-bit mask absorbs scores that survive in float32, and both results are right."""
-        narrow = bounded_results(self.program, self.model)
+        narrow = sharpened(self.program, self.model, bounded_results(self.program, self.model))
         if (body := with_wide_masks(self.program.body)) is None:
             return narrow
         wide = replace(self.program, body=body)

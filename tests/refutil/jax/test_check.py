@@ -116,8 +116,8 @@ def test_bad_calls_say_why():
 
 def test_unsupported_primitives_are_all_listed_before_anything_runs():
     def reference(a):
-        factor = lax.linalg.cholesky(a)
-        return lax.cond(a[0, 0] > 0, lambda: lax.linalg.qr(a)[0], lambda: factor)
+        vectors = lax.linalg.eigh(a)[0]
+        return lax.cond(a[0, 0] > 0, lambda: lax.linalg.svd(a)[0], lambda: vectors)
 
     def fn(a):
         pytest.fail("fn ran")
@@ -125,8 +125,8 @@ def test_unsupported_primitives_are_all_listed_before_anything_runs():
     with pytest.raises(UnsupportedPrimitiveError) as raised:
         check(fn, A, reference=reference)
     line = reference.__code__.co_firstlineno
-    assert f"cholesky at {__file__}:{line + 1}" in str(raised.value)
-    assert f"qr at {__file__}:{line + 2}" in str(raised.value)
+    assert f"eigh at {__file__}:{line + 1}" in str(raised.value)
+    assert f"svd at {__file__}:{line + 2}" in str(raised.value)
 
 
 @pytest.mark.parametrize(
@@ -234,10 +234,10 @@ def test_long_checks_show_progress_on_a_terminal_only(monkeypatch, capsys):
 
 def test_a_primitive_inside_a_library_function_has_the_line_of_the_call():
     def reference(a):
-        return jnp.linalg.inv(a)
+        return jnp.linalg.pinv(a)
 
     line = reference.__code__.co_firstlineno + 1
-    with pytest.raises(UnsupportedPrimitiveError, match=f"lu at .*test_check.py:{line}"):
+    with pytest.raises(UnsupportedPrimitiveError, match=f"svd at .*test_check.py:{line}"):
         ground_truth(reference, A)
 
 
