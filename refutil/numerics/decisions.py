@@ -6,9 +6,10 @@ out to be yes, is computed again. So the results are those of the whole array.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from typing import Optional
 
 _CURRENT: ContextVar[Optional["Decisions"]] = ContextVar("decisions", default=None)
@@ -21,6 +22,7 @@ class Decisions:
         self.found = found
         self._denied: set[Hashable] = set()
         self._node = 0
+        self._operands: Sequence[Hashable] = ()
         self._asked: Counter[tuple[int, str]] = Counter()
 
     @property
@@ -35,19 +37,23 @@ class Decisions:
         finally:
             _CURRENT.reset(token)
 
-    def next_node(self) -> None:
-        self._node += 1
+    def next_node(self, operands: Sequence[Hashable]) -> None:
+        """`operands` says which part of each operand this piece has."""
+        self._node, self._operands = self._node + 1, operands
 
     def key(self, question: str) -> Hashable:
         """Names a question in the same way in every piece."""
         self._asked[self._node, question] += 1
         return self._node, question, self._asked[self._node, question]
 
-    def decide(self, question: str, test: Callable[[], object]) -> bool:
+    def decide(self, question: str, test: Callable[[], object], operand: int | None) -> bool:
         key = self.key(question)
-        if key in self.found or test():
+        tested = None if operand is None else (key, "tested", self._operands[operand])
+        if key in self.found or (tested not in self.found and test()):
             self.found.add(key)
             return True
+        if tested is not None:
+            self.found.add(tested)
         self._denied.add(key)
         return False
 
@@ -57,7 +63,25 @@ def current() -> Decisions | None:
     return _CURRENT.get()
 
 
-def anywhere(question: str, test: Callable[[], object]) -> bool:
-    """Whether `test`, which sees this piece of a node's arrays, is true in any piece."""
+def anywhere(question: str, test: Callable[[], object], operand: int | None = None) -> bool:
+    """Whether `test`, which sees this piece of a node's arrays, is true in any piece.
+
+    If it looks at the clean run of one `operand` alone, pieces that share that need not repeat it.
+    """
     decisions = current()
-    return bool(test()) if decisions is None else decisions.decide(question, test)
+    return bool(test()) if decisions is None else decisions.decide(question, test, operand)
+
+
+def has_many(question: str, distinct: Callable[[], Iterable[Hashable]], least: int) -> bool:
+    """Whether there are so many different things among the `distinct` ones of all the pieces."""
+    decisions = current()
+
+    def test() -> bool:
+        own = set(islice(distinct(), least))
+        if decisions is None or len(own) == least:
+            return len(own) == least
+        key = decisions.key(f"{question}: which")
+        decisions.found.update([(key, each) for each in own])
+        return sum(isinstance(x, tuple) and x[0] == key for x in decisions.found.copy()) >= least
+
+    return anywhere(question, test)

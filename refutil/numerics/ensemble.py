@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from literal import dtypes
 from literal.dtypes import DType
+from refutil.numerics import compiled
 
 Array: TypeAlias = NDArray[Any]
 Runs: TypeAlias = NDArray[Any]
@@ -22,7 +23,7 @@ RUNS = 1 + MEMBERS
 
 _BLOCK = 2**12  # elements that stay in cache, in every run
 _ODD = np.random.default_rng(0).integers(2**31, size=MEMBERS, dtype=np.uint32) * 2 + 1
-_MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)  # SplitMix64's
+_MIXERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB  # SplitMix64's
 
 
 def held(values: ArrayLike, dtype: DType) -> Array:
@@ -66,6 +67,8 @@ def per_run(function: Callable[..., ArrayLike], *operands: Runs) -> Runs:
         return np.asarray(function(*(each[run % len(each), ...] for each in operands)))
 
     first = result(0)
+    if not varies(*operands) and not any(np.may_share_memory(first, x) for x in operands):
+        return np.require(first, requirements=["C", "W"])[None]
     results = np.empty((RUNS if varies(*operands) else 1, *first.shape), first.dtype)
     results[0] = first
     for run in range(1, len(results)):
@@ -75,7 +78,21 @@ def per_run(function: Callable[..., ArrayLike], *operands: Runs) -> Runs:
 
 def spread(runs: Runs) -> Array:
     """The members' RMS deviation from the clean run."""
-    return root_mean_square(runs[1:] - runs[0]) if varies(runs) else np.zeros(runs.shape[1:])
+    if not varies(runs):
+        return np.zeros(runs.shape[1:])
+    rows = runs.reshape(RUNS, -1)
+    squares, sizes = np.zeros((2, rows.shape[1]))
+    if loops := compiled.loops_for(rows):
+        loops.add_distances(rows, squares, sizes)
+    else:
+        for cut in blocks(rows.shape[1]):
+            distances = np.abs(rows[1:, cut] - rows[0, cut]).astype(np.float64, copy=False)
+            sizes[cut] = distances.sum(axis=0)
+            squares[cut] = np.square(distances, out=distances).sum(axis=0)
+    result = np.sqrt(squares / MEMBERS)
+    if (extreme := _is_out_of_range(result) & (sizes > 0)).any():
+        result[extreme] = root_mean_square(rows[1:, extreme] - rows[0, extreme])
+    return np.asarray(result.reshape(runs.shape[1:]))
 
 
 def root_mean_square(values: Array) -> Array:
@@ -83,19 +100,36 @@ def root_mean_square(values: Array) -> Array:
     rows = values.reshape(len(values), -1)
     rows = np.abs(rows) if np.iscomplexobj(rows) else rows
     result = np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))
-    if (extreme := (result < 1e-150) | (result == np.inf)).any():  # the squares were out of range
+    if (extreme := _is_out_of_range(result)).any():
         result[extreme] = np.hypot.reduce(rows[:, extreme], initial=0) / np.sqrt(len(rows))
     return np.asarray(result.reshape(values.shape[1:]))
 
 
-def steadied(key: ArrayLike, unit: float) -> Array:
-    """Rounds off the bits far below `unit`, which depend on the order in which BLAS adds."""
-    numbers = np.asarray(key)
-    if np.iscomplexobj(numbers):
-        return np.asarray(steadied(numbers.real, unit) + 1j * steadied(numbers.imag, unit))
-    step = max(int(min(unit, 2.0**-24) * 2**50), 1)
-    bits = numbers.astype(np.float64, copy=False).view(np.int64)
-    return np.asarray((bits + step // 2) & -step).view(np.float64)
+def _is_out_of_range(root: Array) -> Array:
+    """Whether the squares may have underflowed or overflowed."""
+    return np.asarray((root < 1e-150) | (root == np.inf))
+
+
+def in_quadrature(first: ArrayLike, second: ArrayLike) -> Array:
+    """The size of two independent errors. It is several times quicker than `np.hypot`."""
+    root = np.asarray(np.sqrt(np.square(first) + np.square(second)))
+    if (extreme := _is_out_of_range(root)).any():
+        first, second = np.abs(first), np.abs(second)
+        return np.where(extreme, np.maximum(first, second), root)
+    return root
+
+
+def magnitude_range(values: Array) -> tuple[float, float]:
+    """The least magnitude other than zero, and the largest finite one."""
+    if loops := compiled.loops_for(values):
+        patterns = loops.magnitude_range(values.reshape(-1).view(np.int64))
+        least, largest = np.array(patterns, np.int64).view(np.float64)
+        return least, largest
+    sizes = np.abs(values)
+    least, largest = sizes.min(initial=np.inf), sizes.max(initial=0)
+    if not least > 0:
+        least = np.where(sizes > 0, sizes, np.inf).min()
+    return least, largest if largest < np.inf else np.where(sizes < np.inf, sizes, 0).max()
 
 
 def with_noise(
@@ -110,36 +144,59 @@ def with_noise(
 
     The noise is a hash of `key` and `salt`. Equal values round alike, so their errors add up where
     independent ones would average out; keyed by value, the noise does the same. Half of the members
-    use `coarse_key` instead, if there is one.
+    use `coarse_key` instead, if there is one, cut to a format with roundoff `unit`.
+
+    Bits far below that, and below float32's, depend on the order in which BLAS adds. They are
+    rounded off, so that the noise does not.
     """
     shape = runs.shape[1:]
-    source = np.ascontiguousarray(runs).reshape(len(runs), -1)
+    source = np.require(runs, requirements=["C", "W"] if varies(runs) else "C").reshape(
+        len(runs), -1
+    )
     noisy = source if varies(runs) else np.empty((RUNS, source.size), source.dtype)
-    noisy[0] = source[0]
-    key = steadied(key, unit)
-    keys = [key] if coarse_key is None else [key, coarse_key]
-    sizes, *flat_keys = (np.broadcast_to(each, shape).reshape(-1) for each in (size, *keys))
+    if not varies(runs):
+        noisy[0] = source[0]
+    step = max(int(min(unit, 2.0**-24) * 2**50), 1)
+    fine = _bits(key, shape)
+    coarse = fine if coarse_key is None else _bits(coarse_key, shape)
+    masks = -step, -step if coarse_key is None else -int(unit * 2**53)
+    sizes = _flat(size, shape)
+
+    def constants(salt: int) -> Array:
+        numbers = step // 2, *masks, (salt + 1) * 0x9E3779B97F4A7C15, *_MIXERS
+        return np.array([each % 2**64 for each in numbers], np.uint64)
+
+    if (loops := compiled.loops_for(noisy)) and sizes.dtype == np.float64:
+        loops.add_noise(noisy, not varies(runs), sizes, fine, coarse, constants(2 * salt), _ODD)
+        return noisy.reshape(RUNS, *shape)
     for cut in blocks(sizes.size):
-        noise = _uniform([each[cut] for each in flat_keys], 2 * salt)
+        keys = np.array([fine[cut], coarse[cut]])
+        noise = _integers(keys, constants(2 * salt))
         if np.iscomplexobj(noisy):
-            noise = noise + 1j * _uniform([each[cut] for each in flat_keys], 2 * salt + 1)
-        noise *= np.where(np.isfinite(source[0, cut]), sizes[cut], 0)
+            noise = noise + 1j * _integers(keys, constants(2 * salt + 1))
+        noise *= np.where(np.isfinite(source[0, cut]), sizes[cut] * 2.0**-31, 0)
         np.add(source[-MEMBERS:, cut], noise, out=noisy[1:, cut])
     return noisy.reshape(RUNS, *shape)
 
 
-def _uniform(keys: list[Array], salt: int) -> Array:
-    """A number within 1 for each member and element. The members share out the keys."""
-    numbers = np.array(keys, np.result_type(*keys, float))
-    if np.iscomplexobj(numbers):
+def _flat(values: ArrayLike, shape: tuple[int, ...]) -> Array:
+    array = np.asarray(values)
+    return (array if array.shape == shape else np.broadcast_to(array, shape)).ravel()
+
+
+def _bits(key: ArrayLike, shape: tuple[int, ...]) -> Array:
+    numbers = np.asarray(key)
+    if numbers.dtype.kind == "c":
         numbers = numbers.real + np.pi * numbers.imag
-    bits = numbers.view(np.uint64)
-    bits += np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for mixer in _MIXERS:
+    return _flat(np.asarray(numbers, np.float64), shape).view(np.uint64)
+
+
+def _integers(keys: Array, constants: Array) -> Array:
+    """A number within 2^31 for each member and element. The members share out the two keys."""
+    bits = ((keys + constants[0]) & constants[1:3, None]) + constants[3]
+    for mixer in constants[4:]:
         bits ^= bits >> 30
         bits *= mixer
     hashes = (bits >> 32).astype(np.uint32) | 1
     scrambled = _ODD.reshape(len(keys), -1, 1) * hashes[:, None]
-    noise: Array = scrambled.view(np.int32).reshape(MEMBERS, -1).astype(np.float64)
-    noise *= 2.0**-31
-    return noise
+    return np.asarray(scrambled.view(np.int32).reshape(MEMBERS, -1).astype(np.float64))

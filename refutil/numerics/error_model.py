@@ -9,7 +9,7 @@ import numpy as np
 from literal import dtypes
 from literal.dtypes import DType
 from refutil.numerics.budgets import BUDGETS, Budget
-from refutil.numerics.ensemble import Array, Runs, in_full, varies
+from refutil.numerics.ensemble import Array, Runs, in_full, magnitude_range, varies
 
 FORMATS = {"float32": 2.0**-24, "tf32": 2.0**-11, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 # The truncating sums of float8 on H100 and Ada: 1 sign, 8 exponent and 13 fraction bits.
@@ -62,9 +62,9 @@ class ErrorModel:
         """Zeroes what lies under `below` smallest normals, in some runs and in place if it can."""
         if not (self.flushes_subnormals and flushes(dtype)):
             return runs
-        magnitude = np.abs(runs[0])
-        tiny = (magnitude < below * underflow_error(dtype)) & (magnitude > 0)
-        if tiny.any():
+        if magnitude_range(runs[0, ...])[0] < below * underflow_error(dtype):
+            magnitude = np.abs(runs[0])
+            tiny = (magnitude < below * underflow_error(dtype)) & (magnitude > 0)
             runs = runs if varies(runs) else in_full(runs).copy()
             np.copyto(runs[1::4], 0, where=tiny)
         return runs
@@ -100,11 +100,16 @@ def flushes(dtype: DType) -> bool:
     return bool(dtypes.finfo(dtype).minexp <= np.finfo(np.float32).minexp)
 
 
+@cache
+def _largest(dtype: DType) -> float:
+    return float(dtypes.finfo(dtype).max)
+
+
 def outgrown(values: Array, dtype: DType) -> Array:
     """The magnitudes of the finite values that `dtype` cannot hold."""
-    if not dtypes.is_inexact(dtype):
+    if not dtypes.is_inexact(dtype) or magnitude_range(np.asarray(values))[1] <= _largest(dtype):
         return np.empty(0)
-    large = values[np.abs(values) > float(dtypes.finfo(dtype).max)]
+    large = values[np.abs(values) > _largest(dtype)]
     return np.asarray(
         np.abs(large[np.isfinite(large) & ~np.isfinite(dtypes.round_to(large, dtype))])
     )

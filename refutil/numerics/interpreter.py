@@ -10,7 +10,7 @@ import numpy as np
 
 from literal import dtypes
 from literal.progress import progress_bar
-from refutil.numerics import decisions
+from refutil.numerics import compiled, decisions
 from refutil.numerics.ensemble import Array, Runs, held, with_noise
 from refutil.numerics.error_model import (
     ErrorModel,
@@ -24,7 +24,7 @@ from refutil.numerics.fusion import Fusion
 from refutil.numerics.live_node import CONSTANT_SALT, DRIFT_SALT, LiveNode
 from refutil.numerics.near_ties import Flips
 from refutil.numerics.parts import Part
-from refutil.numerics.pieces import Assembly, Index, Sink, index_of, run_pieces
+from refutil.numerics.pieces import Assembly, Index, Sink, corner, index_of, run_pieces
 from refutil.numerics.plan import Plan
 from refutil.numerics.primitives import PRIMITIVES
 from refutil.numerics.program import Node, Program, Region, Value
@@ -84,6 +84,8 @@ def _noisy_run(
     But a program that goes on to test for infinities means its overflows, and then they happen.
     """
     spare = plan.spare_memory(summarized=bool(sinks))
+    if plan.largest_value >= compiled.WORTHWHILE_BYTES:
+        compiled.load()
     origins = dict.fromkeys(node.origin for node in program.body.walk())
     salts = dict(zip(origins, itertools.count(DRIFT_SALT + 1)))
 
@@ -159,10 +161,9 @@ class _Interpreter:
             ]
             parts = dict(zip(piece.region.parameters, operands, strict=True))
             del operands
-            for node, moment, dead in zip(
-                piece.region.nodes, moments, piece.last_uses, strict=True
-            ):
-                told.next_node()
+            steps = zip(fusion.members, piece.region.nodes, moments, piece.last_uses, strict=True)
+            for member, node, moment, dead in steps:
+                told.next_node([corner(index_of(each, ranges)) for each in member.operands])
                 results = fork.apply(node, [parts[x] for x in node.operands], piece, moment)
                 parts.update(zip(node.results, results, strict=True))
                 for value in dead:

@@ -10,13 +10,12 @@ from numpy.typing import ArrayLike
 from literal import dtypes
 from literal.dtypes import DType
 from refutil.numerics.decisions import anywhere
-from refutil.numerics.ensemble import Array, Runs, steadied, with_noise
+from refutil.numerics.ensemble import Array, Runs, in_quadrature, with_noise
 from refutil.numerics.error_model import (
     ErrorModel,
     all_representable,
     flushes,
     looks_rounded,
-    truncated,
     underflow_error,
     unit_roundoff,
 )
@@ -73,7 +72,7 @@ class LiveNode:
     def unit(self) -> float:
         return self.model.unit(self.dtype)
 
-    def rounded(self, result: Runs, error: ArrayLike = 0.0) -> Runs:
+    def rounded(self, result: Runs, error: ArrayLike | None = None) -> Runs:
         """Adds the noise of one rounding, and of a further `error`. `result` may be overwritten."""
         if not self.rounds:
             return result
@@ -82,9 +81,8 @@ class LiveNode:
         if not flushes(self.dtype):
             size = np.maximum(size, np.minimum(magnitude, underflow_error(self.dtype) / 2))
         # Values within one step of each other round much alike, and -x rounds to minus what x does.
-        signed = np.copysign(_combined(size, error), result[0].real)
-        key = steadied(result[0], self.unit)
-        noisy = with_noise(result, signed, key, self.salt, truncated(np.abs(key), self.unit), 0)
+        signed = np.copysign(size if error is None else in_quadrature(size, error), result[0].real)
+        noisy = with_noise(result, signed, result[0], self.salt, magnitude, self.unit)
         # A result just above the smallest normal may still have been worked out below it.
         return self.model.with_flushes(noisy, self.dtype, below=4)
 
@@ -128,8 +126,3 @@ class LiveNode:
             else runs
             for source, runs in zip(self.definition.operands, operands, strict=True)
         ]
-
-
-def _combined(first: Array, second: ArrayLike) -> Array:
-    """The size of two independent errors."""
-    return np.hypot(first, second) if np.any(second) else first

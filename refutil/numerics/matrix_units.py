@@ -1,13 +1,23 @@
 """The errors of matrix units: operands in a narrower format, and sums that are cut toward zero."""
 
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from literal import dtypes
 from literal.dtypes import DType
-from refutil.numerics.ensemble import MEMBERS, Array, Runs, blocks, in_full, varies, with_noise
+from refutil.numerics import compiled
+from refutil.numerics.ensemble import (
+    MEMBERS,
+    Array,
+    Runs,
+    blocks,
+    in_full,
+    in_quadrature,
+    varies,
+    with_noise,
+)
 from refutil.numerics.error_model import format_unit, unit_roundoff
 from refutil.numerics.summation import Sum, squared
 from refutil.ops import MATRIX_UNITS
@@ -51,16 +61,17 @@ def truncation(
     running = np.sqrt(partials) if sums.start is None else np.sqrt(partials) + np.abs(sums.start)
     # Single precision counts exactly, in half the time.
     narrow = np.complex64 if np.iscomplexobj(sums.result) else np.float32
-    surplus = np.abs(sums.total(*(np.sign(each).astype(narrow) for each in sums.factors)))
+    signs = (np.sign(each).astype(narrow, copy=False) for each in sums.factors)
+    surplus = np.abs(sums.total(*signs))
     count, rates, epsilon = float(np.max(sums.count)), _loss_rates(bits), 2.0**-bits
-    ulps = np.maximum.reduce([of_term * surplus + of_sum * count for of_term, of_sum in rates])
+    ulps = reduce(np.maximum, (of_term * surplus + of_sum * count for of_term, of_sum in rates))
     # A sum that grows crosses whole binades. One that stays level may be at the foot of its own.
     lost = ulps * epsilon * np.clip(running / np.abs(sums.result), _MEAN_ULP, 1)
     # What is lost early makes the running sum smaller, and so the later steps too.
     loss = np.sign(sums.result) * running * (lost / (1 + lost))
     # The sum's own loss follows its path, which its final value tells only in part.
     scatter = np.sqrt(count) + count * max(of_sum for _, of_sum in rates) / 2
-    return np.hypot(error, scatter * epsilon * _MEAN_ULP * running), loss
+    return in_quadrature(error, scatter * epsilon * _MEAN_ULP * running), loss
 
 
 def fp22_truncation(sums: Sum, partials: ArrayLike, error: ArrayLike) -> tuple[Array, Array]:
@@ -84,14 +95,17 @@ def with_loss(runs: Runs, loss: Array, salt: int) -> Runs:
     # Half of the members treat every product alike, so that losses add up along a chain. The others
     # do not, so that no loss is cancelled by that of a product which the kernel has in full.
     own = rng.permutation(ladder) * rng.choice([-1, 1], ladder.size)
-    shares = np.concatenate([ladder, own])[:, None]
+    shares = np.concatenate([ladder, own])
     noisy = np.ascontiguousarray(runs) if varies(runs) else in_full(runs).copy()
     members, losses = (
         noisy.reshape(len(noisy), -1)[1:],
         np.where(np.isfinite(loss), loss, 0).ravel(),
     )
+    if (loops := compiled.loops_for(members)) and losses.dtype == np.float64:
+        loops.subtract_outer(members, shares, losses)
+        return noisy
     for cut in blocks(losses.size):
-        members[:, cut] -= shares * losses[cut]
+        members[:, cut] -= shares[:, None] * losses[cut]
     return noisy
 
 

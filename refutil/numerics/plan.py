@@ -93,6 +93,12 @@ class Plan:
             for step in self.steps
         )
 
+    @property
+    def largest_value(self) -> int:
+        """In bytes, if it were held whole."""
+        own = (self.sizes.of(each) for node in self.region.nodes for each in node.results)
+        return max([*own, *(each.largest_value for each in self.inner.values())], default=0)
+
     def is_read_in_pieces(self, part: Part) -> bool:
         """Whether a constant is widened a piece at a time, and so never held whole."""
         is_huge = self.sizes.of(part.value) > fusion.HOLD_BYTES and set(part.cut) != {None}

@@ -7,11 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import dtypes
-from literal.comparison.bounded import distance, error_sums
+from literal.comparison.bounded import distance, error_sums, nearest_of
 from literal.dtypes import DType
+from refutil.numerics import compiled
 from refutil.numerics.alternatives import may_have_sides
 from refutil.numerics.decisions import anywhere
-from refutil.numerics.ensemble import MEMBERS, RUNS, Array, Runs, blocks, root_mean_square, varies
+from refutil.numerics.ensemble import (
+    MEMBERS,
+    RUNS,
+    Array,
+    Runs,
+    blocks,
+    root_mean_square,
+    spread,
+    varies,
+)
 from refutil.numerics.error_model import underflow_error
 from refutil.numerics.near_ties import Flips
 from refutil.numerics.pieces import Index, corner
@@ -45,26 +55,27 @@ class Scatter:
 
     def put(self, index: Index, runs: Runs, flips: Flips) -> None:
         shape = runs.shape[1:]
-        runs = runs.astype(self.value.dtype, copy=False).reshape(len(runs), -1)
+        runs = np.ascontiguousarray(runs, self.value.dtype).reshape(len(runs), -1)
         looks = anywhere("ties", lambda: self._expects_ties or flips.any)
         tolerance, sums = np.zeros(runs.shape[1]), np.zeros((2, MEMBERS))
         suspected = np.zeros(runs.shape[1], bool)
-        for cut in blocks(runs.shape[1]) if varies(runs) else ():
-            some = runs[:, cut]
-            tolerance[cut] = tolerance_of(some, self.dtype, self.sigmas)
-            if looks:
-                suspected[cut] = may_have_sides(some, tolerance[cut], self.dtype, self.sigmas)
-            sums += member_sums(some[0], some, np.where(suspected[cut], 0, tolerance[cut]))
-        if not varies(runs) and dtypes.is_inexact(self.dtype):
-            _add_floor(tolerance, runs[0], self.dtype)
-        self.value[index] = runs[0].reshape(shape)
-        self.tolerance[index] = tolerance.reshape(shape)
-        places = np.argwhere(suspected.reshape(shape)) + np.array(corner(index), np.intp)
-        strides = np.array([prod(self.shape[axis + 1 :]) for axis in range(len(shape))], np.intp)
-        kept = runs[:, suspected] if varies(runs) else np.empty((RUNS, 0), runs.dtype)
-        self._pieces[corner(index)] = _Piece(sums, places @ strides, kept, looks)
         if varies(runs):
             self.varies = True
+            tolerance = tolerance_of(runs, self.dtype, self.sigmas)
+            for cut in blocks(runs.shape[1]) if looks else ():
+                suspected[cut] = may_have_sides(
+                    runs[:, cut], tolerance[cut], self.dtype, self.sigmas
+                )
+            sums = member_sums(runs, np.where(suspected, 0, tolerance) if looks else tolerance)
+        elif dtypes.is_inexact(self.dtype):
+            _add_floor(tolerance, np.abs(runs[0]), self.dtype)
+        self.value[index] = runs[0].reshape(shape)
+        self.tolerance[index] = tolerance.reshape(shape)
+        (chosen,) = suspected.nonzero()
+        places = np.argwhere(suspected.reshape(shape)) + np.array(corner(index), np.intp)
+        strides = np.array([prod(self.shape[axis + 1 :]) for axis in range(len(shape))], np.intp)
+        kept = runs[:, chosen] if varies(runs) else np.empty((RUNS, 0), runs.dtype)
+        self._pieces[corner(index)] = _Piece(sums, places @ strides, kept, looks)
 
     @property
     def has_looked(self) -> bool:
@@ -83,32 +94,42 @@ class Scatter:
         return places[order], np.hstack([piece.runs for piece in self._pieces.values()])[:, order]
 
 
-def member_sums(right: Array, runs: Runs, tolerance: Array) -> Array:
+def member_sums(runs: Runs, tolerance: Array, sides: Array | None = None) -> Array:
     """Over the elements that the aggregate limits judge: the finite ones that are not exact."""
-    is_judged = np.isfinite(runs[0]) & (tolerance > 0)
-    return np.array(error_sums(right, runs[1:], np.where(is_judged, tolerance, np.inf)))
+    clean, sums = runs[0], np.zeros((2, MEMBERS))
+    tolerance = np.where(np.isfinite(clean) & (tolerance > 0), tolerance, np.inf)
+    if sides is None and (loops := compiled.loops_for(runs)):
+        loops.add_error_sums(runs, np.copysign(1 / tolerance, clean + 0.0), sums)
+        return sums
+    for cut in blocks(clean.size):
+        right = nearest_of(clean[cut], None if sides is None else sides[:, cut], runs[1:, cut])
+        sums += error_sums(right, runs[1:, cut], tolerance[cut])
+    return sums
 
 
 def tolerance_of(runs: Runs, dtype: DType, sigmas: float) -> Array:
-    clean, members = runs[0], runs[1:]
-    distances = members - clean if runs.dtype.kind in "fc" else distance(members, clean)
-    deviation = root_mean_square(distances)
-    if not np.isfinite(deviation).all():
-        # A few members that left the function's domain or range are left out. Many leave no bound.
-        same = (members == clean) | (np.isnan(members) & np.isnan(clean))
-        usable = same | np.isfinite(distances)
-        deviation = root_mean_square(np.where(usable & ~same, distances, 0))
-        count = usable.sum(axis=0)
-        enough = np.where(np.isfinite(clean), 2 * count >= MEMBERS, count == MEMBERS)
-        deviation = np.where(enough, deviation * MEMBERS / count, np.inf)
-    if runs.dtype.kind not in "fc":
-        return np.asarray(sigmas * deviation)
+    if not dtypes.is_inexact(dtype):
+        return np.asarray(sigmas * root_mean_square(distance(runs[1:], runs[0])))
+    deviation, size = spread(runs), np.abs(runs[0])
+    if (odd := ~np.isfinite(deviation)).any():
+        deviation[odd] = _deviation_of_the_rest(runs[0, odd], runs[1:, odd])
     # Noise as large as its value has often been squared or exponentiated, and has long tails.
-    tolerance: Array = sigmas * deviation * (1 + 2 * (4 * deviation > np.abs(clean)))
-    _add_floor(tolerance, clean, dtype)
+    tolerance: Array = deviation * np.where(4 * deviation > size, 3 * sigmas, sigmas)
+    _add_floor(tolerance, size, dtype)
     return tolerance
 
 
-def _add_floor(tolerance: Array, value: Array, dtype: DType) -> None:
+def _deviation_of_the_rest(clean: Array, members: Array) -> Array:
+    """A few members that left the function's domain or range are left out. Many leave no bound."""
+    distances = members - clean
+    same = (members == clean) | (np.isnan(members) & np.isnan(clean))
+    usable = same | np.isfinite(distances)
+    deviation = root_mean_square(np.where(usable & ~same, distances, 0))
+    count = usable.sum(axis=0)
+    enough = np.where(np.isfinite(clean), 2 * count >= MEMBERS, count == MEMBERS)
+    return np.where(enough, deviation * MEMBERS / count, np.inf)
+
+
+def _add_floor(tolerance: Array, size: Array, dtype: DType) -> None:
     floor = 2 * underflow_error(dtype)
-    tolerance += floor * ((tolerance > 0) | ((value != 0) & (np.abs(value) < floor)))
+    tolerance += floor * ((tolerance > 0) | ((size > 0) & (size < floor)))

@@ -7,6 +7,7 @@ the square root of their number, or with the number itself where the terms all r
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -47,7 +48,7 @@ class Sum:
             return None
         weight = rounding_steps(self.count, group)
         resolution = unit * min(float(np.max(self.count, initial=1)), group or math.inf)
-        if anywhere("equal terms", lambda: self._may_repeat(resolution)):
+        if self._may_repeat(resolution):
             drifting = self._alike(resolution) * (weight / np.maximum(self.count, 1))
             weight = np.maximum(weight, np.square(drifting) / 2)
         lost = 0 if group else self._absorbed(unit)
@@ -102,12 +103,19 @@ class Sum:
         if len(self.axes) < 2:
             return True
         common = max(math.isqrt(int(self.count)), 2)
-        for factor, axes in zip(self.factors, self.axes, strict=True):
-            lines = np.moveaxis(np.abs(factor).astype(np.float32), axes, range(-len(axes), 0))
-            lines = np.sort(lines.reshape(-1, max(int(self.count), 1)))
-            if (lines[:, common:] < lines[:, :-common] * (1 + 2 * resolution + 2.0**-22)).any():
-                return True
-        return False
+
+        def has_common_value(factor: Array, axes: Sequence[int]) -> bool:
+            lines = np.moveaxis(factor, axes, range(-len(axes), 0))
+            lines = np.abs(lines, out=np.empty(lines.shape, np.float32), casting="same_kind")
+            lines = lines.reshape(-1, max(int(self.count), 1))
+            lines.sort()
+            ratio = 1 + 2 * resolution + 2.0**-22
+            return bool((lines[:, common:] < lines[:, :-common] * ratio).any())
+
+        return any(
+            anywhere("equal terms", partial(has_common_value, *pair), operand)
+            for operand, pair in enumerate(zip(self.factors, self.axes, strict=True))
+        )
 
     def _alike(self, resolution: float) -> Array:
         """How many terms are equal to within `resolution`, and so round the same way.
@@ -116,6 +124,15 @@ class Sum:
         Equal terms line up, and others cancel to about the square root of their number. Two
         groups of equal terms may happen to point opposite ways, but then not at twice the rate.
         """
+        if len(self.factors) == 1 and not np.iscomplexobj(self.factors[0]):
+            (terms,) = self.factors
+            angles = _angles(terms, resolution)
+            cos, sin = np.cos(angles), np.sin(angles)
+            sign = np.subtract(terms > 0, terms < 0, dtype=np.float32)
+            x, y = sign * cos, sign * sin
+            parts = map(self.total, (x, y, x * cos - y * sin, 2 * x * sin))
+            first, second, third, fourth = (np.square(each, dtype=float) for each in parts)
+            return np.asarray(np.sqrt(np.maximum(first + second, third + fourth)))
         once, twice = zip(*(_phasors(each, resolution) for each in self.factors), strict=True)
         return np.asarray(np.maximum(np.abs(self.total(*once)), np.abs(self.total(*twice))))
 
@@ -124,15 +141,24 @@ class Sum:
 
         What terms of mixed sign add up to by chance is left out: that is ordinary rounding noise.
         """
+
+        def small_terms(position: int) -> tuple[Array, Array, Array]:
+            sizes = np.abs(self.factors[position])
+            step = unit * sizes.sum(tuple(self.axes[position]), keepdims=True)
+            return sizes, sizes < step, step
+
+        def exceed_noise(position: int) -> bool:
+            sizes, small, step = small_terms(position)
+            noise = step * (math.sqrt(np.max(self.count)) / 8)
+            return bool(
+                ((sizes * small).sum(tuple(self.axes[position]), keepdims=True) > noise).any()
+            )
+
         lost: Array | float = 0.0
-        for position, axes in enumerate(map(tuple, self.axes)):
-            factor = self.factors[position]
-            sizes = np.abs(factor)
-            step = unit * sizes.sum(axes, keepdims=True)
-            small = sizes < step
-            noise = step * math.sqrt(np.max(self.count)) / 8
-            if anywhere("lost terms", ((sizes * small).sum(axes, keepdims=True) > noise).any):
-                factors = [*self.factors[:position], factor * small, *self.factors[position + 1 :]]
+        for position, factor in enumerate(self.factors[: len(self.axes)]):
+            if anywhere("lost terms", partial(exceed_noise, position), position):
+                factors = list(self.factors)
+                factors[position] = factor * small_terms(position)[1]
                 by_chance = 4 * np.sqrt(self.total(*map(squared, factors)))
                 lost = np.maximum(np.abs(self.total(*factors)) - by_chance, 0) + lost
         return lost
@@ -159,9 +185,17 @@ def _is_whole(values: Array) -> bool:
     return all((np.round(part) == part).all() for part in (values.flat[:16], values))
 
 
+def _angles(values: Array, resolution: float) -> Array:
+    """A float's bit pattern is nearly its logarithm, and an integer product wraps as an angle."""
+    rate = np.uint64(2**11 * math.log(2) / resolution)
+    turns = np.abs(values, dtype=np.float64).view(np.uint64) * rate >> 32
+    return np.multiply(turns.astype(np.int32), 2 * np.pi / 2**32, dtype=np.float32)
+
+
 def _phasors(values: Array, resolution: float) -> tuple[Array, Array]:
-    turns = np.log(np.abs(values)) / (2 * resolution)
-    angles = np.nan_to_num((turns - np.floor(turns)).astype(np.float32) * np.float32(2 * np.pi))
+    """By the true logarithm, so that equal products of different factors line up."""
+    turns = np.log(np.clip(np.abs(values), 5e-324, 1e308, dtype=float)) / (2 * resolution)
+    angles = (turns - np.floor(turns)).astype(np.float32) * np.float32(2 * np.pi)
     unsigned = np.empty(values.shape, np.complex64)
     unsigned.real, unsigned.imag = np.cos(angles), np.sin(angles)
     signed = unsigned * np.sign(values).astype(np.complex64)

@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.comparison.bounded import nearest_of, peak, typical_size
+from literal.comparison.bounded import typical_size
 from literal.dtypes import DType
 from refutil.numerics.alternatives import distinct_axis, split_off_infinities, split_off_ties
-from refutil.numerics.ensemble import Array, Runs, blocks, root_mean_square
+from refutil.numerics.ensemble import Array, Runs, magnitude_range, root_mean_square
 from refutil.numerics.error_model import ErrorModel, underflow_error, unit_roundoff
 from refutil.numerics.interpreter import evaluate_into
 from refutil.numerics.near_ties import Flips
 from refutil.numerics.program import Program
 from refutil.numerics.scatter import SIGMAS, Scatter, member_sums, tolerance_of
 
+_SAMPLE = 2**14
 _CANCELLED = 1e-5  # of its tolerance: a smaller value is zero, but for float64's own rounding
 
 
@@ -80,10 +81,7 @@ def _estimate(scatter: Scatter, flips: Flips) -> _Estimate:
             runs, masked = split_off_infinities(runs)
             tolerance[places] = tolerance_of(runs, dtype, scatter.sigmas)
         sides = split_off_ties(runs, places, tolerance, dtype, flips, scatter.sigmas)
-    sums = scatter.error_sums
-    for cut in blocks(places.size):
-        right = nearest_of(runs[0, cut], None if sides is None else sides[:, cut], runs[1:, cut])
-        sums += member_sums(right, runs[:, cut], tolerance[places[cut]])
+    sums = scatter.error_sums + member_sums(runs, tolerance[places], sides)
     limits = _aggregate_limits(sums, int(np.count_nonzero(np.isfinite(value) & (tolerance > 0))))
     if masked is not None:
         # One member may be all there is of the finite side, so its noise is judged from others.
@@ -120,17 +118,29 @@ def _aggregate_limits(sums: Array, count: int) -> tuple[float, float]:
     rms_limit = typical * (1.5 + 4.5 * scatter)
     # The first term is for a bias that the noise does not imitate, such as that of a tanh.
     bias_limit = math.hypot(0.6 * typical, SIGMAS * root_mean_square(biases))
-    return min(1.0, rms_limit), min(1.0, bias_limit)
+    # The last digits depend on the order in which the sums were taken.
+    return float(f"{min(1, rms_limit):.6g}"), float(f"{min(1, bias_limit):.6g}")
+
+
+def _typical_size(value: Array, tolerance: Array) -> float:
+    """Of the elements that are neither exact nor cancelled. A sample will do, if it has enough."""
+
+    def usable(value: Array, tolerance: Array) -> Array:
+        return np.asarray(value[(tolerance > 0) & (np.abs(value) > _CANCELLED * tolerance)])
+
+    if value.size > _SAMPLE:
+        at = np.random.default_rng(0).integers(value.size, size=_SAMPLE)
+        if (sample := usable(value.take(at), tolerance.take(at))).size > _SAMPLE / 16:
+            return typical_size(sample)
+    return typical_size(usable(value, tolerance))
 
 
 def _scales(estimates: Sequence[_Estimate], arguments: Sequence[Array]) -> list[float]:
     """For each result, the size beside which its errors count as large."""
-    floats = [dtypes.widen(each) for each in arguments if dtypes.is_inexact(each.dtype)]
+    floats = [each for each in arguments if dtypes.is_inexact(each.dtype)]
     of_arguments = min(filter(None, map(typical_size, floats)), default=0.0)
     own = [
-        typical_size(value[(tolerance > 0) & (np.abs(value) > _CANCELLED * tolerance)])
-        if dtypes.is_inexact(dtype)
-        else 0.0
+        _typical_size(value, tolerance) if dtypes.is_inexact(dtype) else 0.0
         for value, tolerance, dtype, *_ in estimates
     ]
     scales = []
@@ -140,7 +150,7 @@ def _scales(estimates: Sequence[_Estimate], arguments: Sequence[Array]) -> list[
             continue
         if size:
             # An error that is slight beside both the arguments and the largest result is not large.
-            beside = min(peak(value), of_arguments)
+            beside = min(magnitude_range(value)[1], of_arguments)
         else:  # identically zero, as the gradient of a softmax's bias is
             size, beside = min(filter(None, own), default=0.0), of_arguments
         slight = unit_roundoff(dtype) ** 0.75 * beside

@@ -37,13 +37,13 @@ def _with_drift(node: LiveNode, result: Runs, lhs: Array, rhs: Array) -> Runs:
 
     So this noise is keyed by the term, and adds up over a loop.
     """
-    term = np.where(np.abs(lhs) < np.abs(rhs), lhs, rhs)
-    size, total = np.abs(term), np.abs(result[0])
+    left, right, total = np.abs(lhs), np.abs(rhs), np.abs(result[0])
+    size = np.minimum(left, right)
     small = (size > 0) & (size < total / 16)
     if not small.any():
         return result
-    rounding = node.unit * total
-    error = np.where(small, np.copysign(np.minimum(size, rounding), term.real), 0)
+    term, rounding = np.where(left < right, lhs, rhs), node.unit * total
+    error = np.copysign(np.fmin(size, rounding) * small, term.real)
     return with_noise(result, error, np.where(size < rounding, 0, term), DRIFT_SALT)
 
 

@@ -1,5 +1,6 @@
 """Large programs are worked out in pieces. Here both are made small."""
 
+import sys
 import tracemalloc
 
 import jax
@@ -9,7 +10,7 @@ import pytest
 
 from literal import dtypes
 from refutil.jax.translation import traced
-from refutil.numerics import fusion, machine
+from refutil.numerics import compiled, fusion, machine
 from refutil.numerics.error_model import ErrorModel
 from refutil.numerics.excerpt import excerpt
 from refutil.numerics.interpreter import require_memory, true_values
@@ -60,6 +61,7 @@ PROGRAMS = {
     "a value along both axes": (lambda x: jnp.sin(x) @ jnp.sin(x).T, X),
     "a result that is used again": (lambda x: (y := jnp.exp(x), y.sum(0), y), X),
     "a loop": (lambda x: jax.lax.scan(lambda c, _: (layer_norm(c), c[0]), x, length=2), X),
+    "extremes": (lambda x: jnp.log(x * 0.3) / x, in_one_row([0, 1e-38, np.inf, np.nan] * 12, X)),
     # In each of these, one row decides something for all.
     "one inexact product": (lambda x: x * x, in_one_row(X, WHOLE)),
     "one inexact sum": (plus_its_sum, in_one_row(X, WHOLE)),
@@ -146,6 +148,24 @@ def test_each_primitive_in_pieces_and_in_an_excerpt(name, cut_into):
     largest = max(np.prod(x.shape) for node in program.body.walk() for x in node.results)
     cut_into(max(8 * int(largest), 2**8))
     assert_same(whole, bounded_results(program, ErrorModel()), 1e-6)
+
+
+@pytest.mark.parametrize("name", ["in bfloat16", "layer norm", "one row of near-ties", "extremes"])
+def test_the_compiled_loops_give_what_numpy_gives(name, monkeypatch):
+    program = program_of(*PROGRAMS[name])
+    monkeypatch.setattr(compiled, "_loops", None)
+    plain = bounded_results(program, ErrorModel())
+    compiled.load.__wrapped__()
+    assert compiled.loops_for(np.zeros(1))
+    assert_same(plain, bounded_results(program, ErrorModel()), 0)
+
+
+def test_numba_is_not_needed(monkeypatch):
+    monkeypatch.setattr(compiled, "_loops", None)
+    monkeypatch.setitem(sys.modules, "numba", None)
+    monkeypatch.delitem(sys.modules, "refutil.numerics.compiled_loops", raising=False)
+    compiled.load.__wrapped__()
+    assert compiled.loops_for(np.zeros(1)) is None
 
 
 def test_the_clean_run_is_cut_too(cut_into):
