@@ -75,6 +75,8 @@ BUDGETS = {
     "bessel_i1e": Budget(10),
     "cosh": Budget(extra=_through_exponent),
     "digamma": Budget(extra=lambda y, x: _near_poles(y * y, x)),
+    # As 1 - erfc(x).
+    "erf": Budget(formula=_beside_one(2)),
     "erf_inv": Budget(_ulps(5), lambda y, x: np.exp(y * y) * x * x),
     # As 1 - erf(x).
     "erfc": Budget(_ulps(5), lambda y, x: y * np.maximum(x, 0) ** 2, _beside_one(3)),

@@ -1,6 +1,6 @@
 """Decides where in a program a function may be worked out by a formula that cancels.
 
-tanh, the sigmoid and erfc each have a usual formula whose error is absolute. That is harmless where
+tanh, the sigmoid, erf and erfc have usual formulas whose error is absolute. That is harmless where
 the result is one term among others, and ruinous where its small values matter in themselves.
 """
 
@@ -23,7 +23,7 @@ from refutil.numerics.rewriting import inlined, rewritten
 
 _Makers: TypeAlias = Mapping[Value, Node]
 
-_CANCELLING = {"erfc", "logistic", "tanh"}
+_CANCELLING = {"erf", "erfc", "logistic", "tanh"}
 _EXPONENTIALS = {"exp", "exp2"}
 _ARITHMETIC = {"add", "convert_element_type", "div", "mul", "neg", "sub"}
 _COPYING = {"broadcast_in_dim", "convert_element_type", "narrowed"}

@@ -44,6 +44,8 @@ def _in_long_doubles(node: Node) -> Iterator[Node]:
         yield from _applied(
             np.asarray if dtypes.is_complex(results[0].dtype) else np.real, operands, results
         )
+    elif node.primitive == "complex":
+        yield Node("approximate", operands, results, {"function": lambda re, im: re + 1j * im})
     else:
         yield replace(node, operands=operands, results=results)
     yield from _applied(_if_extended, results, node.results)

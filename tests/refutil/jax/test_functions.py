@@ -51,6 +51,8 @@ def exact_gelu(x):
 
 SPELLINGS = {
     "gelu": [exact_gelu, lambda x: x / 2 * (1 + lax.erf(x * 0.5**0.5))],
+    "erf": [lax.erf, lambda x: 1 - lax.erfc(x)],
+    "erfc": [lax.erfc, lambda x: 1 - lax.erf(x)],
     "tanh gelu": [jax.nn.gelu, lambda x: x * jax.nn.sigmoid(2 * cubic(x))],
     "tanh": [jnp.tanh, tanh_by_sigmoid, lambda x: (jnp.exp(2 * x) - 1) / (jnp.exp(2 * x) + 1)],
     "sigmoid": [
@@ -136,6 +138,7 @@ def test_a_tail_that_is_magnified_keeps_its_digits(tail, use):
     ("function", "x"),
     [
         (jnp.tanh, normal(1e-7)),
+        (lax.erf, normal(1e-5)),
         (jax.nn.sigmoid, normal(1, -20)),
         (spelled_sigmoid, normal(1, -20)),
         (lax.erfc, normal(0.3, 4)),
