@@ -16,6 +16,7 @@ from refutil.jax.refusals import UnsupportedPrimitiveError
 from refutil.jax.tracing import jaxpr_of
 from refutil.jax.uniform import with_folded_constants
 from refutil.jax.values import as_arguments, comparable, held_array, held_type, is_float0
+from refutil.numerics.pivoting import with_hidden_choices
 from refutil.numerics.primitives import unsupported
 from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.sharding import on_one_device
@@ -25,8 +26,9 @@ __all__ = ["UnsupportedPrimitiveError", "as_arguments", "comparable", "traced"]
 _HIGH_LEVEL = "call_hi_primitive"
 _CALLS = """closed_call composite custom_jvp_call custom_linear_solve custom_vjp_call
     custom_vmap_call eval_jaxpr jit linear_call remat2"""
-_COPIES = """copy dce_sink debug_callback debug_print device_put name
-    optimization_barrier pvary random_clone reshard sharding_constraint stop_gradient"""
+_COPIES = """check copy dce_sink debug_callback debug_print device_put layout_constraint name
+    optimization_barrier pvary random_clone reshard sharding_constraint stop_gradient
+    xla_metadata_value"""
 # Every other primitive keeps its name.
 _RENAMED = {
     **dict.fromkeys(_CALLS.split(), "call"),
@@ -39,6 +41,8 @@ _RENAMED = {
 }
 # Under vmap, a collective reduces over an array's own axes.
 _REDUCTIONS = {"psum": "reduce_sum", "pmax": "reduce_max", "pmin": "reduce_min"}
+# Older releases ignore the order in which a ppermute names its axes.
+_PERMUTES_IN_MESH_ORDER = "jax_raise_on_ppermute_sort_diff" not in jax.config.values
 
 
 def traced(fn: Callable[..., Any], args: Sequence[Any]) -> tuple[Program, Any]:
@@ -48,7 +52,7 @@ def traced(fn: Callable[..., Any], args: Sequence[Any]) -> tuple[Program, Any]:
     """
     jaxpr, results = jaxpr_of(fn, args)
     line = refusals.function_line(fn)
-    body = on_one_device(_region(jaxpr, line))
+    body = with_hidden_choices(on_one_device(_region(jaxpr, line)))
     unknown = filter(None, map(refusals.refused_type, jaxpr.out_avals))
     refusals.refuse(unsupported(body) or [(f"a result of type {each}", line) for each in unknown])
     if not body.results:
@@ -108,7 +112,7 @@ def _node(equation: JaxprEqn, operands: list[Value], results: list[Value], calle
         primitive, operands = "fill", []
     elif name == "gather" and keys.is_key(made.dtype):
         attributes["fill_value"] = keys.wrapped(np.full(2, params["fill_value"] or 0))
-    elif name == "ppermute":  # it alone numbers the devices in the mesh's order
+    elif name == "ppermute" and _PERMUTES_IN_MESH_ORDER:
         attributes["axes"] = sorted(attributes["axes"], key=made.sharding.mesh.axis_names.index)
     regions = [_region(body, line) for body in _bodies(primitive, equation)]
     if name == "custom_linear_solve":

@@ -28,7 +28,7 @@ def with_folded_constants(uniform: Region) -> Region:
                 folded, either = Value(low.shape, low.dtype), Value(low.shape, low.dtype)
                 fold = {"function": partial(_folded, low.dtype)}
                 yield Node("exact", [low, widths[scaled]], [folded], fold, source=node.source)
-                yield Node("either", [low, folded], [either], source=node.source)
+                yield Node("either_rounding", [low, folded], [either], source=node.source)
                 node = replace(node, operands=[scaled, either])
         yield node
 

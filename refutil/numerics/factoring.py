@@ -70,13 +70,14 @@ class Choices:
     runs that are still on the clean run's path tell how near a later choice is to a tie.
     """
 
-    def __init__(self, matrices: Runs) -> None:
+    def __init__(self, node: LiveNode, matrices: Runs) -> None:
+        self.are_hidden = node.get("hides_choices", False)
         self.paths = np.zeros(matrices.shape[:2], np.uint64)
 
     def made(self, choices: Runs, rival: Array, margins: Runs) -> Runs:
         """`choices`, with `rival` in some run if the margin by which it loses is within reach."""
-        if not varies(choices):
-            return choices
+        if self.are_hidden or not varies(choices):
+            return np.broadcast_to(choices[0], choices.shape)
         following = self.paths == self.paths[0]
         near = np.abs(margins[0]) < REACH * deviation(margins, following)
         (missing,) = (near & ~(following & (choices == rival)).any(axis=0)).nonzero()

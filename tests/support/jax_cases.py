@@ -8,6 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
+from jax.experimental import checkify
+from jax.experimental.layout import Layout, with_layout_constraint
+from jax.experimental.xla_metadata import set_xla_metadata
 
 
 class Draw(NamedTuple):
@@ -538,3 +541,12 @@ def linear_call(draw):
         return jax.custom_derivatives.linear_call(jnp.multiply, jnp.multiply, scale, x)
 
     return fn, draw.normal(4), draw.normal(4)
+
+
+@case
+def compiler_hints(draw):
+    def fn(x):
+        checkify.debug_check(x.sum() > 0, "a negative sum")
+        return set_xla_metadata(-with_layout_constraint(x, Layout((0, 1))), group="first")
+
+    return fn, draw.normal(3, 4)

@@ -60,6 +60,8 @@ def _unsupported(node: Node) -> str | None:
     name = node.primitive
     if name not in PRIMITIVES:
         return name
+    if name in ("atan2", "cumlogsumexp") and not dtypes.is_float(node.operands[0].dtype):
+        return f"{name} of {node.operands[0].dtype}"
     if name == "bitcast_convert_type":
         for dtype in node.operands[0].dtype, node.results[0].dtype:
             info: Any = dtypes.finfo if dtypes.is_inexact(dtype) else ml_dtypes.iinfo

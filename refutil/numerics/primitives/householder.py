@@ -54,7 +54,7 @@ def _product(node: LiveNode, step: int, lhs: Runs, rhs: Runs) -> Runs:
 
 def _factored(node: LiveNode, matrix: Runs) -> tuple[Runs, Runs]:
     work = _Reflected(node, as_stack(matrix))
-    packed, choices = work.runs, Choices(work.runs)
+    packed, choices = work.runs, Choices(node, work.runs)
     taus = np.zeros((*packed.shape[:2], min(packed.shape[2:])), packed.dtype)
     for step in range(taus.shape[-1]):
         work.settle(step, slice(step, None), slice(step, step + 1))

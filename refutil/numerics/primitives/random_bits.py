@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from refutil.numerics import near_ties
 from refutil.numerics.ensemble import Array, Runs, aligned, per_run
 from refutil.numerics.live_node import LiveNode, Primitive
 
@@ -40,6 +41,8 @@ def _generated(node: LiveNode, *operands: Runs) -> list[Runs]:
 
 
 PRIMITIVES: dict[str, Primitive] = {
+    # A sampler's constant in two forms, which differ by a rounding and so make no near-tie.
+    "either_rounding": lambda node, first, second: near_ties.either(first, second),
     "generate": _generated,
     "threefry2x32": lambda node, *operands: threefry_2x32(*aligned(*operands)),
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from refutil.numerics.ensemble import Array, Runs, collapsed, with_noise
+from refutil.numerics.ensemble import Array, Runs, collapsed, varies, with_noise
 from refutil.numerics.factoring import (
     Choices,
     as_stack,
@@ -92,23 +92,23 @@ def _cholesky_factor(matrix: Runs) -> tuple[Runs, Runs]:
 def _lu(node: LiveNode, matrix: Runs) -> list[Runs]:
     """Both triangles in one matrix, the row swapped in at each step, and the rows' final order."""
     matrix = as_stack(matrix)
-    packed, swaps, _ = _eliminated(matrix[:1].copy())
+    packed, swaps, _ = _eliminated(node, matrix[:1].copy())
     rows, steps = matrix.shape[-2], swaps.shape[-1]
     if node.rounds and matrix.size:
         order, clean = _permutation(swaps, rows)[0, ..., None], packed[0]
         lower, upper = np.tril(clean, -1)[..., :steps], np.triu(clean, 1)[..., :steps, :]
         error = product_error(node, lower, upper, np.take_along_axis(matrix[0], order, -2))
         error, key = (np.take_along_axis(x, order.argsort(axis=-2), -2) for x in (error, clean))
-        packed, swaps, choices = _eliminated(perturbed(node, matrix, error, key), node)
+        packed, swaps, choices = _eliminated(node, perturbed(node, matrix, error, key))
         packed, swaps = node.rounded(packed), node.flips.note(swaps, of_indices=True)
         # Beyond one near-tie, there are more orders of the rows than the runs can show.
         node.flips.of_noise |= choices.most_paths() > 2
     return unstacked(node, packed, swaps, collapsed(_permutation(swaps, rows)))
 
 
-def _eliminated(packed: Runs, node: LiveNode | None = None) -> tuple[Runs, Runs, Choices]:
-    """Crout's order, in place, with partial pivoting. With `node`, the multipliers round."""
-    choices = Choices(packed)
+def _eliminated(node: LiveNode, packed: Runs) -> tuple[Runs, Runs, Choices]:
+    """Crout's order, in place, with partial pivoting. Among noisy runs, the multipliers round."""
+    choices = Choices(node, packed)
     swaps = np.zeros((*packed.shape[:2], min(packed.shape[2:])), np.int64)
     run, item = np.arange(len(packed))[:, None], np.arange(packed.shape[1])
     for step in range(swaps.shape[-1]):
@@ -121,7 +121,7 @@ def _eliminated(packed: Runs, node: LiveNode | None = None) -> tuple[Runs, Runs,
         )
         row -= (packed[..., step, None, :step] @ packed[..., :step, step + 1 :])[..., 0, :]
         multipliers = column[..., 1:] / np.where(column[..., :1] == 0, 1, column[..., :1])
-        if node is not None:
+        if varies(packed):
             key = multipliers[0]
             multipliers += multipliers * with_noise(0 * key[None], 2 * node.unit, key, node.salt)
         column[..., 1:] = multipliers

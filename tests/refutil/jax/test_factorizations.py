@@ -229,3 +229,13 @@ def test_a_matrix_that_rounding_could_make_singular_is_inconclusive(seed):
         for result in fn(a), np.tril(np.full_like(a, np.nan)):
             assert judged(truth, result).verdict == "inconclusive"
     assert judged(ground_truth(jnp.linalg.det, a), jnp.linalg.det(a)).verdict != "mismatch"
+
+
+def test_tied_pivots_do_not_loosen_a_determinant():
+    a = np.float32(np.random.default_rng(0).integers(-2, 3, (40, 5, 5)) + np.eye(5) / 2) / 3
+    a = a[abs(np.linalg.det(a)) > 1e-3]
+    sign, _ = assert_xla_matches(jnp.linalg.slogdet, a)
+    determinant = assert_xla_matches(jnp.linalg.det, a)
+    assert not sign.tolerance.any()
+    assert sign.alternatives is determinant.alternatives is None
+    assert (determinant.tolerance < 0.01 * abs(determinant.value)).all()

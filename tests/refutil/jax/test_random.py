@@ -95,6 +95,7 @@ SAMPLERS = {
     "uniform": lambda key, dtype: random.uniform(key, (500,), dtype),
     "shifted": lambda key, dtype: random.uniform(key, (500,), dtype, -2.0, 3.0),
     "above zero": lambda key, dtype: random.uniform(key, (5000,), dtype, 1e-8),
+    "one wide": lambda key, dtype: random.uniform(key, (500,), dtype, -0.3, 0.7),
     "normal": lambda key, dtype: random.normal(key, (500,), dtype),
     "gumbel": lambda key, dtype: random.gumbel(key, (500,), dtype),
     "truncated_normal": lambda key, dtype: random.truncated_normal(key, -2, 2, (500,), dtype),

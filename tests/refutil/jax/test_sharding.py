@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 from jax import lax
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, AxisType
 from jax.sharding import PartitionSpec as P
 
 from refutil.jax import ground_truth
@@ -30,7 +30,7 @@ def test_xla_matches_and_other_data_does_not(verdicts):
 
 
 def on_four(body, **options):
-    mesh = AbstractMesh((4,), ("a",))
+    mesh = AbstractMesh((4,), ("a",), (AxisType.Auto,))
     return jax.shard_map(body, mesh=mesh, in_specs=P("a"), out_specs=P("a"), **options)
 
 
