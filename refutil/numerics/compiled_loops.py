@@ -111,12 +111,13 @@ def add_error_sums(runs: NDArray[Any], weights: NDArray[Any], sums: NDArray[Any]
             sums[1, member - 1] += bias
 
 
-@_compiled(_array(types.int64))
-def magnitude_range(patterns: NDArray[Any]) -> tuple[int, int]:
-    """As the bit patterns of float64 values, which sort as their magnitudes do."""
-    least, largest = _INFINITY, 0
+@_compiled(_LINE)
+def magnitude_range(values: NDArray[Any]) -> tuple[float, float]:
+    """Bit patterns sort as magnitudes do, and their extremes can be found in vectors."""
+    patterns, least, largest = values.view(np.int64), _INFINITY, 0
     for i in range(len(patterns)):
         bits = patterns[i] & _MAGNITUDE
         least = min(least, bits if bits else _INFINITY)
         largest = max(largest, bits if bits < _INFINITY else 0)
-    return least, largest
+    ends = np.array([least, largest]).view(np.float64)
+    return ends[0], ends[1]

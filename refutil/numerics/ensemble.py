@@ -6,6 +6,7 @@ and integers as 64-bit ones.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,7 +42,7 @@ def blocks(size: int) -> list[slice]:
 
 
 def varies(*operands: Runs) -> bool:
-    return any(len(operand) > 1 for operand in operands)
+    return max(map(len, operands), default=1) > 1
 
 
 def in_full(runs: Runs) -> Runs:
@@ -122,8 +123,7 @@ def in_quadrature(first: ArrayLike, second: ArrayLike) -> Array:
 def magnitude_range(values: Array) -> tuple[float, float]:
     """The least magnitude other than zero, and the largest finite one."""
     if loops := compiled.loops_for(values):
-        patterns = loops.magnitude_range(values.reshape(-1).view(np.int64))
-        least, largest = np.array(patterns, np.int64).view(np.float64)
+        least, largest = loops.magnitude_range(values.ravel())
         return least, largest
     sizes = np.abs(values)
     least, largest = sizes.min(initial=np.inf), sizes.max(initial=0)
@@ -150,33 +150,35 @@ def with_noise(
     rounded off, so that the noise does not.
     """
     shape = runs.shape[1:]
-    source = np.require(runs, requirements=["C", "W"] if varies(runs) else "C").reshape(
-        len(runs), -1
-    )
-    noisy = source if varies(runs) else np.empty((RUNS, source.size), source.dtype)
-    if not varies(runs):
+    is_fresh = not varies(runs)
+    source = (runs if runs.flags.carray or is_fresh else runs.copy()).reshape(len(runs), -1)
+    noisy = np.empty((RUNS, source.size), source.dtype) if is_fresh else source
+    if is_fresh:
         noisy[0] = source[0]
-    step = max(int(min(unit, 2.0**-24) * 2**50), 1)
-    fine = _bits(key, shape)
+    sizes, fine = _flat(size, shape), _bits(key, shape)
     coarse = fine if coarse_key is None else _bits(coarse_key, shape)
-    masks = -step, -step if coarse_key is None else -int(unit * 2**53)
-    sizes = _flat(size, shape)
-
-    def constants(salt: int) -> Array:
-        numbers = step // 2, *masks, (salt + 1) * 0x9E3779B97F4A7C15, *_MIXERS
-        return np.array([each % 2**64 for each in numbers], np.uint64)
-
+    constants = _hash_constants(2 * salt, unit, coarse_key is not None)
     if (loops := compiled.loops_for(noisy)) and sizes.dtype == np.float64:
-        loops.add_noise(noisy, not varies(runs), sizes, fine, coarse, constants(2 * salt), _ODD)
+        loops.add_noise(noisy, is_fresh, sizes, fine, coarse, constants, _ODD)
         return noisy.reshape(RUNS, *shape)
     for cut in blocks(sizes.size):
         keys = np.array([fine[cut], coarse[cut]])
-        noise = _integers(keys, constants(2 * salt))
+        noise = _integers(keys, constants)
         if np.iscomplexobj(noisy):
-            noise = noise + 1j * _integers(keys, constants(2 * salt + 1))
+            others = _hash_constants(2 * salt + 1, unit, coarse_key is not None)
+            noise = noise + 1j * _integers(keys, others)
         noise *= np.where(np.isfinite(source[0, cut]), sizes[cut] * 2.0**-31, 0)
         np.add(source[-MEMBERS:, cut], noise, out=noisy[1:, cut])
     return noisy.reshape(RUNS, *shape)
+
+
+@lru_cache(maxsize=4096)
+def _hash_constants(salt: int, unit: float, has_coarse_key: bool) -> Array:
+    """Half a step of the keys, a mask for each key, the seed and the two mixers."""
+    step = max(int(min(unit, 2.0**-24) * 2**50), 1)
+    coarse_step = int(unit * 2**53) if has_coarse_key else step
+    numbers = step // 2, -step, -coarse_step, (salt + 1) * 0x9E3779B97F4A7C15, *_MIXERS
+    return np.array([each % 2**64 for each in numbers], np.uint64)
 
 
 def _flat(values: ArrayLike, shape: tuple[int, ...]) -> Array:

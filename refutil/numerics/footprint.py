@@ -5,7 +5,7 @@ from math import prod
 
 from literal import dtypes
 from refutil.numerics.ensemble import RUNS
-from refutil.numerics.error_model import ErrorModel, unit_roundoff
+from refutil.numerics.error_model import ErrorModel
 from refutil.numerics.primitives import shapes
 from refutil.numerics.program import Node, Region, Value
 
@@ -19,30 +19,43 @@ class Footprint:
     """
 
     def __init__(self, region: Region, model: ErrorModel | None) -> None:
-        self._model = model
-        self._rounded = set(region.parameters)
-        self._views = {n.results[0] for n in region.nodes if n.primitive == "broadcast_in_dim"}
-        for node in region.nodes if model else ():
-            if not _is_exact(node) or any(map(self._varies, node.operands)):
-                self._rounded.update(node.results)
+        self.is_noisy = model is not None
+        self._elements: dict[Value, int] = {}
+        self._varying: set[Value] = set()
+
+        def add(value: Value, may_vary: bool, is_view: bool = False) -> None:
+            varies = self.is_noisy and may_vary and dtypes.is_inexact(value.dtype)
+            size = {"b": 1, "c": 16}.get(value.dtype.kind, 8) * (RUNS if varies else 1)
+            self._elements[value] = 0 if is_view else size
+            if varies:
+                self._varying.add(value)
+
+        def add_constants(values: Iterable[Value]) -> None:
+            for value in values:
+                if value.data is not None and value not in self._elements:
+                    add(value, bool(model and model.intermediates) and not value.is_literal)
+
+        for value in region.parameters:
+            add(value, True)
+        for node in region.nodes:
+            add_constants(node.operands)
+            may_vary = not _is_exact(node) or not self._varying.isdisjoint(node.operands)
+            for value in node.results:
+                add(value, may_vary, node.primitive == "broadcast_in_dim")
+        add_constants(region.results)
+        self._sizes = {x: size * prod(x.shape) for x, size in self._elements.items()}
+        self.largest = max(self._sizes.values(), default=0)
+        self.total = sum(self._sizes.values())
 
     def of_element(self, value: Value) -> int:
-        """In bytes, like the two below. A broadcast takes none of its own."""
-        size = 1 if dtypes.is_bool(value.dtype) else 16 if dtypes.is_complex(value.dtype) else 8
-        return 0 if value in self._views else size * (RUNS if self._varies(value) else 1)
+        """In bytes, like every size here. A broadcast takes none of its own."""
+        return self._elements[value]
 
     def of(self, value: Value) -> int:
-        return self.of_element(value) * prod(value.shape)
+        return self._sizes[value]
 
     def of_all(self, values: Iterable[Value]) -> int:
         return sum(map(self.of, values))
-
-    def _varies(self, value: Value) -> bool:
-        if self._model is None or not dtypes.is_inexact(value.dtype):
-            return False
-        if value.data is None:
-            return value in self._rounded
-        return not value.is_literal and self._model.unit(value.dtype) > unit_roundoff(value.dtype)
 
 
 def _is_exact(node: Node) -> bool:

@@ -19,8 +19,11 @@ HOLD_BYTES = 2**28  # a larger value is computed again where it is needed, if th
 
 _LONGEST_REPEAT = 64  # nodes in a row that may be computed again
 _PRODUCTS = {"conv_general_dilated", "dot_general"}
-_SERIAL_SUMS = _PRODUCTS | {"reduce_sum", "reduce_window_sum"}
-_FACTOR_PASSES = 8  # the model of a product's sums reads each factor about so many times
+_SUMS = _PRODUCTS | {"reduce_sum", "reduce_window_sum"}
+_CLEAN_PASSES = (
+    24,
+    4,
+)  # how often the model of a sum reads its terms, and that of a product a factor
 
 
 class Member(NamedTuple):
@@ -64,10 +67,9 @@ class Fusion:
 
 def fused(region: Region, sizes: Footprint, sums_serially: bool) -> list[Node | Fusion]:
     """The steps that compute a region, in order. Serial sums are judged whole, and so not cut."""
-    values = (each for node in region.nodes for each in (*node.operands, *node.results))
-    if all(sizes.of(each) <= 2 * PIECE_BYTES for each in values):
+    if sizes.largest <= PIECE_BYTES:
         return list(region.nodes)
-    return _Planner(region, sizes, _SERIAL_SUMS if sums_serially else set()).steps()
+    return _Planner(region, sizes, _SUMS if sums_serially else set()).steps()
 
 
 class _Planner:
@@ -108,7 +110,7 @@ class _Planner:
     def _step(self, root: Node) -> Node | Fusion:
         """Cuts one more axis for as long as that lowers the cost."""
         largest = max(map(self.sizes.of, (*root.operands, *root.results)))
-        if largest <= 2 * PIECE_BYTES or root.primitive in self.uncut:
+        if largest <= PIECE_BYTES or root.primitive in self.uncut:
             return root
         shape = root.results[0].shape
         usable = [a for a, size in enumerate(shape) if size > 1 and operand_parts(root, (a,))]
@@ -179,10 +181,12 @@ class _Planner:
         passes: dict[tuple[bool, ...], float] = defaultdict(float)
         largest: dict[tuple[bool, ...], int] = defaultdict(int)
         for node, cut, operands in fusion.members:
-            weight = _FACTOR_PASSES if node.primitive in _PRODUCTS else 1
+            is_modelled = self.sizes.is_noisy and node.primitive in _SUMS
             for part in (*operands, *(Part(each, cut) for each in node.results)):
                 size, kind = self.sizes.of(part.value), tuple(a is not None for a in part.cut)
-                passes[kind] += size * (weight if part in operands else 1)
+                passes[kind] += size
+                if is_modelled and part in operands:
+                    passes[kind] += 8 * prod(part.value.shape) * _CLEAN_PASSES[len(operands) > 1]
                 largest[kind] = max(largest[kind], size)
         extents = fusion.extents
 

@@ -61,7 +61,7 @@ def truncation(
     running = np.sqrt(partials) if sums.start is None else np.sqrt(partials) + np.abs(sums.start)
     # Single precision counts exactly, in half the time.
     narrow = np.complex64 if np.iscomplexobj(sums.result) else np.float32
-    signs = (np.sign(each).astype(narrow, copy=False) for each in sums.factors)
+    signs = (np.sign(each).astype(narrow, copy=False) for each in sums.rough_factors)
     surplus = np.abs(sums.total(*signs))
     count, rates, epsilon = float(np.max(sums.count)), _loss_rates(bits), 2.0**-bits
     ulps = reduce(np.maximum, (of_term * surplus + of_sum * count for of_term, of_sum in rates))

@@ -59,7 +59,7 @@ class Plan:
         arguments = [Value(each.shape, each.dtype, data) for each, data in pairs]
         results = [Value(each.shape, each.dtype) for each in body.results]
         region = Region([], [Node("call", arguments, results, regions=[body])], results)
-        if not in_pieces:
+        if not in_pieces or (model is None and _is_small(body)):
             return cls(region, model, in_pieces=False)
         return cls(_with_own_results(flattened(region)), model, in_pieces=True)
 
@@ -96,8 +96,11 @@ class Plan:
     @property
     def largest_value(self) -> int:
         """In bytes, if it were held whole."""
-        own = (self.sizes.of(each) for node in self.region.nodes for each in node.results)
-        return max([*own, *(each.largest_value for each in self.inner.values())], default=0)
+        return max([self.sizes.largest, *(each.largest_value for each in self.inner.values())])
+
+    @property
+    def _all_values(self) -> int:
+        return self.sizes.total + sum(each._all_values for each in self.inner.values())
 
     def is_read_in_pieces(self, part: Part) -> bool:
         """Whether a constant is widened a piece at a time, and so never held whole."""
@@ -114,8 +117,7 @@ class Plan:
 
         If the results are `summarized`, those that come in pieces are never held in every run.
         """
-        peak = self._peak(summarized)
-        if peak.size < _SLIGHT:
+        if self._all_values < _SLIGHT or (peak := self._peak(summarized)).size < _SLIGHT:
             return _WORKSPACE
         free, cause = machine.free_memory()
         if peak.size > free:
@@ -173,6 +175,11 @@ class Plan:
             for part in made:
                 del live[part]
         return peak
+
+
+def _is_small(region: Region) -> bool:
+    values = (each for node in region.walk() for each in (*node.operands, *node.results))
+    return all(8 * prod(each.shape) <= fusion.PIECE_BYTES for each in values)
 
 
 def _with_own_results(region: Region) -> Region:

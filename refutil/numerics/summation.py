@@ -6,16 +6,18 @@ the square root of their number, or with the number itself where the terms all r
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from refutil.numerics.decisions import anywhere
-from refutil.numerics.ensemble import Array
+from refutil.numerics.ensemble import Array, magnitude_range
 
+_LARGE = 2**12  # sums
 CHECKPOINTS = 8  # partial sums that stand for all those of one order
 
 
@@ -35,13 +37,25 @@ class Sum:
     start: Array | None = None
     is_of_mean: bool = False
 
+    @cached_property
+    def rough_factors(self) -> Sequence[Array]:
+        """For the sizes of errors. Large products take half the time in float32, if it will do."""
+        if len(self.factors) < 2 or self.result.size < _LARGE or self.result.dtype != np.float64:
+            return self.factors
+        with np.errstate(over="raise", under="raise"), suppress(FloatingPointError):
+            rough = [each.astype(np.float32) for each in self.factors]
+            ranges = map(magnitude_range, rough)
+            if all(least > 2.0**-30 and largest < 2.0**24 for least, largest in ranges):
+                return rough
+        return self.factors
+
     def error(self, unit: float, partials: ArrayLike, group: int | None = None) -> Array | None:
         """The half-width of noise like that of summing at precision `unit`; None if it is exact.
 
         `partials` is the mean square of the partial sums in the orders that a backend is likely to
         take. With `group`, the terms are summed that many at a time, then those sums, and so on.
         """
-        squares = self.total(*map(squared, self.factors))
+        squares = self.total(*map(squared, self.rough_factors)).astype(np.float64, copy=False)
         if not self.is_of_mean and not anywhere(
             "inexact sum", lambda: not self._is_exact(squares, unit)
         ):
@@ -88,7 +102,7 @@ class Sum:
         return np.asarray(np.square(self.total(*map(np.abs, self.factors))) / 3)
 
     def _piece(self, axes: Sequence[int], cut: slice) -> Array:
-        pairs = zip(self.factors, axes, strict=True)
+        pairs = zip(self.rough_factors, axes, strict=True)
         return self.total(*(factor[(slice(None),) * axis + (cut,)] for factor, axis in pairs))
 
     def _is_exact(self, squares: Array, unit: float) -> bool:

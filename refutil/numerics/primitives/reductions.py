@@ -44,7 +44,7 @@ def _reduce_sum(node: LiveNode, operand: Runs) -> Runs:
     count = prod(operand.shape[1 + axis] for axis in axes)
     if not node.rounds or count < 2:
         return result
-    sums = Sum(partial(np.sum, axis=axes), [operand[0]], result[0], count, [axes])
+    sums = Sum(partial(np.add.reduce, axis=axes), [operand[0]], result[0], count, [axes])
 
     def terms() -> Terms:
         lines = np.moveaxis(operand[:1], past_runs(sorted(axes)), range(-len(axes), 0))
