@@ -149,6 +149,18 @@ def _gather(node: Node, axis: int) -> Axes | None:
     return [dict(zip(index_batched, batched, strict=True)).get(source), source]
 
 
+def _scatter(node: Node, axis: int) -> Axes | None:
+    window_axes, dropped, index_map, batched, index_batched = node.attributes["dimension_numbers"]
+    target, _, updates = node.operands
+    if axis in batched:
+        source = index_batched[list(batched).index(axis)]
+        return [axis, source, _others(updates, window_axes)[source]]
+    if axis in dropped or axis in index_map:
+        return None
+    source = window_axes[_others(target, [*dropped, *batched]).index(axis)]
+    return [axis, None, source] if updates.shape[source] == target.shape[axis] else None
+
+
 def _for(names: str, rule: _Rule) -> dict[str, _Rule]:
     return dict.fromkeys(names.split(), rule)
 
@@ -161,6 +173,7 @@ _RULES: dict[str, _Rule] = {
     **_for("cumlogsumexp cummax cummin cumprod cumsum split top_k", _but_along("axis")),
     **_for("concatenate sort", _but_along("dimension")),
     **_for("reduce_window_max reduce_window_min reduce_window_sum", _windows),
+    **_for("scatter scatter-add scatter-max scatter-min scatter-mul scatter-sub", _scatter),
     **_for("argmax argmin", _removing("axes")),
     **{f"reduce_{name}": _removing("axes") for name in _REDUCTIONS.split()},
     "broadcast_in_dim": _broadcast,

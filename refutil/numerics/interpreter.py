@@ -34,10 +34,10 @@ Observer: TypeAlias = Callable[[Node, Sequence[Runs], Sequence[Runs]], None]
 _Sink = TypeVar("_Sink", bound=Sink)
 
 
-def true_values(program: Program) -> list[Array]:
+def true_values(program: Program, observer: Observer | None = None) -> list[Array]:
     """The clean run alone, which is far quicker."""
-    plan = Plan.of(program, None)
-    clean = _Interpreter(plan.spare_memory(summarized=False))
+    plan = Plan.of(program, None, in_pieces=observer is None)
+    clean = _Interpreter(plan.spare_memory(summarized=False), observer)
     with np.errstate(all="ignore"):
         live = clean.run(plan, [], ())
     return [live[each][0, ...] for each in plan.region.results]
@@ -109,8 +109,8 @@ class _Interpreter:
 
     model, is_noisy = ErrorModel(), False
 
-    def __init__(self, spare_memory: int) -> None:
-        self.spare_memory = spare_memory
+    def __init__(self, spare_memory: int, observer: Observer | None = None) -> None:
+        self.spare_memory, self.observer = spare_memory, observer
         self.findings = Findings()
         self.salts: Mapping[object, int] = {}
         self.advance: Callable[[float], object] = lambda nodes: None
@@ -130,6 +130,8 @@ class _Interpreter:
             else:
                 given = [live[each] for each in step.operands]
                 results = self.apply(step, given, plan, (*now, plan.places[step]))
+                if self.observer is not None and not self.findings.overflow_is_meant:
+                    self.observer(step, given, results)
                 live.update(zip(step.results, results, strict=True))
                 del given, results
                 self.advance(1)
@@ -229,9 +231,8 @@ class _NoisyInterpreter(_Interpreter):
         observer: Observer | None,
         overflows: bool,
     ) -> None:
-        super().__init__(spare_memory)
-        self.model, self.salts, self.advance = model, salts, advance
-        self.observer, self.overflows = observer, overflows
+        super().__init__(spare_memory, observer)
+        self.model, self.salts, self.advance, self.overflows = model, salts, advance, overflows
 
     def read(self, constant: Value, index: Index = ()) -> Runs:
         runs, dtype = super().read(constant, index), constant.dtype
@@ -250,8 +251,6 @@ class _NoisyInterpreter(_Interpreter):
                 results[position] = with_overflows(results[position], value.dtype)
             elif outgrown(results[position][0], value.dtype).size:
                 self.findings.note_overflow(now)
-        if self.observer is not None and not self.findings.overflow_is_meant:
-            self.observer(node, operands, results)
         return results
 
 

@@ -4,7 +4,7 @@ Sixteen members seldom show a flip that happens once in a thousand runs, but a l
 thousands of such places. So each function here forces the flips that lie within `REACH`.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
@@ -70,8 +70,10 @@ class Flips:
     def merge(self, pieces: Sequence["Flips"]) -> None:
         self.any |= any(each.any for each in pieces)
         self.of_indices |= any(each.of_indices for each in pieces)
-        for key in pieces[0]._pending:
-            self.of_noise |= sum((each._pending[key] for each in pieces), _Noise()).dominates
+        totals: dict[Hashable, _Noise] = defaultdict(_Noise)
+        for key, noise in (pair for each in pieces for pair in each._pending.items()):
+            totals[key] += noise
+        self.of_noise |= any(each.dominates for each in totals.values())
 
 
 def is_noisy(runs: Runs) -> bool:

@@ -36,6 +36,7 @@ class Sum:
     axes: Sequence[Sequence[int]] = ()
     start: Array | None = None
     is_of_mean: bool = False
+    most: int = 0  # a bound on `count`, if that differs from one piece of the result to another
 
     @cached_property
     def rough_factors(self) -> Sequence[Array]:
@@ -61,7 +62,9 @@ class Sum:
         ):
             return None
         weight = rounding_steps(self.count, group)
-        resolution = unit * min(float(np.max(self.count, initial=1)), group or math.inf)
+        resolution = unit * min(
+            self.most or float(np.max(self.count, initial=1)), group or math.inf
+        )
         if self._may_repeat(resolution):
             drifting = self._alike(resolution) * (weight / np.maximum(self.count, 1))
             weight = np.maximum(weight, np.square(drifting) / 2)

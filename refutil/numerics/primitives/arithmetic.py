@@ -68,7 +68,7 @@ def _remainder(node: LiveNode, *operands: Runs) -> Runs:
     result: Runs = np.fmod(lhs, rhs)
     if not dtypes.is_inexact(node.dtype):
         return np.where(rhs == 0, lhs, result)
-    if not varies(result):
+    if not anywhere("noise", lambda: varies(result)):
         return result
     ratio = lhs / rhs
     fraction, whole = np.modf(near_ties.stretched(ratio))

@@ -9,6 +9,7 @@ import numpy as np
 
 from refutil import ops
 from refutil.numerics import near_ties
+from refutil.numerics.decisions import anywhere
 from refutil.numerics.ensemble import Array, Runs, held, per_run
 from refutil.numerics.error_model import format_unit, unit_roundoff
 from refutil.numerics.live_node import LiveNode, Primitive
@@ -110,9 +111,12 @@ def _added(node: LiveNode, operand: Runs, places: Runs, updates: Runs) -> Runs:
 
     terms = np.concatenate([operand[0].ravel(), updates[0].ravel()])
     additions = np.maximum(total((terms != 0).astype(np.float64)) - 1, 0)
-    if not additions.any():
+    most = 0  # as a power of two, on which all the pieces can agree
+    while anywhere("more additions", (additions > most).any):
+        most = max(2 * most, 1)
+    if not most:
         return result
-    sums = Sum(total, [terms], result[0], additions)
+    sums = Sum(total, [terms], result[0], additions, most=most)
     unit = max(unit_roundoff(node.dtype), format_unit(node.model.accumulate))
     # Updates come in an order of the user's making, so the worst is assumed where it is cheap.
     error = sums.error(unit, sums.worst_partials() if unit < 2.0**-20 else 0.0)

@@ -42,6 +42,10 @@ def layer_norm(x):
     return (x - x.mean(1, keepdims=True)) / (x.var(1, keepdims=True) + 1e-5) ** 0.5
 
 
+def cross_entropy(logits, labels):
+    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
+
+
 def plus_its_sum(x):
     return x + x.sum(1, keepdims=True)
 
@@ -62,6 +66,9 @@ PROGRAMS = {
     "a result that is used again": (lambda x: (y := jnp.exp(x), y.sum(0), y), X),
     "a loop": (lambda x: jax.lax.scan(lambda c, _: (layer_norm(c), c[0]), x, length=2), X),
     "extremes": (lambda x: jnp.log(x * 0.3) / x, in_one_row([0, 1e-38, np.inf, np.nan] * 12, X)),
+    "a loss's gradient": (jax.grad(cross_entropy), X, np.arange(40)),
+    "an embedding's gradient": (jax.grad(lambda x: jnp.sin(x[np.arange(64) % 7]).sum()), X),
+    "remainders": (lambda x: jnp.where(x > 100, x / 3, x) % 0.7, in_one_row(102.9, X)),
     # In each of these, one row decides something for all.
     "one inexact product": (lambda x: x * x, in_one_row(X, WHOLE)),
     "one inexact sum": (plus_its_sum, in_one_row(X, WHOLE)),
