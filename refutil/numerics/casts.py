@@ -3,7 +3,8 @@
 It may round the operands of a matrix product and its finished sums. It may also round both factors
 of an elementwise product, and that product, if only linear steps are left before a result or a
 matrix product. That covers a table of cosines and a cast before a norm's weight. It leaves out what
-a later step would magnify: a position, an exponent, a running sum or a recurrent state.
+a later step would magnify (a position, an exponent, a running sum or a recurrent state), and a
+row's statistic, whose rounding would move the whole row.
 """
 
 import math
@@ -16,6 +17,7 @@ from refutil.numerics.dataflow import (
     MOVES,
     PRODUCTS,
     Dataflow,
+    is_cast,
     is_narrow,
     is_wide_float,
     passes_on,
@@ -25,6 +27,7 @@ from refutil.numerics.program import Node, Region, Value
 OPERANDS, FACTORS = "dot operands", "factors"  # the kinds of cast
 
 _SHIFTS = MOVES | {"add", "add_mask", "sub"}
+_CASTING = PRODUCTS | {"add", "div", "mul"}
 _LINEAR = _SHIFTS | {"div", "max", "min", "mul", "reduce_sum", "scatter-add"}
 
 
@@ -43,14 +46,21 @@ def _coarsest(formats: Sequence[DType | None]) -> DType | None:
     return max(known, key=lambda each: (is_narrow(each), dtypes.unit_roundoff(each)), default=None)
 
 
+def _size(value: Value) -> int:
+    return math.prod(value.shape)
+
+
 class _Casts:
-    def __init__(self, source: Region, formats: Sequence[DType | None], is_outermost: bool) -> None:
+    def __init__(self, source: Region, formats: Sequence[DType | None], is_last: bool) -> None:
         self.source, self.flow = source, Dataflow(source)
         # The type of the narrow arguments from which each value comes.
         self.formats = dict(zip(source.parameters, formats, strict=True))
         self.nodes: list[Node] = []
         self.casts: dict[tuple[Value, bool], Value] = {}
-        self.magnified = set() if is_outermost else set(source.results)
+        self.rounded: set[Value] = set()
+        self.read_back: set[Value] = set()
+        self.statistics: set[Value] = set()
+        self.magnified = set() if is_last else set(source.results)
         for node in reversed(source.nodes):
             is_linear = passes_on(node, _LINEAR) and self.magnified.isdisjoint(node.results)
             if not (is_linear or node.primitive in PRODUCTS):
@@ -62,26 +72,44 @@ class _Casts:
             for value in node.results:
                 if dtypes.is_float(value.dtype):
                     self.formats[value] = format if is_wide_float(value.dtype) else value.dtype
+            if node.primitive == "reduce_sum" or any(
+                each in self.statistics and _size(each) == _size(node.results[0])
+                for each in node.operands
+                if node.primitive not in PRODUCTS and node.results
+            ):
+                self.statistics.update(node.results)
             self.nodes += list(self._rewritten(node, format))
         return Region(self.source.parameters, self.nodes, self.source.results)
 
     def _rewritten(self, node: Node, format: DType | None) -> Iterator[Node]:
-        bodies = [_Casts(r, [format] * len(r.parameters), False).region() for r in node.regions]
-        new = replace(node, regions=bodies)
+        is_last = node.primitive in ("composite", "cond") and self.magnified.isdisjoint(
+            node.results
+        )
+        bodies = [_Casts(r, [format] * len(r.parameters), is_last).region() for r in node.regions]
+        operands = [
+            self._cast(node, each, format, FACTORS)
+            if each in self.read_back and format is not None and not is_cast(node)
+            else each
+            for each in node.operands
+        ]
+        new = replace(node, operands=operands, regions=bodies)
         if format is not None and node.primitive in PRODUCTS:
             new = replace(new, attributes={**node.attributes, "narrow_operands": True})
-        if (
-            format is None
-            or not is_narrow(format)
-            or not passes_on(node, PRODUCTS | {"mul", "div"})
-        ):
+        if format is None or not is_narrow(format) or not passes_on(node, _CASTING):
             yield new
         elif node.primitive in PRODUCTS:
             yield from [new] if node.attributes.get("algorithm") else self._product(new, format)
+        elif node.primitive == "add":
+            yield from self._sum(new, format)
         elif any(map(self._is_constant, node.operands)):
             yield self._scaling(new, format)
         elif node.primitive == "mul" and node.results[0] not in self.magnified:
-            factors = [self._cast(node, each, format, FACTORS) for each in node.operands]
+            factors = [
+                each
+                if each in self.statistics and _size(each) < _size(node.results[0])
+                else self._cast(node, each, format, FACTORS)
+                for each in new.operands
+            ]
             yield from self._stored(replace(new, operands=factors), format, FACTORS)
         else:
             yield new
@@ -89,18 +117,34 @@ class _Casts:
     def _product(self, node: Node, format: DType) -> Iterator[Node]:
         """A kernel may scale an operand where the reference scales the sums, and so round it."""
         lhs, rhs, *others = node.operands
-        size = math.prod(node.results[0].shape)
+        size = _size(node.results[0])
         is_scaled = any(
             use.primitive in ("exp", "exp2")
             or (
-                use.primitive in ("mul", "div")
-                and any(math.prod(each.shape) < size for each in use.operands)
+                use.primitive in ("mul", "div") and any(_size(each) < size for each in use.operands)
             )
             for use in self.flow.uses(node.results[0], _SHIFTS)
         )
         lhs = self._cast(node, lhs, format, OPERANDS, is_scaled)
         node = replace(node, operands=[lhs, self._cast(node, rhs, format, OPERANDS), *others])
         yield from [node] if is_scaled else self._stored(node, format, OPERANDS)
+
+    def _sum(self, node: Node, format: DType) -> Iterator[Node]:
+        """Scaled sums of 8-bit products may be stored before a 16-bit bias is added.
+
+        A sum that is a 16-bit result too, as a residual is, may be read back from there.
+        """
+        operands = [
+            self._cast(node, each, format, FACTORS)
+            if (own := self.formats.get(each)) is not None and not is_narrow(own)
+            else each
+            for each in node.operands
+        ]
+        (result,) = node.results
+        yield replace(node, operands=operands)
+        casts = [each for each in self.flow.users[result] if is_cast(each)]
+        if any(each.results[0] in self.flow.results for each in casts):
+            self.read_back.add(result)
 
     def _scaling(self, node: Node, format: DType) -> Node:
         """The scale of a matrix product, such as 1 / sqrt(d), may be held in 16 bits."""
@@ -119,17 +163,20 @@ class _Casts:
     def _cast(
         self, user: Node, value: Value, format: DType, kind: str, is_scaled: bool = False
     ) -> Value:
+        if value in self.rounded and not is_scaled:
+            return value
         is_rounded = all(map(self._is_rounded, self.flow.origins(value)))
         if not is_wide_float(value.dtype) or (is_rounded and not is_scaled):
             return value
         if (value, is_scaled) not in self.casts:
             self.casts[value, is_scaled] = result = Value(value.shape, value.dtype)
+            self.rounded.add(result)
             attributes = {"format": format, "kind": kind, "is_scaled": is_scaled}
             self.nodes.append(Node("narrowed", [value], [result], attributes, (), user.source))
         return self.casts[value, is_scaled]
 
     def _is_constant(self, value: Value) -> bool:
-        return math.prod(value.shape) == 1 and self.formats.get(value) is None
+        return _size(value) == 1 and self.formats.get(value) is None
 
     def _is_rounded(self, value: Value) -> bool:
         maker = self.flow.makers.get(value)

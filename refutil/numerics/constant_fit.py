@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.comparison.probes import half_step
+from literal.comparison.sample import half_step
 from refutil.numerics.constants import Constant, constants_of
 from refutil.numerics.dataflow import is_wide_float
 from refutil.numerics.ensemble import Array

@@ -52,10 +52,8 @@ def _narrow_precision(truth: Truth, prober: Prober, actual: Sequence[Array]) -> 
     for index, (result, array) in enumerate(zip(truth.results, actual, strict=True)):
         if (probes := result.probes) is not None:
             sample = probes.sample(result.value, result.tolerance, result.dtype)
-            scatter, (least, usual, _) = (
-                sample.scatter(probes.stored(sample, array)),
-                probes.scatters,
-            )
+            (scatter,), _ = sample.scatter(sample.stored(array)[None])
+            least, usual, _ = probes.scatters
             is_told |= sample.freedom > 1
             if usual > 2 * least and probes.shown(float(scatter)) > _SLIGHT:
                 rounding.append(
@@ -71,7 +69,7 @@ def _narrow_precision(truth: Truth, prober: Prober, actual: Sequence[Array]) -> 
     ]
     runs = prober.runs(casting, truth.model)
     if casts and all(
-        scatter <= 1.5 * scatter_of(errors_of(runs[index][:, used], sample), sample).mean()
+        scatter <= 1.5 * scatter_of(errors_of(runs[index][:, used], sample), sample).square.mean()
         for index, used, sample, scatter in rounding
     ):
         kinds = dict.fromkeys(f"{each['format']} {each['kind']}" for each in casts)

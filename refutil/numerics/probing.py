@@ -8,7 +8,8 @@ import numpy as np
 
 from literal import Bounded
 from literal.comparison.bounded import near_ties
-from literal.comparison.probes import Probes, Sample, half_step
+from literal.comparison.probes import Probes
+from literal.comparison.sample import Residue, Sample, half_step
 from refutil.numerics.constants import with_slack
 from refutil.numerics.directions import Direction, directions_of, with_marked_arguments
 from refutil.numerics.ensemble import Array, Runs, in_full, root_mean_square
@@ -65,7 +66,7 @@ class Prober:
         shares = _finite(np.reshape(slopes, (len(slopes), value.size)) / tolerance)
         slight = (_FLOOR * np.abs(value) + floor) / tolerance
         names, directions = _distinct(self._directions, shares, float(np.linalg.norm(slight)))
-        sample = Sample(value, tolerance, truth.dtype, directions.astype(np.float64))
+        sample = Sample(truth.value, truth.tolerance, truth.dtype, at[usable], directions)
         fine, coarse = (
             errors_of(runs[index][:, usable], sample) for runs in (self.fine, self.coarse)
         )
@@ -74,10 +75,16 @@ class Prober:
         for each, share in zip(self._directions, shares, strict=True):
             ends.append(tuple(np.outer(each.slack, sample.weights @ share)))
         low, high = np.min(ends, axis=1).sum(axis=0), np.max(ends, axis=1).sum(axis=0)
-        limits = [low, high, *(root_mean_square(sample.probed(each)) for each in (fine, coarse))]
-        least, usual = (scatter_of(each, sample) for each in (fine, coarse))
+        (least, _), (usual, clustered) = (scatter_of(each, sample) for each in (fine, coarse))
+        limits = [
+            low,
+            high,
+            *map(root_mean_square, (sample.probed(fine), sample.probed(coarse), clustered)),
+        ]
+        # Noise has about twice the variance of real rounding, which leaves room enough.
+        variation = float(usual.std() / usual.mean()) if usual.any() else 0.0
+        most = usual.mean() * (1.2 + 6 * variation + 12 * variation**2)
         spare = np.square((half_step(value, truth.dtype) + 4 * floor) / tolerance).mean()
-        most = usual.mean() * (1.25 + 4.5 * _variation(usual)) ** 2
         most += spare * (1 / 32 + 32 / sample.freedom)
         scatters = float(least.mean()), float(usual.mean()), float(most)
         return Probes(at[usable].astype(np.int64), directions, names, np.array(limits), scatters)
@@ -87,12 +94,8 @@ def errors_of(runs: Runs, sample: Sample) -> Array:
     return np.asarray(np.clip(_finite(runs[1:] - runs[0]), -sample.tolerance, sample.tolerance))
 
 
-def scatter_of(errors: Array, sample: Sample) -> Array:
-    return np.maximum(sample.scatter(sample.rounded(sample.value + errors)), 0)
-
-
-def _variation(values: Array) -> float:
-    return float(values.std() / values.mean()) if values.any() else 0.0
+def scatter_of(errors: Array, sample: Sample) -> Residue:
+    return sample.scatter(sample.rounded(sample.value + errors))
 
 
 def _finite(values: Array) -> Array:

@@ -8,13 +8,14 @@ import numpy as np
 
 from literal import Bounded, dtypes
 from literal.comparison.bounded import distance
-from literal.comparison.probes import half_step
+from literal.comparison.sample import half_step
 from literal.dtypes import DType
 from refutil.numerics.casts import with_casts
 from refutil.numerics.dataflow import is_narrow, is_wide_float
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
 from refutil.numerics.float64 import sharpened
+from refutil.numerics.formulas import with_formulas_placed
 from refutil.numerics.interpreter import true_values
 from refutil.numerics.probing import SAMPLE, Prober
 from refutil.numerics.program import Program
@@ -34,7 +35,7 @@ class Truth:
         body, self._had_cast = unrounded(
             with_casts(with_masks(without_narrow_exp2(self.reference.body)))
         )
-        self.program, self.model = Program(body, program.arguments), model
+        self.program, self.model = with_formulas_placed(Program(body, program.arguments)), model
         values = (v for node in body.walk() for v in (*node.operands, *node.results))
         chosen = {model.precision, model.accumulate, model.intermediates} - {None, "float32"}
         is_probed = chosen or any(is_narrow(each.dtype) for each in values)

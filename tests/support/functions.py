@@ -2,20 +2,16 @@
 
 from functools import cache
 
+import jax
 import mpmath
 import numpy as np
 
 from literal import dtypes
-from refutil.jax.translation import traced
-from refutil.numerics.error_model import ErrorModel
-from refutil.numerics.float64 import sharpened
-from refutil.numerics.formulas import with_formulas_placed
-from refutil.numerics.tolerance import bounded_results
+from refutil.jax import ground_truth
 
 
 def truths(fn, *args, **options):
-    program, model = with_formulas_placed(traced(fn, args)[0]), ErrorModel(**options)
-    return sharpened(program, model, bounded_results(program, model))
+    return jax.tree.leaves(ground_truth(fn, *args, **options))
 
 
 def truth(fn, *args, **options):

@@ -94,9 +94,8 @@ def test_a_constant_may_be_as_written_or_as_its_type_holds_it(spelled):
     assert found == ["match", "mismatch", "mismatch" if spelled is in_float32 else "match"]
 
 
-@each_spelling
-@pytest.mark.parametrize("shape", [(1, 4096), (3, 2048)])
-def test_few_rows_may_round_their_statistic_though_no_scatter_shows_it(spelled, shape):
+@pytest.mark.parametrize("shape", [(1, 4096), (3, 2048), (64, 256)])
+def test_only_a_16_bit_reference_allows_a_16_bit_statistic_however_few_the_rows(shape):
     def kernel(x, w):
         x, w = x.astype(F32), w.astype(F32)
         scale = rounded(lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-5), BF16)
@@ -104,7 +103,20 @@ def test_few_rows_may_round_their_statistic_though_no_scatter_shows_it(spelled, 
 
     for seed in range(4):
         args = draw(BF16, shape, shape[1:], scale=3, seed=seed)
-        assert verdicts(spelled(rms_norm), args, kernel) == ["match"]
+        assert verdicts(rms_norm, args, kernel) == ["match"]
+    assert verdicts(in_float32(rms_norm), args, kernel) == ["mismatch"]
+
+
+def test_scaled_sums_of_float8_products_may_be_stored_before_their_bias():
+    def linear(a, b, bias, store=lambda y: y):
+        return (store(0.3 * a.astype(F32) @ b.astype(F32)) + bias).astype(BF16)
+
+    args = *draw(jnp.float8_e4m3fn, (32, 64), (64, 32)), *draw(BF16, (32,))
+    kernels = (
+        partial(linear, store=partial(rounded, dtype=BF16)),
+        partial(linear, store=lambda y: y * 1.002),
+    )
+    assert verdicts(linear, args, *kernels) == ["match", "mismatch"]
 
 
 @pytest.mark.parametrize(("dtype", "mask"), [(F32, -1e9), (BF16, -1e9), (BF16, -1e4), (F16, -3e4)])
