@@ -13,7 +13,7 @@ _EXACT = {*shapes.PRIMITIVES, "abs", "gather", "max", "min", "neg", "select_n"}
 
 
 class Footprint:
-    """A float has a row for every run once it may have been rounded. Others mostly have one.
+    """A value has a row for every run once it, or anything before it, may have been rounded.
 
     `model` is None for the clean run alone.
     """
@@ -23,8 +23,8 @@ class Footprint:
         self._elements: dict[Value, int] = {}
         self._varying: set[Value] = set()
 
-        def add(value: Value, may_vary: bool, is_view: bool = False) -> None:
-            varies = self.is_noisy and may_vary and dtypes.is_inexact(value.dtype)
+        def add(value: Value, rounds: bool, inherits: bool = False, is_view: bool = False) -> None:
+            varies = inherits or (self.is_noisy and rounds and dtypes.is_inexact(value.dtype))
             size = {"b": 1, "c": 16}.get(value.dtype.kind, 8) * (RUNS if varies else 1)
             self._elements[value] = 0 if is_view else size
             if varies:
@@ -39,9 +39,9 @@ class Footprint:
             add(value, True)
         for node in region.nodes:
             add_constants(node.operands)
-            may_vary = not _is_exact(node) or not self._varying.isdisjoint(node.operands)
+            inherits = not self._varying.isdisjoint(node.operands)
             for value in node.results:
-                add(value, may_vary, node.primitive == "broadcast_in_dim")
+                add(value, not _is_exact(node), inherits, node.primitive == "broadcast_in_dim")
         add_constants(region.results)
         self._sizes = {x: size * prod(x.shape) for x, size in self._elements.items()}
         self.largest = max(self._sizes.values(), default=0)

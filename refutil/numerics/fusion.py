@@ -110,7 +110,7 @@ class _Planner:
     def _step(self, root: Node) -> Node | Fusion:
         """Cuts one more axis for as long as that lowers the cost."""
         largest = max(map(self.sizes.of, (*root.operands, *root.results)))
-        if largest <= PIECE_BYTES or root.primitive in self.uncut:
+        if largest <= PIECE_BYTES or root.primitive in (*self.uncut, "broadcast_in_dim"):
             return root
         shape = root.results[0].shape
         usable = [a for a, size in enumerate(shape) if size > 1 and operand_parts(root, (a,))]

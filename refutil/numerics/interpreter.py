@@ -56,7 +56,8 @@ def evaluate(
     An `observer` sees every node whole, so then nothing is worked out in pieces.
     """
     plan = Plan.of(program, model, in_pieces=observer is None)
-    live, flips = _noisy_run(program, plan, model, observer, {})
+    spare = plan.spare_memory(summarized=False)
+    live, flips = _noisy_run(program, plan, model, spare, observer, {})
     return [live[each] for each in plan.region.results], flips
 
 
@@ -65,8 +66,9 @@ def evaluate_into(
 ) -> tuple[list[_Sink], Flips]:
     """The same, but each result goes to a sink, so that a large one is never held in every run."""
     plan = Plan.of(program, model)
+    spare = plan.spare_memory(summarized=True)
     sinks = {each: sink_for(each) for each in plan.region.results}
-    live, flips = _noisy_run(program, plan, model, None, sinks)
+    live, flips = _noisy_run(program, plan, model, spare, None, sinks)
     for value in sinks.keys() & live.keys():
         sinks[value].put(index_of(Part(value, ()), ()), live.pop(value), flips)
     return [sinks[each] for each in plan.region.results], flips
@@ -76,6 +78,7 @@ def _noisy_run(
     program: Program,
     plan: Plan,
     model: ErrorModel,
+    spare: int,
     observer: Observer | None,
     sinks: Mapping[Value, Sink],
 ) -> tuple[dict[Value, Runs], Flips]:
@@ -83,7 +86,6 @@ def _noisy_run(
 
     But a program that goes on to test for infinities means its overflows, and then they happen.
     """
-    spare = plan.spare_memory(summarized=bool(sinks))
     if plan.largest_value >= compiled.WORTHWHILE_BYTES:
         compiled.load()
     origins = dict.fromkeys(node.origin for node in program.body.walk())

@@ -219,6 +219,20 @@ def test_what_cannot_fit_is_refused_with_its_size_and_line():
         true_values(program)
 
 
+def test_a_result_that_cannot_fit_is_refused_before_it_is_allocated():
+    program = program_of(lambda x: x[:, None] * x, np.ones(2**20, np.float32))
+    with pytest.raises(TooLargeError, match=r"float32\[1048576,1048576\]"):
+        bounded_results(program, ErrorModel())
+
+
+def test_an_observer_sees_each_node_whole(cut_into):
+    cut_into(2**9)
+    seen = []
+    program = program_of(lambda x: jnp.sin(x) * 2, X)
+    true_values(program, lambda node, _, results: seen.append((node, results[0].shape)))
+    assert seen[:2] == [(node, (1, *X.shape)) for node in program.body.nodes]
+
+
 def computed(program):
     return sum(np.prod(x.shape) for node in program.body.walk() for x in node.results)
 
