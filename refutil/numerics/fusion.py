@@ -67,7 +67,7 @@ class Fusion:
 
 def fused(region: Region, sizes: Footprint, sums_serially: bool) -> list[Node | Fusion]:
     """The steps that compute a region, in order. Serial sums are judged whole, and so not cut."""
-    if sizes.largest <= PIECE_BYTES:
+    if not _is_large(sizes.largest):
         return list(region.nodes)
     return _Planner(region, sizes, _SUMS if sums_serially else set()).steps()
 
@@ -110,7 +110,7 @@ class _Planner:
     def _step(self, root: Node) -> Node | Fusion:
         """Cuts one more axis for as long as that lowers the cost."""
         largest = max(map(self.sizes.of, (*root.operands, *root.results)))
-        if largest <= PIECE_BYTES or root.primitive in (*self.uncut, "broadcast_in_dim"):
+        if not _is_large(largest) or root.primitive in (*self.uncut, "broadcast_in_dim"):
             return root
         shape = root.results[0].shape
         usable = [a for a, size in enumerate(shape) if size > 1 and operand_parts(root, (a,))]
@@ -206,6 +206,10 @@ class _Planner:
         holding = sum(4 * size * _slowness(size) for size in sorted(map(self.sizes.of, new)))
         elsewhere = 1.5 * sum(passes.values())  # what these nodes would cost in well-cut pieces
         return replace(fusion, block=block), cost(block) - elsewhere + holding
+
+
+def _is_large(size: int) -> bool:
+    return size > 1.5 * PIECE_BYTES
 
 
 def _slowness(size: float) -> float:
