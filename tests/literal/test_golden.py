@@ -2,6 +2,7 @@ import hashlib
 import io
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -183,3 +184,25 @@ def test_the_container_has_the_bytes_that_the_library_would_give_it():
     }
     tensors.write(arrays, {"key": '{"a":"\\u00e9"}'}, stream := io.BytesIO())
     assert stream.getvalue() == safetensors.serialize(specs, {"key": '{"a":"\\u00e9"}'})
+
+
+def test_format_2_opens_with_its_probes():
+    loaded = golden.load(RELEASED / "format2_probes.safetensors")["y"]
+    assert loaded.probes.names == ["the constant 64", "the constant 1e-05"]
+    assert compare(loaded, dtypes.round_to(loaded.value, "bfloat16"))
+    biased = compare(loaded, dtypes.round_to(loaded.value * 1.001, "bfloat16"))
+    assert "the errors are systematic" in biased.reason
+
+
+def test_only_a_file_with_probes_has_format_2():
+    loaded = golden.load(path := RELEASED / "format2_probes.safetensors")
+    assert golden.encode(loaded, provenance=loaded.provenance) == path.read_bytes()
+    assert b'format\\":2' in path.read_bytes()
+    assert b'format\\":1' in golden.encode({"y": replace(loaded["y"], probes=None)})
+
+
+@pytest.mark.parametrize("change", [{"names": []}, {"positions": np.arange(1024) + 1}])
+def test_probes_that_do_not_fit_their_value_are_refused(change):
+    loaded = golden.load(RELEASED / "format2_probes.safetensors")["y"]
+    with pytest.raises(ValueError, match="the probes"):
+        replace(loaded, probes=replace(loaded.probes, **change))
