@@ -151,16 +151,16 @@ def near_ties(expected: Bounded) -> NDArray[np.bool_]:
     return np.asarray((distance(expected.alternatives, expected.value) > 0).any(axis=0))
 
 
-def why_inconclusive(expected: Bounded, nearest: NDArray[Any], actual: NDArray[Any]) -> str | None:
-    """Says why `actual` is not proved right, though no element is proved wrong."""
+def _some(marked: NDArray[np.bool_]) -> str:
+    first = [int(i) for i in np.unravel_index(np.argmax(marked), marked.shape)]
+    return f"{np.count_nonzero(marked):,} of {marked.size:,} elements (first at {first})"
+
+
+def why_inconclusive(expected: Bounded, nearest: NDArray[Any]) -> str | None:
+    """Says why the tolerance proves nothing of a result that lies within it."""
     value, tolerance = expected.value, expected.tolerance
-
-    def some(marked: NDArray[np.bool_]) -> str:
-        first = [int(i) for i in np.unravel_index(np.argmax(marked), marked.shape)]
-        return f"{np.count_nonzero(marked):,} of {marked.size:,} elements (first at {first})"
-
     if (unbounded := np.isinf(tolerance)).any():
-        return f"rounding alone can make {some(unbounded)} anything, so they have no tolerance"
+        return f"rounding alone can make {_some(unbounded)} anything, so they have no tolerance"
     if value.size and np.isnan(value).all():
         return "the true value is NaN throughout, which proves nothing about the arithmetic"
     size = np.maximum(_magnitude(nearest), expected.scale)
@@ -174,8 +174,14 @@ def why_inconclusive(expected: Bounded, nearest: NDArray[Any], actual: NDArray[A
         zeros = np.zeros_like(value)
         if (_magnitude(nearest_right_values(expected, zeros)) <= tolerance).all():
             return "near-ties decide so much that all zeros would pass"
+    return None
+
+
+def far_off(expected: Bounded, nearest: NDArray[Any], actual: NDArray[Any]) -> str | None:
+    """Says which elements pass with an error that no tolerance makes a match of."""
+    size = np.maximum(_magnitude(nearest), expected.scale)
     if (gross := distance(nearest, dtypes.widen(actual)) > _GROSS * size).any():
-        return f"{some(gross)} are far off, and pass only because their tolerance is wide"
+        return f"{_some(gross)} are far off, and pass only because their tolerance is wide"
     return None
 
 

@@ -11,6 +11,7 @@ from literal import dtypes
 from literal.comparison.bounded import (
     Bounded,
     aggregate_fault,
+    far_off,
     near_ties,
     nearest_right_values,
     why_inconclusive,
@@ -165,8 +166,10 @@ def _judge_bounded(
             "and have none of the values that they were seen to take"
         )
         return Problem(path, reason, "inconclusive")
-    if doubt := why_inconclusive(expected, nearest, actual):
+    if doubt := why_inconclusive(expected, nearest):
         return Problem(path, doubt, "inconclusive")
-    if fault := aggregate_fault(expected, nearest, actual):
-        return Problem(path, fault)
-    return None
+    fault = aggregate_fault(expected, nearest, actual)
+    # Probes prove a fault whatever a few elements do.
+    if not (fault and expected.probes) and (doubt := far_off(expected, nearest, actual)):
+        return Problem(path, doubt, "inconclusive")
+    return Problem(path, fault) if fault else None

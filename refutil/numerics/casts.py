@@ -4,7 +4,7 @@ It may round the operands of a matrix product and its finished sums. It may also
 of an elementwise product, and that product, if only linear steps are left before a result or a
 matrix product. That covers a table of cosines and a cast before a norm's weight. It leaves out what
 a later step would magnify (a position, an exponent, a running sum or a recurrent state), and a
-row's statistic, whose rounding would move the whole row.
+norm's statistic, whose rounding would move the whole row.
 """
 
 import math
@@ -111,6 +111,8 @@ class _Casts:
                 for each in new.operands
             ]
             yield from self._stored(replace(new, operands=factors), format, FACTORS)
+        elif node.primitive == "div" and self._is_beside_product(node):
+            yield self._normalizing(new, format)
         else:
             yield new
 
@@ -148,11 +150,7 @@ class _Casts:
 
     def _scaling(self, node: Node, format: DType) -> Node:
         """The scale of a matrix product, such as 1 / sqrt(d), may be held in 16 bits."""
-        makers = (
-            self.flow.makers.get(x) for each in node.operands for x in self.flow.origins(each)
-        )
-        neighbours = [*filter(None, makers), *self.flow.uses(node.results[0])]
-        if not any(each.primitive in PRODUCTS for each in neighbours):
+        if not self._is_beside_product(node):
             return node
         operands = [
             self._cast(node, each, format, OPERANDS) if self._is_constant(each) else each
@@ -174,6 +172,19 @@ class _Casts:
             attributes = {"format": format, "kind": kind, "is_scaled": is_scaled}
             self.nodes.append(Node("narrowed", [value], [result], attributes, (), user.source))
         return self.casts[value, is_scaled]
+
+    def _normalizing(self, node: Node, format: DType) -> Node:
+        """Attention that is split over its keys stores the sum of each part's weights."""
+        dividend, divisor = node.operands
+        makers = (self.flow.makers.get(each) for each in self.flow.origins(divisor))
+        if not all(each and each.primitive == "reduce_sum" for each in makers):
+            return node
+        return replace(node, operands=[dividend, self._cast(node, divisor, format, OPERANDS)])
+
+    def _is_beside_product(self, node: Node) -> bool:
+        origins = (each for operand in node.operands for each in self.flow.origins(operand))
+        neighbours = *map(self.flow.makers.get, origins), *self.flow.uses(node.results[0])
+        return any(each and each.primitive in PRODUCTS for each in neighbours)
 
     def _is_constant(self, value: Value) -> bool:
         return _size(value) == 1 and self.formats.get(value) is None

@@ -19,10 +19,10 @@ _NUDGE = 2.0**-16
 
 
 class Fit(NamedTuple):
-    """`left` is the sum of the squared errors with `number` in place of the constant."""
+    """`left` is the sum of the squared errors that the best of `numbers` leaves."""
 
     constant: Constant
-    number: float
+    numbers: list[float]
     left: float
 
 
@@ -37,6 +37,7 @@ class Misfit:
             self._joined([t.tolerance for t in truths]),
             self._joined([t.value for t in truths]),
         )
+        self._tried: dict[tuple[Constant, float], float] = {}
         self.given = self._joined(actual)
         self.weights = np.where((tolerance > 0) & np.isfinite(self.value), 1 / tolerance, 0)
         self.errors = self._shares(self.given - self.value)
@@ -68,8 +69,8 @@ class Misfit:
         fits = [self._fit(each, first[each][0], total) for each in promising[:_MOST_FITS]]
         least = min((each.left for each in fits), default=0)
         most = min(np.count_nonzero(self.weights) / 2, 2 * least, least + (total - least) / 10)
-        good = (each for each in fits if each.left <= most and each.number != each.constant.number)
-        return sorted(good, key=lambda each: abs(each.number / each.constant.number - 1))
+        good = (each for each in fits if each.left <= most)
+        return sorted(good, key=lambda each: abs(each.numbers[0] / each.constant.number - 1))
 
     def _step(self, constant: Constant, factor: float, errors: Array) -> tuple[float, float]:
         """Gauss-Newton: the next factor, and the squares that it should leave."""
@@ -89,13 +90,24 @@ class Misfit:
             factor, promised = self._step(constant, factor, errors)
             if promised > 0.9999 * left:
                 break
-        number, enough = constant.number * best, left + min(left, (total - left) / 100)
-        # The plainest number that fits as well. At 0 or 1e9, a step of the reference is left out.
+        # A plain number that removes nearly as much of the error, then one as good as the data.
+        spares = min(left, (total - left) / 100), 4 * left / np.count_nonzero(self.weights)
+        numbers = [self._plainest(constant, constant.number * best, left + each) for each in spares]
+        return Fit(constant, list(dict.fromkeys(numbers)), left)
+
+    def _plainest(self, constant: Constant, number: float, enough: float) -> float:
+        """At 0 or 1e9, a step of the reference is left out."""
         rounded = [float(f"{x:.{digits}e}") for digits in range(9) for x in (abs(number), number)]
         for each in dict.fromkeys([0.0, 1e9, *rounded]):
-            if _squares(self._errors_with(constant, each / constant.number)) <= enough:
-                return Fit(constant, each, left)
-        return Fit(constant, number, left)
+            if self._squares_with(constant, each) <= enough:
+                return each
+        return number
+
+    def _squares_with(self, constant: Constant, number: float) -> float:
+        if (constant, number) not in self._tried:
+            errors = self._errors_with(constant, number / constant.number)
+            self._tried[constant, number] = _squares(errors)
+        return self._tried[constant, number]
 
     def is_truncation(self, fits: Sequence[Fit]) -> bool:
         """Whether the errors are best explained as those of a last cast that rounds towards 0."""

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ import numpy as np
 from literal import Bounded, compare, dtypes
 from literal.comparison.bounded import typical_size
 from literal.report.causes import errs_outward
-from refutil.numerics.constant_fit import Fit, Misfit
+from refutil.numerics.constant_fit import Misfit
+from refutil.numerics.constants import Constant
 from refutil.numerics.dataflow import PRODUCTS, is_narrow
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import FP22, ErrorModel, format_unit, unit_roundoff
@@ -74,9 +77,11 @@ def diagnose(truth: Truth, actual: Sequence[Array]) -> Diagnosis:
         fits = misfit.constant_fits()
         truncates = misfit.is_truncation(fits)
     constants = {
-        WrongConstant(fit.constant.number, fit.number, fit.constant.source): None
-        for fit in fits
-        if not truncates and _explains(fit, screen, actual)
+        WrongConstant(fit.constant.number, number, fit.constant.source): None
+        for fit in ([] if truncates else fits)
+        for number in islice(
+            filter(partial(_explains, screen, actual, fit.constant), fit.numbers), 1
+        )
     }
     untried = dict(_untried(truth.reference, truth.model))
     if constants or truncates:  # fp22 loses a steady share of like terms, which looks the same
@@ -84,14 +89,14 @@ def diagnose(truth: Truth, actual: Sequence[Array]) -> Diagnosis:
     return Diagnosis(list(constants), truncates, *_lower_precision(screen, actual, untried))
 
 
-def _explains(fit: Fit, screen: Screen, actual: Sequence[Array]) -> bool:
-    truth, factor = screen.truth, fit.number / fit.constant.number
-    changed = fit.constant.times(screen.program, factor)
+def _explains(screen: Screen, actual: Sequence[Array], constant: Constant, number: float) -> bool:
+    truth, factor = screen.truth, number / constant.number
+    changed = constant.times(screen.program, factor)
     verdict = compare(screen.results(truth.model, changed), screen.actual).verdict
     if verdict == "mismatch" or (verdict == "match" and screen.is_whole):
         return verdict == "match"
     # A huge number, as for a cap that is left out, may spoil the tolerance. The first one serves.
-    values = true_values(fit.constant.times(truth.reference, factor))
+    values = true_values(constant.times(truth.reference, factor))
     moved = [replace(t, value=v, probes=None) for t, v in zip(truth.results, values, strict=True)]
     return compare(moved, list(actual)).ok
 

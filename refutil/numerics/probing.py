@@ -75,7 +75,7 @@ class Prober:
         for each, share in zip(self._directions, shares, strict=True):
             ends.append(tuple(np.outer(each.slack, sample.weights @ share)))
         low, high = np.min(ends, axis=1).sum(axis=0), np.max(ends, axis=1).sum(axis=0)
-        (least, _), (usual, clustered) = (scatter_of(each, sample) for each in (fine, coarse))
+        least, (usual, clustered) = scatter_of(fine[:4], sample).square, scatter_of(coarse, sample)
         limits = [
             low,
             high,
