@@ -54,9 +54,8 @@ def time_ratios(title, fn, args):
         return fn(*args) * 1.05
 
     wide = [each.astype(np.float64) for each in args]
-    # BLAS's threads spin for a while after a product, so NumPy is timed apart from the checks.
-    (numpy,) = best_times(lambda: fn(*wide), rounds=10)
-    match, mismatch = best_times(lambda: judged(right, "match"), lambda: judged(wrong, "mismatch"))
+    match, numpy = best_times(lambda: judged(right, "match"), lambda: fn(*wide))
+    (mismatch,) = best_times(lambda: judged(wrong, "mismatch"), rounds=2)
     print(
         f"{title}, {args[0].dtype}: {match:.2f} s, {match / numpy:.1f}x NumPy's "
         f"{numpy * 1e3:.1f} ms; a mismatch takes {mismatch / match:.1f}x as long"

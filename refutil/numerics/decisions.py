@@ -18,11 +18,11 @@ _CURRENT: ContextVar[Optional["Decisions"]] = ContextVar("decisions", default=No
 class Decisions:
     """What one piece has been told. `found` is shared by all the pieces, and only ever grows."""
 
-    def __init__(self, found: set[Hashable]) -> None:
-        self.found = found
+    def __init__(self, found: set[Hashable], corner: Sequence[int] = ()) -> None:
+        self.found, self._corner = found, corner
         self._denied: set[Hashable] = set()
         self._node = 0
-        self._operands: Sequence[Hashable] = ()
+        self._cuts: Sequence[Sequence[int | None]] = ()
         self._asked: Counter[tuple[int, str]] = Counter()
 
     @property
@@ -37,9 +37,9 @@ class Decisions:
         finally:
             _CURRENT.reset(token)
 
-    def next_node(self, operands: Sequence[Hashable]) -> None:
-        """`operands` says which part of each operand this piece has."""
-        self._node, self._operands = self._node + 1, operands
+    def next_node(self, cuts: Sequence[Sequence[int | None]]) -> None:
+        """`cuts` says how each of its operands is cut."""
+        self._node, self._cuts = self._node + 1, cuts
 
     def key(self, question: str) -> Hashable:
         """Names a question in the same way in every piece."""
@@ -48,7 +48,10 @@ class Decisions:
 
     def decide(self, question: str, test: Callable[[], object], operand: int | None) -> bool:
         key = self.key(question)
-        tested = None if operand is None else (key, "tested", self._operands[operand])
+        tested = None
+        if operand is not None:
+            starts = zip(self._corner, self._cuts[operand], strict=True)
+            tested = key, "tested", *(start for start, axis in starts if axis is not None)
         if key in self.found or (tested not in self.found and test()):
             self.found.add(key)
             return True

@@ -24,7 +24,7 @@ from refutil.numerics.fusion import Fusion
 from refutil.numerics.live_node import CONSTANT_SALT, DRIFT_SALT, LiveNode
 from refutil.numerics.near_ties import Flips
 from refutil.numerics.parts import Part
-from refutil.numerics.pieces import Assembly, Index, Sink, corner, index_of, run_pieces
+from refutil.numerics.pieces import Assembly, Index, Sink, index_of, run_pieces
 from refutil.numerics.plan import Plan
 from refutil.numerics.primitives import PRIMITIVES
 from refutil.numerics.program import Node, Program, Region, Value
@@ -167,7 +167,7 @@ class _Interpreter:
             del operands
             steps = zip(fusion.members, piece.region.nodes, moments, piece.last_uses, strict=True)
             for member, node, moment, dead in steps:
-                told.next_node([corner(index_of(each, ranges)) for each in member.operands])
+                told.next_node([each.cut for each in member.operands])
                 results = fork.apply(node, [parts[x] for x in node.operands], piece, moment)
                 parts.update(zip(node.results, results, strict=True))
                 for value in dead:

@@ -77,11 +77,15 @@ class LiveNode:
         if not self.rounds:
             return result
         magnitude = np.abs(result[0])
-        size = self.unit * magnitude
-        if not flushes(self.dtype):
-            size = np.maximum(size, np.minimum(magnitude, underflow_error(self.dtype) / 2))
         # Values within one step of each other round much alike, and -x rounds to minus what x does.
-        signed = np.copysign(size if error is None else in_quadrature(size, error), result[0].real)
+        if error is None and flushes(self.dtype) and result.dtype == np.float64:
+            signed = self.unit * result[0]  # the usual case, in which copysign would dominate
+        else:
+            size = self.unit * magnitude
+            if not flushes(self.dtype):
+                size = np.maximum(size, np.minimum(magnitude, underflow_error(self.dtype) / 2))
+            size = size if error is None else in_quadrature(size, error)
+            signed = np.copysign(size, result[0].real)
         noisy = with_noise(result, signed, result[0], self.salt, magnitude, self.unit)
         # A result just above the smallest normal may still have been worked out below it.
         return self.model.with_flushes(noisy, self.dtype, below=4)

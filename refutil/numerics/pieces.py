@@ -74,7 +74,8 @@ def run_pieces(
     found: set[Hashable] = set()
 
     def run(number: int) -> tuple[Decisions, Outcome]:
-        ranges, decisions = pieces[number], Decisions(found)
+        ranges = pieces[number]
+        decisions = Decisions(found, corner(ranges))
         with decisions.in_force(), np.errstate(all="ignore"):
             counts = tuple(each.stop - each.start for each in ranges)
             return decisions, compute(plan(counts), ranges, decisions)

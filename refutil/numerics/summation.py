@@ -145,7 +145,7 @@ class Sum:
             (terms,) = self.factors
             angles = _angles(terms, resolution)
             cos, sin = np.cos(angles), np.sin(angles)
-            sign = np.subtract(terms > 0, terms < 0, dtype=np.float32)
+            sign = ((terms > 0).view(np.int8) - (terms < 0).view(np.int8)).astype(np.float32)
             x, y = sign * cos, sign * sin
             parts = map(self.total, (x, y, x * cos - y * sin, 2 * x * sin))
             first, second, third, fourth = (np.square(each, dtype=float) for each in parts)
@@ -204,9 +204,9 @@ def _is_whole(values: Array) -> bool:
 
 def _angles(values: Array, resolution: float) -> Array:
     """A float's bit pattern is nearly its logarithm, and an integer product wraps as an angle."""
-    rate = np.uint64(2**11 * math.log(2) / resolution)
-    turns = np.abs(values, dtype=np.float64).view(np.uint64) * rate >> 32
-    return np.multiply(turns.astype(np.int32), 2 * np.pi / 2**32, dtype=np.float32)
+    rate = np.int64(2**11 * math.log(2) / resolution)
+    turns = np.abs(values, dtype=np.float64).view(np.int64) * rate >> 32
+    return np.asarray(turns.astype(np.int32).astype(np.float32) * np.float32(2 * np.pi / 2**32))
 
 
 def _phasors(values: Array, resolution: float) -> tuple[Array, Array]:

@@ -43,7 +43,8 @@ def _with_drift(node: LiveNode, result: Runs, lhs: Array, rhs: Array) -> Runs:
     if not small.any():
         return result
     term, rounding = np.where(left < right, lhs, rhs), node.unit * total
-    error = np.copysign(np.fmin(size, rounding) * small, term.real)
+    signed = np.copysign(size, term.real) if np.iscomplexobj(term) else term
+    error = np.maximum(np.minimum(signed, rounding), -rounding) * small
     return with_noise(result, error, np.where(size < rounding, 0, term), DRIFT_SALT)
 
 
