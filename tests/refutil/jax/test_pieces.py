@@ -55,6 +55,7 @@ def in_one_row(row, others):
 
 
 X, Y = normals((40, 48), (48, 40))
+ODDITIES = [0, -0.0, 1e30, np.inf, -np.inf, np.nan] * 8
 WHOLE = np.round(8 * X)
 TENTHS = np.float32(np.arange(X.size).reshape(X.shape) % 50 / 10)
 PROGRAMS = {
@@ -65,10 +66,12 @@ PROGRAMS = {
     "a value along both axes": (lambda x: jnp.sin(x) @ jnp.sin(x).T, X),
     "a result that is used again": (lambda x: (y := jnp.exp(x), y.sum(0), y), X),
     "a loop": (lambda x: jax.lax.scan(lambda c, _: (layer_norm(c), c[0]), x, length=2), X),
-    "extremes": (lambda x: jnp.log(x * 0.3) / x, in_one_row([0, 1e-38, np.inf, np.nan] * 12, X)),
+    "extremes": (lambda x: jnp.log(x * 0.3) / x, in_one_row([*ODDITIES[1:], 1e-38], X)),
     "a loss's gradient": (jax.grad(cross_entropy), X, np.arange(40)),
     "an embedding's gradient": (jax.grad(lambda x: jnp.sin(x[np.arange(64) % 7]).sum()), X),
     "remainders": (lambda x: jnp.where(x > 100, x / 3, x) % 0.7, in_one_row(102.9, X)),
+    "arithmetic": (lambda x: (x / x[0] + 0.1 * x[:, :1]) * x - 1e-9, in_one_row(ODDITIES, X)),
+    "subnormal products": (lambda x: x * 1e-37 + x * 1e-36, X),
     # In each of these, one row decides something for all.
     "one inexact product": (lambda x: x * x, in_one_row(X, WHOLE)),
     "one inexact sum": (plus_its_sum, in_one_row(X, WHOLE)),
@@ -157,7 +160,7 @@ def test_each_primitive_in_pieces_and_in_an_excerpt(name, cut_into):
     assert_same(whole, bounded_results(program, ErrorModel()), 1e-6)
 
 
-@pytest.mark.parametrize("name", ["in bfloat16", "layer norm", "one row of near-ties", "extremes"])
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name != "its gradient"])
 def test_the_compiled_loops_give_what_numpy_gives(name, monkeypatch):
     program = program_of(*PROGRAMS[name])
     monkeypatch.setattr(compiled, "_loops", None)
