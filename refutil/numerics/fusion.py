@@ -194,7 +194,7 @@ class _Planner:
             counts = [-(-whole // part) for whole, part in zip(extents, block, strict=True)]
             shares = {k: prod(n for n, cut in zip(counts, k, strict=True) if cut) for k in passes}
             work = sum(passes[kind] / shares[kind] for kind in passes)
-            work += len(fusion.members) * PIECE_BYTES / 4
+            work += len(fusion.members) * PIECE_BYTES / 2
             return prod(counts) * work * _slowness(max(largest[k] / shares[k] for k in passes))
 
         block = tuple(extents)
