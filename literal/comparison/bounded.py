@@ -151,6 +151,10 @@ def near_ties(expected: Bounded) -> NDArray[np.bool_]:
     return np.asarray((distance(expected.alternatives, expected.value) > 0).any(axis=0))
 
 
+def _is_tight(expected: Bounded) -> bool:
+    return bool(expected.tolerance.max(initial=0) <= _GROSS * expected.scale)
+
+
 def _some(marked: NDArray[np.bool_]) -> str:
     first = [int(i) for i in np.unravel_index(np.argmax(marked), marked.shape)]
     return f"{np.count_nonzero(marked):,} of {marked.size:,} elements (first at {first})"
@@ -163,6 +167,8 @@ def why_inconclusive(expected: Bounded, nearest: NDArray[Any]) -> str | None:
         return f"rounding alone can make {_some(unbounded)} anything, so they have no tolerance"
     if value.size and np.isnan(value).all():
         return "the true value is NaN throughout, which proves nothing about the arithmetic"
+    if expected.alternatives is None and _is_tight(expected):
+        return None
     size = np.maximum(_magnitude(nearest), expected.scale)
     wide = (tolerance * expected.rms_limit > _GROSS * size) | (tolerance > _WIDE * size)
     if wide.any() and 2 * np.count_nonzero(wide) >= np.count_nonzero(tolerance):
@@ -179,6 +185,8 @@ def why_inconclusive(expected: Bounded, nearest: NDArray[Any]) -> str | None:
 
 def far_off(expected: Bounded, nearest: NDArray[Any], actual: NDArray[Any]) -> str | None:
     """Says which elements pass with an error that no tolerance makes a match of."""
+    if _is_tight(expected):
+        return None
     size = np.maximum(_magnitude(nearest), expected.scale)
     if (gross := distance(nearest, dtypes.widen(actual)) > _GROSS * size).any():
         return f"{_some(gross)} are far off, and pass only because their tolerance is wide"
@@ -203,8 +211,10 @@ def _rms_or_mean_fault(
     count = np.count_nonzero(np.isfinite(nearest) & (expected.tolerance > 0))
     if expected.rms_limit == expected.bias_limit == 1 or not count:
         return None
-    operands = (each.reshape(-1) for each in (nearest, dtypes.widen(actual), expected.tolerance))
-    squares, outward = error_sums(*operands)
+    right, given, tolerance = (each.reshape(-1) for each in (nearest, actual, expected.tolerance))
+    cuts = (slice(start, start + _SAMPLE) for start in range(0, given.size, _SAMPLE))
+    sums = [error_sums(right[cut], dtypes.widen(given[cut]), tolerance[cut]) for cut in cuts]
+    squares, outward = np.sum(sums, axis=0)
     rms, bias = math.sqrt(squares / count), outward / count
     if rms > expected.rms_limit:
         fault, limit = f"the RMS error is {rms:.3g} of it", expected.rms_limit

@@ -106,7 +106,8 @@ def _checked_bound(name: str, value: Any) -> Any:
         return value
     if not has_type(value) and not isinstance(value, int | float | list):
         raise TypeError(f"ErrorSpec's {name} must be a number, not {type(value).__name__}")
-    bound = exact_array(value)
+    is_ready = type(value) is np.ndarray and value.dtype == np.float64
+    bound = value if is_ready else exact_array(value)
     if bound.dtype == object:
         bound = bound.astype(np.float64)
     if dtypes.kind(bound.dtype) not in ("integer", "float") or (bound.ndim and name != "abs"):

@@ -60,14 +60,14 @@ class Probes:
         if square > self.scatters[2]:
             ratio = math.sqrt(square / self.scatters[2])
             return f"the errors scatter {ratio:.3g} times as far as rounding explains"
+        if self.sharing(sample, clustered) > 1:
+            return "whole rows or columns are too large or too small, more than rounding explains"
         excess = self.excess(sample, stored, square, clustered)
         if (size := np.abs(excess)).max() > 1:
             # The first named probe that comes near the worst says most, and a bin says least.
             order = np.r_[2 : sample.first_bin, 0, 1, size.argmax()]
             worst = int(order[np.argmax(size[order] >= max(1, size.max() / 2))])
             return self._describe(sample, worst, stored, excess[worst] > 0)
-        if self.sharing(sample, clustered) > 1:
-            return "whole rows or columns are too large or too small, more than rounding explains"
         return None
 
     def excess(self, sample: Sample, stored: Floats, square: float, clustered: Floats) -> Floats:

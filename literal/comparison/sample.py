@@ -78,27 +78,27 @@ class Sample:
         left = (stored - nearest) / self.tolerance
         square = np.vecdot(left, (stored + nearest - 2 * fit) / self.tolerance) / fit.shape[-1]
         clustered = np.zeros((len(stored), len(self.weights)))
-        for order, starts in self._clusters:
-            sorted_left = left[:, order]
-            for probe, weights in enumerate(self.weights[: self.first_bin, order]):
-                sums = np.add.reduceat(sorted_left * weights, starts, axis=1)
-                clustered[:, probe] = np.maximum(clustered[:, probe], np.vecdot(sums, sums))
+        left = left.astype(np.float32)
+        for order, starts, weights in self._clusters:
+            sums = np.add.reduceat(left.take(order, axis=1)[:, None] * weights, starts, axis=2)
+            named = clustered[:, : self.first_bin]
+            np.maximum(named, np.square(sums, dtype=np.float64).sum(axis=2), out=named)
         return Residue(np.maximum(square, 0), np.sqrt(clustered))
 
     @cached_property
-    def _clusters(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-        """For each way to cluster: the elements in its order, and where each cluster starts."""
+    def _clusters(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]]:
+        """For each way: the elements in its order, where each cluster starts, and the weights."""
         if sum(size > 1 for size in self._shape) < 2:
             return []
         ways = list(np.unravel_index(self._positions, self._shape))
         ways += [self._positions // self._shape[-1]] * (len(ways) > 2)
-        orders = [np.argsort(each, kind="stable") for each in ways]
-        starts = (
-            np.flatnonzero(np.diff(w[at], prepend=-1)) for w, at in zip(ways, orders, strict=True)
-        )
-        return [
-            pair for pair in zip(orders, starts, strict=True) if len(pair[1]) >= _LEAST_CLUSTERS
-        ]
+        weights, found = self.weights[: self.first_bin].astype(np.float32), []
+        for labels in ways:
+            order = np.argsort(labels, kind="stable")
+            starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+            if len(starts) >= _LEAST_CLUSTERS:
+                found.append((order, starts, weights.take(order, axis=1)))
+        return found
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -7,10 +7,23 @@ from literal.extras import import_extra
 
 if TYPE_CHECKING:
     from refutil.jax.checker import assert_correct, check, ground_truth
-    from refutil.jax.translation import UnsupportedPrimitiveError
+    from refutil.jax.refusals import UnsupportedPrimitiveError
+    from refutil.numerics.plan import TooLargeError
     from refutil.numerics.result import CheckResult
 
-__all__ = ["CheckResult", "UnsupportedPrimitiveError", "assert_correct", "check", "ground_truth"]
+__all__ = [
+    "CheckResult",
+    "TooLargeError",
+    "UnsupportedPrimitiveError",
+    "assert_correct",
+    "check",
+    "ground_truth",
+]
+_MODULES = {
+    "CheckResult": "numerics.result",
+    "TooLargeError": "numerics.plan",
+    "UnsupportedPrimitiveError": "jax.refusals",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -19,5 +32,4 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     for dependency in ("jax", "scipy"):
         import_extra(dependency, "jax")
-    module = "translation" if name == "UnsupportedPrimitiveError" else "checker"
-    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    return getattr(importlib.import_module(f"refutil.{_MODULES.get(name, 'jax.checker')}"), name)

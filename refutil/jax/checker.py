@@ -18,6 +18,7 @@ from refutil.jax.values import as_arguments, comparable
 from refutil.numerics.error_model import ErrorModel
 from refutil.numerics.faults import first_fault
 from refutil.numerics.interpreter import require_memory
+from refutil.numerics.plan import TooLargeError
 from refutil.numerics.program import Program
 from refutil.numerics.result import CheckResult, explained
 from refutil.numerics.rewriting import with_results
@@ -120,7 +121,11 @@ def _own_copy(leaf: Any) -> Any:
 
 
 def _with_fault(result: CheckResult, program: Program, model: ErrorModel) -> CheckResult:
-    fault = first_fault(program, model, run_alone, lambda node: node.origin.primitive.name)
+    try:
+        fault = first_fault(program, model, run_alone, lambda node: node.origin.primitive.name)
+    except TooLargeError:
+        note = "The program is too large to run each primitive alone."
+        return replace(result, notes=(*result.notes, note))
     note = (
         f"First primitive at fault: {fault.primitive} at {fault.source}: {fault.reason}"
         if fault

@@ -12,16 +12,13 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from refutil.jax import keys, refusals
 from refutil.jax.attributes import plain_attributes
-from refutil.jax.refusals import UnsupportedPrimitiveError
 from refutil.jax.tracing import jaxpr_of
 from refutil.jax.uniform import with_folded_constants
-from refutil.jax.values import as_arguments, comparable, held_array, held_type, is_float0
+from refutil.jax.values import held_array, held_type, is_float0
 from refutil.numerics.pivoting import with_hidden_choices
 from refutil.numerics.primitives import unsupported
 from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.sharding import on_one_device
-
-__all__ = ["UnsupportedPrimitiveError", "as_arguments", "comparable", "traced"]
 
 _HIGH_LEVEL = "call_hi_primitive"
 _CALLS = """closed_call composite custom_jvp_call custom_linear_solve custom_vjp_call

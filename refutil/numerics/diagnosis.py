@@ -32,6 +32,7 @@ _OPTIONS = {
 }
 # Rounding errors are typically a twentieth of their tolerance. Far less has another cause.
 _LEAST_TYPICAL_SHARE = 0.002
+_GLANCE = 2**9  # elements, which are enough to rule out most explanations
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,9 @@ class Diagnosis:
 class Screen:
     """Tries changes to the reference or the model on an excerpt, which is cheap at any size."""
 
-    def __init__(self, truth: Truth, actual: Sequence[Array]) -> None:
+    def __init__(self, truth: Truth, actual: Sequence[Array], size: int = SAMPLE) -> None:
         self.truth = truth
-        self.program, self.positions = excerpt(truth.reference, SAMPLE)
+        self.program, self.positions = excerpt(truth.reference, size)
         pairs = zip(actual, self.positions, self.program.body.results, strict=True)
         self.actual = [array.flat[at].reshape(result.shape) for array, at, result in pairs]
         self.is_whole = all(a.size == b.size for a, b in zip(actual, self.actual, strict=True))
@@ -69,8 +70,12 @@ class Screen:
 
 def diagnose(truth: Truth, actual: Sequence[Array]) -> Diagnosis:
     screen = Screen(truth, actual)
-    base = truth.results if screen.is_whole else screen.results(truth.model)
-    if not screen.is_whole and compare(base, screen.actual):
+    base = [
+        Bounded(each.value.flat[at], each.tolerance.flat[at], each.dtype)
+        for each, at in zip(truth.results, screen.positions, strict=True)
+    ]
+    shows = screen.is_whole or not compare(base, [each.ravel() for each in screen.actual])
+    if not shows and compare(screen.results(truth.model), screen.actual):
         return Diagnosis()  # the fault is in too few elements for any of these causes
     with np.errstate(all="ignore"):
         misfit = Misfit(screen.program, base, screen.actual)
@@ -105,12 +110,15 @@ def _lower_precision(
     screen: Screen, actual: Sequence[Array], untried: dict[str, list[str]]
 ) -> tuple[dict[str, str], dict[str, str]]:
     truth, widths, unproved = screen.truth, {}, {}
+    glance = Screen(truth, actual, _GLANCE)
     for option, names in untried.items():
         for name in names:
-            results = screen.results(_with(truth.model, option, name))
-            verdict = compare(results, screen.actual).verdict
+            for each in [glance] if glance.is_whole else [glance, screen]:
+                results = each.results(_with(truth.model, option, name))
+                if (verdict := compare(results, each.actual).verdict) != "match":
+                    break
             # A kernel that promotes its sums uses very little of what fp22 allows.
-            fills = name == FP22 or any(map(_errors_fill_tolerance, results, screen.actual))
+            fills = name == FP22 or any(map(_errors_fill_tolerance, results, each.actual))
             if verdict != "mismatch" and fills:
                 if verdict == "match":
                     widths[option, name] = max(map(relative_tolerance, results))
@@ -119,14 +127,11 @@ def _lower_precision(
                 break
     found = sorted(widths, key=widths.__getitem__)
     if not screen.is_whole:  # each costs a whole check, so the tightest that passes has to do
-        passing = (
-            each
+        truths = (
+            (each, Truth(truth.reference, _with(truth.model, *each), truth.floors))
             for each in found
-            if compare(
-                Truth(truth.reference, _with(truth.model, *each), truth.floors).results,
-                list(actual),
-            )
         )
+        passing = (each for each, wider in truths if compare(wider.results, list(actual)))
         found = list(filter(None, [next(passing, None)]))
     return dict(found), {} if found else unproved
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from literal import compare, dtypes
 from refutil.numerics.ensemble import Array, Runs
 from refutil.numerics.error_model import ErrorModel, outgrown
-from refutil.numerics.interpreter import evaluate
+from refutil.numerics.interpreter import true_values
 from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.tolerance import bounded_results
 
@@ -47,7 +47,7 @@ def first_fault(
             raise _Found(Fault(name(node), node.source, reason))
 
     try:
-        evaluate(program, model, observe)
+        true_values(program, observe)
     except _Found as found:
         fault: Fault = found.args[0]
         return fault

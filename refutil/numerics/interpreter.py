@@ -48,16 +48,11 @@ def require_memory(program: Program, model: ErrorModel) -> None:
     Plan.of(program, model).spare_memory(summarized=True)
 
 
-def evaluate(
-    program: Program, model: ErrorModel, observer: Observer | None = None
-) -> tuple[list[Runs], Flips]:
-    """The runs of each result, and what the near-ties on the way were like.
-
-    An `observer` sees every node whole, so then nothing is worked out in pieces.
-    """
-    plan = Plan.of(program, model, in_pieces=observer is None)
+def evaluate(program: Program, model: ErrorModel) -> tuple[list[Runs], Flips]:
+    """The runs of each result, and what the near-ties on the way were like."""
+    plan = Plan.of(program, model)
     spare = plan.spare_memory(summarized=False)
-    live, flips = _noisy_run(program, plan, model, spare, observer, {})
+    live, flips = _noisy_run(program, plan, model, spare, {})
     return [live[each] for each in plan.region.results], flips
 
 
@@ -68,7 +63,7 @@ def evaluate_into(
     plan = Plan.of(program, model)
     spare = plan.spare_memory(summarized=True)
     sinks = {each: sink_for(each) for each in plan.region.results}
-    live, flips = _noisy_run(program, plan, model, spare, None, sinks)
+    live, flips = _noisy_run(program, plan, model, spare, sinks)
     for value in sinks.keys() & live.keys():
         sinks[value].put(index_of(Part(value, ()), ()), live.pop(value), flips)
     return [sinks[each] for each in plan.region.results], flips
@@ -79,7 +74,6 @@ def _noisy_run(
     plan: Plan,
     model: ErrorModel,
     spare: int,
-    observer: Observer | None,
     sinks: Mapping[Value, Sink],
 ) -> tuple[dict[Value, Runs], Flips]:
     """Values may outgrow their declared type, so that a kernel which overflows is wrong.
@@ -93,7 +87,7 @@ def _noisy_run(
 
     def attempt(overflows: bool) -> tuple[dict[Value, Runs], Flips]:
         with np.errstate(all="ignore"), progress_bar("ground truth", plan.length, "op") as bar:
-            noisy = _NoisyInterpreter(spare, model, salts, bar.update, observer, overflows)
+            noisy = _NoisyInterpreter(spare, model, salts, bar.update, overflows)
             return noisy.run(plan, [], (), sinks), noisy.findings.flips
 
     try:
@@ -132,7 +126,7 @@ class _Interpreter:
             else:
                 given = [live[each] for each in step.operands]
                 results = self.apply(step, given, plan, (*now, plan.places[step]))
-                if self.observer is not None and not self.findings.overflow_is_meant:
+                if self.observer is not None:
                     self.observer(step, given, results)
                 live.update(zip(step.results, results, strict=True))
                 del given, results
@@ -230,10 +224,9 @@ class _NoisyInterpreter(_Interpreter):
         model: ErrorModel,
         salts: Mapping[object, int],
         advance: Callable[[float], object],
-        observer: Observer | None,
         overflows: bool,
     ) -> None:
-        super().__init__(spare_memory, observer)
+        super().__init__(spare_memory)
         self.model, self.salts, self.advance, self.overflows = model, salts, advance, overflows
 
     def read(self, constant: Value, index: Index = ()) -> Runs:

@@ -80,11 +80,23 @@ def is_noisy(runs: Runs) -> bool:
     return varies(runs) and runs.dtype == np.float64
 
 
+def _deviation(runs: Runs) -> Array:
+    """Of the noise. An element that is whole in every run has only jumped, and goes no further."""
+    deviation = np.array(spread(runs))
+    maybe = (deviation > 0) & (runs[0] == np.rint(runs[0])) & (np.abs(runs[0]) < 2**24)
+    if maybe.any():
+        some = runs[:, maybe]
+        deviation[maybe] *= (some != np.rint(some)).any(axis=0)
+    return deviation
+
+
 def compared(compare: Callable[[Array, Array], Array], lhs: Runs, rhs: Runs) -> Runs:
     result = np.asarray(compare(lhs, rhs))
     if is_noisy(lhs) or is_noisy(rhs):
         gap = lhs - rhs
-        unflipped = (np.abs(gap[0]) < REACH * spread(gap)) & (result == result[0]).all(axis=0)
+        has_noise = [_deviation(each) > 0 for each in (lhs, rhs) if is_noisy(each)]
+        deviation = spread(gap) * (has_noise[0] | has_noise[-1])
+        unflipped = (np.abs(gap[0]) < REACH * deviation) & (result == result[0]).all(axis=0)
         _set_member(result, np.abs(gap[1:]).argmin(axis=0), ~result[0], unflipped)
     return result
 
@@ -93,7 +105,7 @@ def stepped(function: Callable[[Array], Array], operand: Runs) -> Runs:
     """A step function such as floor, with the nearest step on each side that is within reach."""
     result = np.array(function(operand))
     if is_noisy(operand):
-        deviation = spread(operand)
+        deviation = _deviation(operand)
         for sign, beyond, extreme in (1, np.greater, np.argmax), (-1, np.less, np.argmin):
             member = extreme(operand[1:], axis=0)
             missing = ~beyond(result, result[0]).any(axis=0)
@@ -110,7 +122,7 @@ def larger(lhs: Runs, rhs: Runs) -> Runs:
     result = np.asarray(np.maximum(lhs, rhs))
     for loser, winner in (lhs, rhs), (rhs, lhs):
         if is_noisy(loser):
-            excess = loser[0] + REACH * spread(loser) - winner[0]
+            excess = loser[0] + REACH * _deviation(loser) - winner[0]
             close = (loser[0] <= winner[0]) & (excess > REACH * spread(winner))
             if close.any():
                 # Two sizes, so that this reads as a range of values and not as a jump.
@@ -124,7 +136,7 @@ def stretched(operand: Runs) -> Runs:
     """For ops that rank elements: each one's highest and lowest member go to the edge of reach."""
     if not is_noisy(operand):
         return operand
-    result, reach = operand.copy(), REACH * spread(operand)
+    result, reach = operand.copy(), REACH * _deviation(operand)
     movable = (reach > 0) & (reach < np.inf)
     _set_member(result, operand[1:].argmax(axis=0), operand[0] + reach, movable)
     _set_member(result, operand[1:].argmin(axis=0), operand[0] - reach, movable)

@@ -11,6 +11,7 @@ from literal.comparison.bounded import distance, error_sums, nearest_of
 from literal.dtypes import DType
 from refutil.numerics import compiled
 from refutil.numerics.alternatives import may_have_sides
+from refutil.numerics.dataflow import is_narrow
 from refutil.numerics.decisions import anywhere
 from refutil.numerics.ensemble import (
     MEMBERS,
@@ -47,7 +48,10 @@ class Scatter:
     def __init__(self, result: Value, expects_ties: bool = False) -> None:
         self.shape, self.dtype, self._expects_ties = result.shape, result.dtype, expects_ties
         # More elements give more chances of an outlier, and of a low estimate from so few members.
-        self.sigmas = max(SIGMAS, 6 + log10(max(prod(self.shape), 1)))
+        digits = log10(max(prod(self.shape), 1))
+        self.sigmas = max(SIGMAS, 6 + digits)
+        if is_narrow(self.dtype) and digits < 3:  # a few bounded roundings, and no probes to help
+            self.sigmas = 5 + digits
         self.varies = False
         self._pieces: dict[tuple[int, ...], _Piece] = {}
         self.value = np.empty(self.shape, dtypes.wide_type(self.dtype))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from literal import dtypes
+from refutil.numerics.decisions import has_many
 from refutil.numerics.ensemble import Array, Runs, aligned, held
 from refutil.numerics.error_model import truncated, unit_roundoff, with_overflows
 from refutil.numerics.live_node import LiveNode, Primitive
@@ -30,11 +31,12 @@ def _narrowed(node: LiveNode, operand: Runs) -> Runs:
 
 
 def _has_few_values(values: Array, format: dtypes.DType) -> bool:
-    sizes = np.abs(values).ravel()
-    some = sizes[np.random.default_rng(0).integers(sizes.size, size=1024)] if sizes.size else sizes
-    return all(
-        np.unique(truncated(part, unit_roundoff(format) / 8)).size < _FEW for part in (some, sizes)
-    )
+    def distinct() -> list[int]:
+        sizes = truncated(np.abs(values).ravel(), unit_roundoff(format) / 8).view(np.int64)
+        some = np.unique(sizes[:: sizes.size // 1024 | 1])  # which nearly always settles it
+        return [int(each) for each in (some if some.size >= _FEW else np.unique(sizes))[:_FEW]]
+
+    return not has_many("values", distinct, _FEW)
 
 
 def _add_mask(node: LiveNode, *operands: Runs) -> Runs:

@@ -234,3 +234,19 @@ def test_a_loop_that_underflow_ends_may_flush():
     one = np.float32(1)
     assert check(halvings, one, reference=halvings).verdict != "mismatch"
     assert not check(lambda x: halvings(x) - 60, one, reference=halvings)
+
+
+def test_a_near_tie_goes_no_further_in_a_second_step():
+    x = np.float32([0.7, *np.linspace(10.05, 19.95, 100)])
+    truth = ground_truth(lambda x: jnp.floor(x * 10).astype(jnp.int32), x)
+    others = np.floor(x[1:] * 10).astype(np.int32)
+    passing = [first for first in range(12) if compare(truth, np.int32([first, *others]))]
+    assert passing == [6, 7]
+
+
+def test_a_bfloat16_mean_loss_that_is_three_percent_off_fails():
+    def loss(logits, count=31):
+        return -jax.nn.log_softmax(logits)[1:, 0].sum() / count
+
+    for seed in range(3):
+        assert_tells_apart(loss, partial(loss, count=32), normal(32, 100, dtype=BF16, seed=seed))

@@ -29,7 +29,7 @@ def verdicts(reference, args, *kernels):
 @each_spelling
 def test_a_norm_may_cast_before_its_weight_and_a_bias_far_below_one_step_fails(spelled, dtype):
     args = draw(dtype, (32, 512), (512,))
-    right = rms_norm, rms_kernel, partial(rms_kernel, casts=True)
+    right = spelled(rms_norm), rms_kernel, partial(rms_kernel, casts=True)
     wrong = (
         partial(rms_kernel, count=511),
         lambda *args: truncated(rms_kernel(*args, out=F32), dtype),
