@@ -27,6 +27,7 @@ from refutil.numerics.program import Node, Region, Value
 OPERANDS, FACTORS = "dot operands", "factors"  # the kinds of cast
 
 _SHIFTS = MOVES | {"add", "add_mask", "sub"}
+_EPILOGUE = _SHIFTS | {"max", "min"}  # with a bias or a bound, nothing folds into the operands
 _CASTING = PRODUCTS | {"add", "div", "mul"}
 _LINEAR = _SHIFTS | {"div", "max", "min", "mul", "reduce_sum", "scatter-add"}
 
@@ -48,6 +49,11 @@ def _coarsest(formats: Sequence[DType | None]) -> DType | None:
 
 def _size(value: Value) -> int:
     return math.prod(value.shape)
+
+
+def _broadcasts(node: Node) -> bool:
+    """As it does for a scale or a bias."""
+    return any(_size(each) < _size(node.results[0]) for each in node.operands)
 
 
 class _Casts:
@@ -103,7 +109,7 @@ class _Casts:
             yield from self._sum(new, format)
         elif any(map(self._is_constant, node.operands)):
             yield self._scaling(new, format)
-        elif node.primitive == "mul" and node.results[0] not in self.magnified:
+        elif self._casts_factors(node):
             factors = [
                 each
                 if each in self.statistics and _size(each) < _size(node.results[0])
@@ -117,19 +123,22 @@ class _Casts:
             yield new
 
     def _product(self, node: Node, format: DType) -> Iterator[Node]:
-        """A kernel may scale an operand where the reference scales the sums, and so round it."""
-        lhs, rhs, *others = node.operands
-        size = _size(node.results[0])
-        is_scaled = any(
+        """A kernel may fold later steps into an operand, such as a scale or a second weight.
+
+        It then rounds even an operand that was exact.
+        """
+        (result,), (lhs, rhs, *others) = node.results, node.operands
+        are_scores = any(
             use.primitive in ("exp", "exp2")
-            or (
-                use.primitive in ("mul", "div") and any(_size(each) < size for each in use.operands)
-            )
-            for use in self.flow.uses(node.results[0], _SHIFTS)
+            or (use.primitive in ("mul", "div") and _broadcasts(use))
+            for use in self.flow.uses(result, _SHIFTS)
         )
-        lhs = self._cast(node, lhs, format, OPERANDS, is_scaled)
+        epilogue = self.flow.uses(
+            result, _EPILOGUE, lambda use: use.primitive in MOVES or _broadcasts(use)
+        )
+        lhs = self._cast(node, lhs, format, OPERANDS, is_folded=any(epilogue))
         node = replace(node, operands=[lhs, self._cast(node, rhs, format, OPERANDS), *others])
-        yield from [node] if is_scaled else self._stored(node, format, OPERANDS)
+        yield from [node] if are_scores else self._stored(node, format, OPERANDS)
 
     def _sum(self, node: Node, format: DType) -> Iterator[Node]:
         """Scaled sums of 8-bit products may be stored before a 16-bit bias is added.
@@ -159,19 +168,19 @@ class _Casts:
         return replace(node, operands=operands)
 
     def _cast(
-        self, user: Node, value: Value, format: DType, kind: str, is_scaled: bool = False
+        self, user: Node, value: Value, format: DType, kind: str, is_folded: bool = False
     ) -> Value:
-        if value in self.rounded and not is_scaled:
+        if value in self.rounded and not is_folded:
             return value
         is_rounded = all(map(self._is_rounded, self.flow.origins(value)))
-        if not is_wide_float(value.dtype) or (is_rounded and not is_scaled):
+        if not is_wide_float(value.dtype) or (is_rounded and not is_folded):
             return value
-        if (value, is_scaled) not in self.casts:
-            self.casts[value, is_scaled] = result = Value(value.shape, value.dtype)
+        if (value, is_folded) not in self.casts:
+            self.casts[value, is_folded] = result = Value(value.shape, value.dtype)
             self.rounded.add(result)
-            attributes = {"format": format, "kind": kind, "is_scaled": is_scaled}
+            attributes = {"format": format, "kind": kind, "is_folded": is_folded}
             self.nodes.append(Node("narrowed", [value], [result], attributes, (), user.source))
-        return self.casts[value, is_scaled]
+        return self.casts[value, is_folded]
 
     def _normalizing(self, node: Node, format: DType) -> Node:
         """Attention that is split over its keys stores the sum of each part's weights."""
@@ -207,8 +216,8 @@ class _Casts:
         yield Node("narrowed", [exact], [result], {"format": format, "kind": kind}, (), node.source)
 
     def _casts_factors(self, node: Node) -> bool:
-        return (
-            node.primitive == "mul"
-            and node.results[0] not in self.magnified
-            and not any(map(self._is_constant, node.operands))
+        is_product = node.primitive == "mul" or (
+            node.primitive == "div" and not self._is_beside_product(node)
         )
+        is_last = is_product and node.results[0] not in self.magnified
+        return is_last and not any(map(self._is_constant, node.operands))

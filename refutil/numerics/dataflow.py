@@ -1,7 +1,7 @@
 """Where the values of a region come from, and where they go."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from literal import dtypes
 from literal.dtypes import DType
@@ -44,14 +44,16 @@ class Dataflow:
             for value in node.operands:
                 self.users[value].append(node)
 
-    def uses(self, value: Value, through: Collection[str] = MOVES) -> Iterator[Node]:
+    def uses(
+        self, value: Value, through: Collection[str] = MOVES, only_if: Callable[[Node], bool] = bool
+    ) -> Iterator[Node]:
         """The first nodes that are not among those primitives, on every path from `value`."""
         waiting, seen = [value], set()
         while waiting:
             for node in self.users[waiting.pop()]:
                 if node not in seen:
                     seen.add(node)
-                    if passes_on(node, through):
+                    if passes_on(node, through) and only_if(node):
                         waiting += node.results
                     else:
                         yield node

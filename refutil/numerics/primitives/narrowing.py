@@ -19,15 +19,15 @@ _LEAST_MASK = 2.0**13
 def _narrowed(node: LiveNode, operand: Runs) -> Runs:
     """The operand after a trip through the type `format`.
 
-    If it `is_scaled` on the way, even a value that the type holds is rounded. With `if_few`, only
-    a rounding happens that would move whole arrays alike.
+    If a factor `is_folded` in, even a value that the type holds is rounded. With `if_few`, only a
+    rounding happens that would move whole arrays alike.
     """
     format = node["format"]
     if not node.is_noisy or (node.get("if_few") and not _has_few_values(operand[0], format)):
         return operand
     stored = replace(node.definition, results=[Value(node.shape, format)])
     cast = replace(node, definition=stored)
-    return (cast.rounded if node.get("is_scaled") else cast.rounded_unless_exact)(operand.copy())
+    return (cast.rounded if node.get("is_folded") else cast.rounded_unless_exact)(operand.copy())
 
 
 def _has_few_values(values: Array, format: dtypes.DType) -> bool:

@@ -171,3 +171,29 @@ def test_a_long_16_bit_sum_is_put_down_to_its_accumulator():
     result = check(serial, np.full(2000, 3, F16), reference=jnp.sum)
     assert result.verdict == "mismatch"
     assert "sums accumulated in float16" in str(result)
+
+
+@each_spelling
+def test_two_weights_may_be_merged_but_a_plain_linear_layer_keeps_its_operands(spelled):
+    def merged(x, w, u):
+        return x @ rounded(w + u, BF16)
+
+    args = draw(BF16, (32, 64), (64, 32), (64, 32))
+    assert verdicts(spelled(lambda x, w, u: x @ w + x @ u), args, in_float32(merged)) == ["match"]
+    halves = in_float32(
+        lambda x, w, u: jax.nn.relu(split_k(x, w, 2, partial(rounded, dtype=BF16)) + u[0])
+    )
+    linear = spelled(lambda x, w, u: jax.nn.relu(x @ w + u[0]))
+    assert verdicts(linear, args, halves) == ["mismatch"]
+
+
+@each_spelling
+def test_a_sum_may_be_stored_before_it_is_divided(spelled):
+    def mean(x, store=lambda y: y):
+        return (store(x.astype(F32).sum(1)) / jnp.arange(3.0, 35)[:, None]).astype(x.dtype)
+
+    kernels = (
+        partial(mean, store=partial(rounded, dtype=BF16)),
+        partial(mean, store=lambda y: y * 1.002),
+    )
+    assert verdicts(spelled(mean), draw(BF16, (32, 8, 128)), *kernels) == ["match", "mismatch"]
