@@ -8,8 +8,8 @@ from literal.extras import import_extra
 if TYPE_CHECKING:
     from refutil.jax.checker import assert_correct, check, ground_truth
     from refutil.jax.refusals import UnsupportedPrimitiveError
-    from refutil.numerics.plan import TooLargeError
-    from refutil.numerics.result import CheckResult
+    from refutil.numerics.diagnosis.result import CheckResult
+    from refutil.numerics.pieces.schedule import TooLargeError
 
 __all__ = [
     "CheckResult",
@@ -20,8 +20,8 @@ __all__ = [
     "ground_truth",
 ]
 _MODULES = {
-    "CheckResult": "numerics.result",
-    "TooLargeError": "numerics.plan",
+    "CheckResult": "numerics.diagnosis.result",
+    "TooLargeError": "numerics.pieces.schedule",
     "UnsupportedPrimitiveError": "jax.refusals",
 }
 

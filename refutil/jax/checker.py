@@ -15,12 +15,12 @@ from refutil.jax.results import ResultNames, plain
 from refutil.jax.retracing import as_written_by
 from refutil.jax.translation import traced
 from refutil.jax.values import as_arguments, comparable
+from refutil.numerics.diagnosis.faults import first_fault
+from refutil.numerics.diagnosis.result import CheckResult, explained
 from refutil.numerics.error_model import ErrorModel
-from refutil.numerics.faults import first_fault
 from refutil.numerics.interpreter import require_memory
-from refutil.numerics.plan import TooLargeError
+from refutil.numerics.pieces.schedule import TooLargeError
 from refutil.numerics.program import Program
-from refutil.numerics.result import CheckResult, explained
 from refutil.numerics.rewriting import with_results
 from refutil.numerics.truth import Truth
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from refutil.jax.translation import traced
-from refutil.numerics.constants import as_written, has_narrow_numbers
 from refutil.numerics.dataflow import is_narrow
+from refutil.numerics.narrow.constants import as_written, has_narrow_numbers
 from refutil.numerics.program import Program
 from refutil.numerics.rewriting import inlined
 

@@ -16,8 +16,8 @@ from literal.comparison.bounded import typical_size
 from refutil.numerics.budgets import BUDGETS, Budget
 from refutil.numerics.dataflow import PRODUCTS
 from refutil.numerics.error_model import working_unit
-from refutil.numerics.excerpt import excerpt
 from refutil.numerics.interpreter import true_values
+from refutil.numerics.pieces.excerpt import excerpt
 from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.rewriting import inlined, rewritten
 

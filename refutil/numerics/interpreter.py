@@ -10,7 +10,7 @@ import numpy as np
 
 from literal import dtypes
 from literal.progress import progress_bar
-from refutil.numerics import compiled, decisions
+from refutil.numerics import compiled
 from refutil.numerics.ensemble import Array, Runs, held, with_noise
 from refutil.numerics.error_model import (
     ErrorModel,
@@ -20,12 +20,13 @@ from refutil.numerics.error_model import (
     with_overflows,
 )
 from refutil.numerics.findings import Findings, Moment
-from refutil.numerics.fusion import Fusion
 from refutil.numerics.live_node import CONSTANT_SALT, DRIFT_SALT, LiveNode
 from refutil.numerics.near_ties import Flips
-from refutil.numerics.parts import Part
-from refutil.numerics.pieces import Assembly, Index, Sink, index_of, run_pieces
-from refutil.numerics.plan import Plan
+from refutil.numerics.pieces import decisions
+from refutil.numerics.pieces.fusion import Fusion
+from refutil.numerics.pieces.parts import Part
+from refutil.numerics.pieces.running import Assembly, Index, Sink, index_of, run_pieces
+from refutil.numerics.pieces.schedule import Schedule
 from refutil.numerics.primitives import PRIMITIVES
 from refutil.numerics.program import Node, Program, Region, Value
 
@@ -36,42 +37,42 @@ _Sink = TypeVar("_Sink", bound=Sink)
 
 def true_values(program: Program, observer: Observer | None = None) -> list[Array]:
     """The clean run alone, which is far quicker."""
-    plan = Plan.of(program, None, in_pieces=observer is None)
-    clean = _Interpreter(plan.spare_memory(summarized=False), observer)
+    schedule = Schedule.of(program, None, in_pieces=observer is None)
+    clean = _Interpreter(schedule.spare_memory(summarized=False), observer)
     with np.errstate(all="ignore"):
-        live = clean.run(plan, [], ())
-    return [live[each][0, ...] for each in plan.region.results]
+        live = clean.run(schedule, [], ())
+    return [live[each][0, ...] for each in schedule.region.results]
 
 
 def require_memory(program: Program, model: ErrorModel) -> None:
     """Raises TooLargeError if `bounded_results` would. It evaluates nothing."""
-    Plan.of(program, model).spare_memory(summarized=True)
+    Schedule.of(program, model).spare_memory(summarized=True)
 
 
 def evaluate(program: Program, model: ErrorModel) -> tuple[list[Runs], Flips]:
     """The runs of each result, and what the near-ties on the way were like."""
-    plan = Plan.of(program, model)
-    spare = plan.spare_memory(summarized=False)
-    live, flips = _noisy_run(program, plan, model, spare, {})
-    return [live[each] for each in plan.region.results], flips
+    schedule = Schedule.of(program, model)
+    spare = schedule.spare_memory(summarized=False)
+    live, flips = _noisy_run(program, schedule, model, spare, {})
+    return [live[each] for each in schedule.region.results], flips
 
 
 def evaluate_into(
     program: Program, model: ErrorModel, sink_for: Callable[[Value], _Sink]
 ) -> tuple[list[_Sink], Flips]:
     """The same, but each result goes to a sink, so that a large one is never held in every run."""
-    plan = Plan.of(program, model)
-    spare = plan.spare_memory(summarized=True)
-    sinks = {each: sink_for(each) for each in plan.region.results}
-    live, flips = _noisy_run(program, plan, model, spare, sinks)
+    schedule = Schedule.of(program, model)
+    spare = schedule.spare_memory(summarized=True)
+    sinks = {each: sink_for(each) for each in schedule.region.results}
+    live, flips = _noisy_run(program, schedule, model, spare, sinks)
     for value in sinks.keys() & live.keys():
         sinks[value].put(index_of(Part(value, ()), ()), live.pop(value), flips)
-    return [sinks[each] for each in plan.region.results], flips
+    return [sinks[each] for each in schedule.region.results], flips
 
 
 def _noisy_run(
     program: Program,
-    plan: Plan,
+    schedule: Schedule,
     model: ErrorModel,
     spare: int,
     sinks: Mapping[Value, Sink],
@@ -80,15 +81,15 @@ def _noisy_run(
 
     But a program that goes on to test for infinities means its overflows, and then they happen.
     """
-    if plan.largest_value >= compiled.WORTHWHILE_BYTES:
+    if schedule.largest_value >= compiled.WORTHWHILE_BYTES:
         compiled.load()
     origins = dict.fromkeys(node.origin for node in program.body.walk())
     salts = dict(zip(origins, itertools.count(DRIFT_SALT + 1)))
 
     def attempt(overflows: bool) -> tuple[dict[Value, Runs], Flips]:
-        with np.errstate(all="ignore"), progress_bar("ground truth", plan.length, "op") as bar:
+        with np.errstate(all="ignore"), progress_bar("ground truth", schedule.length, "op") as bar:
             noisy = _NoisyInterpreter(spare, model, salts, bar.update, overflows)
-            return noisy.run(plan, [], (), sinks), noisy.findings.flips
+            return noisy.run(schedule, [], (), sinks), noisy.findings.flips
 
     try:
         return attempt(overflows=False)
@@ -116,16 +117,20 @@ class _Interpreter:
         return held(constant.data[index], constant.dtype)[None]
 
     def run(
-        self, plan: Plan, operands: Sequence[Runs], now: Moment, sinks: Mapping[Value, Sink] = {}
+        self,
+        schedule: Schedule,
+        operands: Sequence[Runs],
+        now: Moment,
+        sinks: Mapping[Value, Sink] = {},
     ) -> dict[Value, Runs]:
         """Returns the results, but for those whose pieces have gone to one of `sinks`."""
-        live = _Live(self.read, plan.region.parameters, operands)
-        for step, dead in zip(plan.steps, plan.last_uses, strict=True):
+        live = _Live(self.read, schedule.region.parameters, operands)
+        for step, dead in zip(schedule.steps, schedule.last_uses, strict=True):
             if isinstance(step, Fusion):
-                live.update(self._in_pieces(step, plan, live, now, sinks))
+                live.update(self._in_pieces(step, schedule, live, now, sinks))
             else:
                 given = [live[each] for each in step.operands]
-                results = self.apply(step, given, plan, (*now, plan.places[step]))
+                results = self.apply(step, given, schedule, (*now, schedule.places[step]))
                 if self.observer is not None:
                     self.observer(step, given, results)
                 live.update(zip(step.results, results, strict=True))
@@ -135,21 +140,21 @@ class _Interpreter:
                 live.pop(value, None)
             if self.findings.overflow_is_meant:
                 raise _OverflowIsMeant
-        return {x: live[x] for x in plan.region.results if x in live or x.data is not None}
+        return {x: live[x] for x in schedule.region.results if x in live or x.data is not None}
 
     def _in_pieces(
         self,
         fusion: Fusion,
-        plan: Plan,
+        schedule: Schedule,
         live: "_Live",
         now: Moment,
         sinks: Mapping[Value, Sink],
     ) -> dict[Value, Runs]:
         joined = {each: Assembly(each) for each in fusion.results if each not in sinks}
-        whole = {x: live[x.value] for x in fusion.inputs if not plan.is_read_in_pieces(x)}
-        moments = [(*now, plan.places[member.node]) for member in fusion.members]
+        whole = {x: live[x.value] for x in fusion.inputs if not schedule.is_read_in_pieces(x)}
+        moments = [(*now, schedule.places[member.node]) for member in fusion.members]
 
-        def compute(piece: Plan, ranges: Index, told: decisions.Decisions) -> Findings:
+        def compute(piece: Schedule, ranges: Index, told: decisions.Decisions) -> Findings:
             fork = self._forked()
             operands = [
                 whole[x][:, *index_of(x, ranges)]
@@ -173,7 +178,9 @@ class _Interpreter:
             self.advance(len(moments) / fusion.piece_count)
             return fork.findings
 
-        self.findings.merge(run_pieces(fusion, plan.threads(fusion, self.spare_memory), compute))
+        self.findings.merge(
+            run_pieces(fusion, schedule.threads(fusion, self.spare_memory), compute)
+        )
         return {value: assembly.runs() for value, assembly in joined.items()}
 
     def _forked(self) -> Self:
@@ -181,11 +188,13 @@ class _Interpreter:
         fork.findings = Findings()
         return fork
 
-    def apply(self, node: Node, operands: Sequence[Runs], plan: Plan, now: Moment) -> list[Runs]:
+    def apply(
+        self, node: Node, operands: Sequence[Runs], schedule: Schedule, now: Moment
+    ) -> list[Runs]:
         trips = itertools.count()
 
         def call(interpreter: _Interpreter, region: Region, given: Sequence[Runs]) -> list[Runs]:
-            results = interpreter.run(plan.inner[region], given, (*now, next(trips)))
+            results = interpreter.run(schedule.inner[region], given, (*now, next(trips)))
             return [results[each] for each in region.results]
 
         def call_rounded(flush: bool, region: Region, given: Sequence[Runs]) -> list[Runs]:
@@ -237,10 +246,12 @@ class _NoisyInterpreter(_Interpreter):
             runs = with_noise(runs, unit * np.abs(runs[0]), runs[0], CONSTANT_SALT)
         return self.model.with_flushes(runs, dtype)
 
-    def apply(self, node: Node, operands: Sequence[Runs], plan: Plan, now: Moment) -> list[Runs]:
+    def apply(
+        self, node: Node, operands: Sequence[Runs], schedule: Schedule, now: Moment
+    ) -> list[Runs]:
         if _tests_for_infinity(node, operands):
             self.findings.note_test(now)
-        results = super().apply(node, operands, plan, now)
+        results = super().apply(node, operands, schedule, now)
         for position, value in enumerate(node.results):
             if self.overflows:
                 results[position] = with_overflows(results[position], value.dtype)
@@ -256,8 +267,12 @@ class _RoundingInterpreter(_Interpreter):
         super().__init__(spare_memory)
         self.flush = flush
 
-    def apply(self, node: Node, operands: Sequence[Runs], plan: Plan, now: Moment) -> list[Runs]:
-        results = super().apply(node, list(map(self._rounded, operands, node.operands)), plan, now)
+    def apply(
+        self, node: Node, operands: Sequence[Runs], schedule: Schedule, now: Moment
+    ) -> list[Runs]:
+        results = super().apply(
+            node, list(map(self._rounded, operands, node.operands)), schedule, now
+        )
         return list(map(self._rounded, results, node.results))
 
     def _rounded(self, runs: Runs, value: Value) -> Runs:

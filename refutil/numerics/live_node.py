@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from literal import dtypes
 from literal.dtypes import DType
-from refutil.numerics.decisions import anywhere
 from refutil.numerics.ensemble import Array, Runs, in_quadrature, with_noise
 from refutil.numerics.error_model import (
     ErrorModel,
@@ -20,6 +19,7 @@ from refutil.numerics.error_model import (
     unit_roundoff,
 )
 from refutil.numerics.near_ties import Flips
+from refutil.numerics.pieces.decisions import anywhere
 from refutil.numerics.program import Node, Region
 from refutil.numerics.serial_sums import LazyTerms, excess_errors
 from refutil.numerics.summation import Sum

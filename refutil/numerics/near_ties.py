@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from refutil.numerics import decisions
 from refutil.numerics.ensemble import Array, Runs, collapsed, in_full, spread, varies
+from refutil.numerics.pieces import decisions
 
 REACH = 8  # standard deviations
 

@@ -14,8 +14,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from refutil.numerics.decisions import anywhere
 from refutil.numerics.ensemble import Array, magnitude_range
+from refutil.numerics.pieces.decisions import anywhere
 
 _LARGE = 2**12  # sums
 CHECKPOINTS = 8  # partial sums that stand for all those of one order

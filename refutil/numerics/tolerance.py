@@ -16,7 +16,7 @@ from refutil.numerics.error_model import ErrorModel, underflow_error, unit_round
 from refutil.numerics.interpreter import evaluate_into
 from refutil.numerics.near_ties import Flips
 from refutil.numerics.program import Program
-from refutil.numerics.scatter import SIGMAS, Scatter, member_sums, tolerance_of
+from refutil.numerics.summary import SIGMAS, Summary, member_sums, tolerance_of
 
 _SAMPLE = 2**14
 _CANCELLED = 1e-5  # of its tolerance: a smaller value is zero, but for float64's own rounding
@@ -34,23 +34,23 @@ class _Estimate(NamedTuple):
 def bounded_results(program: Program, model: ErrorModel) -> list[Bounded]:
     """Each result's true value, with the tolerance that the model's rounding calls for."""
     with np.errstate(all="ignore"):
-        results, flips = evaluate_into(program, model, Scatter)
+        results, flips = evaluate_into(program, model, Summary)
         if flips.any and not all(each.has_looked for each in results):
             del results  # the first near-tie came after some of them
-            results, flips = evaluate_into(program, model, partial(Scatter, expects_ties=True))
+            results, flips = evaluate_into(program, model, partial(Summary, expects_ties=True))
         return _bounded(program, results, flips)
 
 
 def bounded_runs(program: Program, results: Sequence[Runs], flips: Flips) -> list[Bounded]:
     """The same, from what `evaluate` returned."""
-    scatters = list(map(Scatter, program.body.results))
+    summaries = list(map(Summary, program.body.results))
     with np.errstate(all="ignore"):
-        for scatter, runs in zip(scatters, results, strict=True):
-            scatter.put(tuple(slice(0, size) for size in scatter.shape), runs, flips)
-        return _bounded(program, scatters, flips)
+        for summary, runs in zip(summaries, results, strict=True):
+            summary.put(tuple(slice(0, size) for size in summary.shape), runs, flips)
+        return _bounded(program, summaries, flips)
 
 
-def _bounded(program: Program, results: Sequence[Scatter], flips: Flips) -> list[Bounded]:
+def _bounded(program: Program, results: Sequence[Summary], flips: Flips) -> list[Bounded]:
     estimates = [_estimate(each, flips) for each in results]
     return [
         Bounded(
@@ -67,21 +67,21 @@ def _bounded(program: Program, results: Sequence[Scatter], flips: Flips) -> list
     ]
 
 
-def _estimate(scatter: Scatter, flips: Flips) -> _Estimate:
-    shape, dtype = scatter.shape, scatter.dtype
-    if not scatter.varies or not scatter.value.size:
-        return _Estimate(scatter.value, np.zeros(shape), dtype)
-    value, tolerance = scatter.value.reshape(-1), scatter.tolerance.reshape(-1)
-    places, runs = scatter.suspects
+def _estimate(summary: Summary, flips: Flips) -> _Estimate:
+    shape, dtype = summary.shape, summary.dtype
+    if not summary.varies or not summary.value.size:
+        return _Estimate(summary.value, np.zeros(shape), dtype)
+    value, tolerance = summary.value.reshape(-1), summary.tolerance.reshape(-1)
+    places, runs = summary.suspects
     sides = masked = None
     if flips.of_noise and flips.of_indices and not dtypes.is_inexact(dtype):
         tolerance[tolerance > 0] = np.inf
     elif places.size and flips.any and not flips.of_noise:
         if dtypes.is_float(dtype):
             runs, masked = split_off_infinities(runs)
-            tolerance[places] = tolerance_of(runs, dtype, scatter.sigmas)
-        sides = split_off_ties(runs, places, tolerance, dtype, flips, scatter.sigmas)
-    sums = scatter.error_sums + member_sums(runs, tolerance[places], sides)
+            tolerance[places] = tolerance_of(runs, dtype, summary.sigmas)
+        sides = split_off_ties(runs, places, tolerance, dtype, flips, summary.sigmas)
+    sums = summary.error_sums + member_sums(runs, tolerance[places], sides)
     limits = _aggregate_limits(sums, int(np.count_nonzero(np.isfinite(value) & (tolerance > 0))))
     if masked is not None:
         # One member may be all there is of the finite side, so its noise is judged from others.
@@ -92,17 +92,17 @@ def _estimate(scatter: Scatter, flips: Flips) -> _Estimate:
             )
         sides = masked[None] if sides is None else np.vstack([sides, masked])
     if sides is None:
-        return _Estimate(scatter.value, scatter.tolerance, dtype, limits)
+        return _Estimate(summary.value, summary.tolerance, dtype, limits)
 
     def whole(part: Array) -> Array:
-        array = scatter.value.copy()
+        array = summary.value.copy()
         array.put(places, part)
         return array
 
     are_indices = flips.of_indices and dtypes.is_integer(dtype)
     axis = distinct_axis(map(whole, runs), shape) if are_indices else None
     others = np.array(list(map(whole, sides)))
-    return _Estimate(scatter.value, scatter.tolerance, dtype, limits, others, axis)
+    return _Estimate(summary.value, summary.tolerance, dtype, limits, others, axis)
 
 
 def _aggregate_limits(sums: Array, count: int) -> tuple[float, float]:

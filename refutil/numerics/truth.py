@@ -10,18 +10,23 @@ from literal import Bounded, dtypes
 from literal.comparison.bounded import distance
 from literal.comparison.sample import half_step
 from literal.dtypes import DType
-from refutil.numerics.casts import with_casts
 from refutil.numerics.dataflow import is_narrow, is_wide_float
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
 from refutil.numerics.float64 import sharpened
 from refutil.numerics.formulas import with_formulas_placed
 from refutil.numerics.interpreter import true_values
-from refutil.numerics.probing import SAMPLE, Prober
+from refutil.numerics.narrow.casts import with_casts
+from refutil.numerics.narrow.probing import SAMPLE, Prober
+from refutil.numerics.narrow.widening import (
+    unrounded,
+    with_masks,
+    with_wide_masks,
+    without_narrow_exp2,
+)
 from refutil.numerics.program import Program
 from refutil.numerics.rewriting import inlined
 from refutil.numerics.tolerance import bounded_results
-from refutil.numerics.widening import unrounded, with_masks, with_wide_masks, without_narrow_exp2
 
 _LAST_ROUNDING = 1.25  # half steps: the rest is for a fast approximation, which 16 bits nearly hide
 _LEAST_AVERAGED = 64

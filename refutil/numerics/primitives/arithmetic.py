@@ -6,9 +6,9 @@ import numpy as np
 
 from literal import dtypes
 from refutil.numerics import near_ties
-from refutil.numerics.decisions import anywhere
 from refutil.numerics.ensemble import Array, Runs, aligned, varies, with_noise
 from refutil.numerics.live_node import DRIFT_SALT, LiveNode, Primitive
+from refutil.numerics.pieces.decisions import anywhere
 
 
 def exact(function: Callable[..., Array]) -> Primitive:

@@ -9,10 +9,10 @@ import numpy as np
 
 from refutil import ops
 from refutil.numerics import near_ties
-from refutil.numerics.decisions import anywhere
 from refutil.numerics.ensemble import Array, Runs, held, per_run
 from refutil.numerics.error_model import format_unit, unit_roundoff
 from refutil.numerics.live_node import LiveNode, Primitive
+from refutil.numerics.pieces.decisions import anywhere
 from refutil.numerics.primitives.reductions import window_options
 from refutil.numerics.summation import Sum
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from literal import dtypes
-from refutil.numerics.decisions import has_many
 from refutil.numerics.ensemble import Array, Runs, aligned, held
 from refutil.numerics.error_model import truncated, unit_roundoff, with_overflows
 from refutil.numerics.live_node import LiveNode, Primitive
+from refutil.numerics.pieces.decisions import has_many
 from refutil.numerics.primitives import arithmetic
 from refutil.numerics.program import Value
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from refutil.jax.isolation import run_alone
 from refutil.jax.translation import traced
+from refutil.numerics.diagnosis.faults import first_fault
 from refutil.numerics.error_model import ErrorModel
-from refutil.numerics.faults import first_fault
 
 X = np.random.default_rng(0).normal(size=(4, 4)).astype(np.float32)
 

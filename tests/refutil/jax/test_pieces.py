@@ -10,11 +10,12 @@ import pytest
 
 from literal import dtypes
 from refutil.jax.translation import traced
-from refutil.numerics import compiled, fusion, machine
+from refutil.numerics import compiled
 from refutil.numerics.error_model import ErrorModel
-from refutil.numerics.excerpt import excerpt
 from refutil.numerics.interpreter import require_memory, true_values
-from refutil.numerics.plan import Plan, TooLargeError
+from refutil.numerics.pieces import fusion, machine
+from refutil.numerics.pieces.excerpt import excerpt
+from refutil.numerics.pieces.schedule import Schedule, TooLargeError
 from refutil.numerics.tolerance import bounded_results
 from tests.support.jax_cases import CASES, Draw
 
@@ -100,8 +101,8 @@ def cut_into(monkeypatch):
 
 
 def piece_count(program):
-    plan = Plan.of(program, ErrorModel())
-    steps = [step for each in (plan, *plan.inner.values()) for step in each.steps]
+    schedule = Schedule.of(program, ErrorModel())
+    steps = [step for each in (schedule, *schedule.inner.values()) for step in each.steps]
     return sum(step.piece_count for step in steps if isinstance(step, fusion.Fusion))
 
 
@@ -182,7 +183,7 @@ def test_the_clean_run_is_cut_too(cut_into):
     program = program_of(*PROGRAMS["its gradient"])
     whole = true_values(program)
     cut_into(2**9, cores=2)
-    assert any(isinstance(step, fusion.Fusion) for step in Plan.of(program, None).steps)
+    assert any(isinstance(step, fusion.Fusion) for step in Schedule.of(program, None).steps)
     np.testing.assert_allclose(true_values(program), whole, atol=1e-13)
 
 

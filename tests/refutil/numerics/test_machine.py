@@ -4,7 +4,7 @@ import sys
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from refutil.numerics import decisions, machine
+from refutil.numerics.pieces import decisions, machine
 
 MIB = 2**20
 
@@ -37,7 +37,7 @@ def test_the_limit_of_a_cgroup_above_ours_counts(membership, folder, files, tmp_
 def test_the_limit_on_address_space_counts():
     script = """
 import psutil, resource
-from refutil.numerics import machine
+from refutil.numerics.pieces import machine
 limit = psutil.Process().memory_info().vms + 100 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 print(*machine.free_memory())

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
 
-from refutil.numerics.footprint import Footprint
-from refutil.numerics.parts import Cut, Part, operand_parts
+from refutil.numerics.pieces.footprint import Footprint
+from refutil.numerics.pieces.parts import Cut, Part, operand_parts
 from refutil.numerics.program import Node, Region, Value
 
 PIECE_BYTES = 2**22  # the best size for one value of a piece: it stays in cache, yet hides Python

@@ -10,14 +10,14 @@ from literal import Bounded
 from literal.comparison.bounded import near_ties
 from literal.comparison.probes import Probes
 from literal.comparison.sample import Residue, Sample, half_step
-from refutil.numerics.constants import with_slack
-from refutil.numerics.directions import Direction, directions_of, with_marked_arguments
 from refutil.numerics.ensemble import Array, Runs, in_full, root_mean_square
 from refutil.numerics.error_model import FP22, ErrorModel
-from refutil.numerics.excerpt import excerpt
 from refutil.numerics.interpreter import evaluate
+from refutil.numerics.narrow.constants import with_slack
+from refutil.numerics.narrow.directions import Direction, directions_of, with_marked_arguments
+from refutil.numerics.narrow.widening import widened
+from refutil.numerics.pieces.excerpt import excerpt
 from refutil.numerics.program import Program, Region
-from refutil.numerics.widening import widened
 
 SAMPLE = 2**15  # elements: enough to show a bias of about _FLOOR in bfloat16
 _FLOOR = 2.0**-15  # the relative bias of a fast approximation, or of a constant of five digits

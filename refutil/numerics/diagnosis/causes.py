@@ -12,14 +12,14 @@ import numpy as np
 from literal import Bounded, compare, dtypes
 from literal.comparison.bounded import typical_size
 from literal.report.causes import errs_outward
-from refutil.numerics.constant_fit import Misfit
-from refutil.numerics.constants import Constant
 from refutil.numerics.dataflow import PRODUCTS, is_narrow
+from refutil.numerics.diagnosis.constant_fit import Misfit
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import FP22, ErrorModel, format_unit, unit_roundoff
-from refutil.numerics.excerpt import excerpt
 from refutil.numerics.interpreter import true_values
-from refutil.numerics.probing import SAMPLE
+from refutil.numerics.narrow.constants import Constant
+from refutil.numerics.narrow.probing import SAMPLE
+from refutil.numerics.pieces.excerpt import excerpt
 from refutil.numerics.program import Program
 from refutil.numerics.truth import Truth
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from literal import compare, dtypes
-from refutil.numerics.casts import with_casts
 from refutil.numerics.dataflow import is_narrow
-from refutil.numerics.diagnosis import Screen
+from refutil.numerics.diagnosis.causes import Screen
 from refutil.numerics.ensemble import Array
-from refutil.numerics.probing import Prober, errors_of, scatter_of
+from refutil.numerics.narrow.casts import with_casts
+from refutil.numerics.narrow.probing import Prober, errors_of, scatter_of
+from refutil.numerics.narrow.widening import widened
 from refutil.numerics.truth import Truth
-from refutil.numerics.widening import widened
 
 MEANINGS = {
     "precision": "{} dot operands",

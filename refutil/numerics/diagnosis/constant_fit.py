@@ -7,10 +7,10 @@ import numpy as np
 
 from literal import Bounded, dtypes
 from literal.comparison.sample import half_step
-from refutil.numerics.constants import Constant, constants_of
 from refutil.numerics.dataflow import is_wide_float
 from refutil.numerics.ensemble import Array
 from refutil.numerics.interpreter import true_values
+from refutil.numerics.narrow.constants import Constant, constants_of
 from refutil.numerics.program import Program
 
 _MOST_CONSTANTS, _MOST_FITS, _MOST_STEPS = 32, 3, 12

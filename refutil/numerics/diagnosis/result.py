@@ -9,11 +9,11 @@ import numpy as np
 
 from literal import Comparison
 from literal.comparison.bounded import near_ties
-from refutil.numerics.diagnosis import Diagnosis, WrongConstant, diagnose, relative_tolerance
+from refutil.numerics.diagnosis.causes import Diagnosis, WrongConstant, diagnose, relative_tolerance
+from refutil.numerics.diagnosis.faults import Fault
+from refutil.numerics.diagnosis.precision_fit import fitting_precision
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import FP22
-from refutil.numerics.faults import Fault
-from refutil.numerics.precision_fit import fitting_precision
 from refutil.numerics.truth import Truth
 
 _MEANINGS = {

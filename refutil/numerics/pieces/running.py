@@ -8,14 +8,14 @@ from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from refutil.numerics.axes import on_parts
-from refutil.numerics.decisions import Decisions
 from refutil.numerics.ensemble import RUNS, Runs, varies
-from refutil.numerics.fusion import Fusion
-from refutil.numerics.machine import in_threads
 from refutil.numerics.near_ties import Flips
-from refutil.numerics.parts import Part
-from refutil.numerics.plan import Plan
+from refutil.numerics.pieces.axes import on_parts
+from refutil.numerics.pieces.decisions import Decisions
+from refutil.numerics.pieces.fusion import Fusion
+from refutil.numerics.pieces.machine import in_threads
+from refutil.numerics.pieces.parts import Part
+from refutil.numerics.pieces.schedule import Schedule
 from refutil.numerics.program import Region, Value
 
 Index: TypeAlias = tuple[slice, ...]
@@ -66,11 +66,11 @@ def index_of(part: Part, ranges: Index) -> Index:
 
 
 def run_pieces(
-    fusion: Fusion, threads: int, compute: Callable[[Plan, Index, Decisions], Outcome]
+    fusion: Fusion, threads: int, compute: Callable[[Schedule, Index, Decisions], Outcome]
 ) -> list[Outcome]:
-    """Calls `compute` with the plan and the ranges of each piece, until their decisions agree."""
+    """Calls `compute` with the schedule and the ranges of each piece, until their decisions agree."""
     pieces = list(itertools.product(*map(_ranges, fusion.extents, fusion.block)))
-    plan = cache(lambda counts: Plan(_region(fusion, counts), None, in_pieces=False))
+    schedule = cache(lambda counts: Schedule(_region(fusion, counts), None, in_pieces=False))
     found: set[Hashable] = set()
 
     def run(number: int) -> tuple[Decisions, Outcome]:
@@ -78,7 +78,7 @@ def run_pieces(
         decisions = Decisions(found, corner(ranges))
         with decisions.in_force(), np.errstate(all="ignore"):
             counts = tuple(each.stop - each.start for each in ranges)
-            return decisions, compute(plan(counts), ranges, decisions)
+            return decisions, compute(schedule(counts), ranges, decisions)
 
     done: dict[int, tuple[Decisions, Outcome]] = {}
     # The first rows are often special, as under a causal mask. A shuffle settles decisions early.

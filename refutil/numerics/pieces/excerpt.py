@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from refutil.numerics.axes import on_parts, operand_axes
 from refutil.numerics.ensemble import Array
-from refutil.numerics.parts import Cut, Part, flattened, operand_parts
+from refutil.numerics.pieces.axes import on_parts, operand_axes
+from refutil.numerics.pieces.parts import Cut, Part, flattened, operand_parts
 from refutil.numerics.program import Node, Program, Region, Value
 
 _Selection: TypeAlias = frozenset[tuple[int, int]]

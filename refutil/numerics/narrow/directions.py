@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import dtypes
-from refutil.numerics.constants import constants_of
 from refutil.numerics.dataflow import MOVES, PRODUCTS, is_wide_float
 from refutil.numerics.ensemble import Array
 from refutil.numerics.interpreter import true_values
+from refutil.numerics.narrow.constants import constants_of
+from refutil.numerics.narrow.widening import FLOAT32
 from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.rewriting import rewritten
-from refutil.numerics.widening import FLOAT32
 
 _NUDGE = 2.0**-10
 _MOST_CONSTANTS, _MOST_ARGUMENTS = 16, 4

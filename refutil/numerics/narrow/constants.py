@@ -11,10 +11,10 @@ from literal.dtypes import DType
 from refutil.numerics.dataflow import is_narrow, is_wide_float
 from refutil.numerics.error_model import looks_rounded, unit_roundoff
 from refutil.numerics.interpreter import true_values
+from refutil.numerics.narrow.widening import FLOAT32
 from refutil.numerics.primitives import ELEMENTWISE
 from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.rewriting import rewritten
-from refutil.numerics.widening import FLOAT32
 
 _ARITHMETIC = {"add", "add_mask", "div", "mul", "pow", "sub"}
 

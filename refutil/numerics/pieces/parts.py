@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
-from refutil.numerics.axes import operand_axes
+from refutil.numerics.pieces.axes import operand_axes
 from refutil.numerics.program import Node, Region, Value
 from refutil.numerics.rewriting import inlined, rewritten
 

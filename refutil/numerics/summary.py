@@ -12,7 +12,6 @@ from literal.dtypes import DType
 from refutil.numerics import compiled
 from refutil.numerics.alternatives import may_have_sides
 from refutil.numerics.dataflow import is_narrow
-from refutil.numerics.decisions import anywhere
 from refutil.numerics.ensemble import (
     MEMBERS,
     RUNS,
@@ -25,7 +24,8 @@ from refutil.numerics.ensemble import (
 )
 from refutil.numerics.error_model import underflow_error
 from refutil.numerics.near_ties import Flips
-from refutil.numerics.pieces import Index, corner
+from refutil.numerics.pieces.decisions import anywhere
+from refutil.numerics.pieces.running import Index, corner
 from refutil.numerics.program import Value
 
 SIGMAS = 8.0
@@ -38,7 +38,7 @@ class _Piece(NamedTuple):
     has_looked: bool
 
 
-class Scatter:
+class Summary:
     """A sink for one result. It keeps each element's value and tolerance, and few of its runs.
 
     Those are the runs of the *suspects*: the elements that a near-tie may have given another side.

@@ -6,12 +6,12 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from refutil.numerics import fusion, machine
 from refutil.numerics.ensemble import RUNS
 from refutil.numerics.error_model import ErrorModel
-from refutil.numerics.footprint import Footprint
-from refutil.numerics.fusion import Fusion, fused
-from refutil.numerics.parts import Part, flattened
+from refutil.numerics.pieces import fusion, machine
+from refutil.numerics.pieces.footprint import Footprint
+from refutil.numerics.pieces.fusion import Fusion, fused
+from refutil.numerics.pieces.parts import Part, flattened
 from refutil.numerics.program import Node, Program, Region, Value
 
 Step: TypeAlias = Node | Fusion
@@ -36,7 +36,7 @@ class _Peak(NamedTuple):
     culprit: str = ""
 
 
-class Plan:
+class Schedule:
     """For a region and those within it. `model` is None for the clean run alone."""
 
     def __init__(self, region: Region, model: ErrorModel | None, *, in_pieces: bool) -> None:
@@ -45,14 +45,16 @@ class Plan:
         if in_pieces:
             self.steps = fused(region, self.sizes, model is not None and model.sums_serially)
         self.inner = {
-            body: Plan(body, model, in_pieces=in_pieces)
+            body: Schedule(body, model, in_pieces=in_pieces)
             for step in self.steps
             if isinstance(step, Node)
             for body in step.regions
         }
 
     @classmethod
-    def of(cls, program: Program, model: ErrorModel | None, *, in_pieces: bool = True) -> "Plan":
+    def of(
+        cls, program: Program, model: ErrorModel | None, *, in_pieces: bool = True
+    ) -> "Schedule":
         """Its region has constants for the arguments. Unless `in_pieces`, nodes stay as given."""
         body = program.body
         pairs = zip(body.parameters, program.arguments, strict=True)

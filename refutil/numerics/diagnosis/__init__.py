@@ -1,0 +1,1 @@
+"""Says what a match or a mismatch shows."""

@@ -1,0 +1,1 @@
+"""What a 16-bit kernel may round, and the probes that find its systematic errors."""
