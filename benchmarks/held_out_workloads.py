@@ -1,9 +1,8 @@
 """Ten held-out workloads for kernel checkers. The kernels and bugs are model-labelled.
 
-`cases(seed)` yields (name, dtype name, reference, args, correct kernels, buggy kernels). A name
-ends in "/narrow" (the reference works in the inputs' type) or "/upcast" (it works in float32 and
-rounds once). A bug whose name starts with "~" is one of precision, and is planted only under an
-upcast reference.
+cases(seed) yields (name, dtype name, reference, args, correct kernels, buggy kernels). A name ends
+in "/narrow" (the reference works in the inputs' type) or "/upcast" (it works in float32 and rounds
+once). A bug whose name starts with "~" is one of precision, planted only under an upcast reference.
 """
 
 import functools
@@ -14,565 +13,484 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-DTYPES = {"float32": jnp.float32, "bfloat16": jnp.bfloat16, "float16": jnp.float16}
-LOG2_E = math.log2(math.e)
+F32 = jnp.float32
+TYPES = {"float32": F32, "bfloat16": jnp.bfloat16, "float16": jnp.float16}
+LOG2E = math.log2(math.e)
 
 
-def cast_floats(tree, dtype):
-    def cast(x):
-        return x.astype(dtype) if jnp.issubdtype(x.dtype, jnp.floating) else x
-
-    return jax.tree.map(cast, tree)
+def widen(x):
+    return x.astype(F32) if jnp.issubdtype(x.dtype, jnp.floating) else x
 
 
-def nearest(x, dtype):
-    """Rounds float32 values to those of `dtype`, in a way that XLA cannot elide."""
-    if dtype == jnp.float32:
+def rounded(x, dtype):
+    """The nearest value of dtype, held in float32, in a way that XLA cannot elide."""
+    if dtype == F32:
         return x
     info = jnp.finfo(dtype)
-    rounded = lax.reduce_precision(x, info.nexp, info.nmant)
-    if dtype == jnp.bfloat16:
-        return rounded
-    step = float(info.smallest_subnormal)  # reduce_precision flushes subnormals, hardware does not
-    return jnp.where(abs(x) < float(info.tiny), jnp.rint(x / step) * step, rounded)
+    near = lax.reduce_precision(x, info.nexp, info.nmant)
+    if dtype == jnp.float16:  # reduce_precision flushes subnormals, and a cast does not
+        step = float(info.smallest_subnormal)
+        return jnp.where(abs(x) < float(info.tiny), jnp.rint(x / step) * step, near)
+    return near
 
 
-def toward_zero(x, dtype):
-    """Rounds float32 values to those of a 16-bit `dtype` as a truncating cast does."""
-    rounded = nearest(x, dtype)
-    bits = lax.bitcast_convert_type(rounded.astype(dtype), jnp.uint16)
-    bits -= (abs(rounded) > abs(x)).astype(jnp.uint16)
-    return lax.bitcast_convert_type(bits, dtype).astype(jnp.float32)
+def truncated(x, dtype):
+    """Drops the mantissa bits that dtype lacks."""
+    lost = 23 - jnp.finfo(dtype).nmant
+    return lax.bitcast_convert_type(x.view(jnp.int32) >> lost << lost, F32)
 
 
-def accumulate(terms, axis, dtype=jnp.float32):
-    """Adds the terms along `axis` one by one, in an accumulator of type `dtype`."""
-    terms = jnp.moveaxis(terms, axis, 0)
+def accumulate(terms, dtype):
+    """Sums over the first axis, one term at a time, in a register of dtype."""
 
     def add(i, total):
-        return nearest(total + terms[i], dtype)
+        return rounded(total + terms[i], dtype)
 
-    return lax.fori_loop(0, len(terms), add, jnp.zeros_like(terms[0]))
+    return lax.fori_loop(0, len(terms), add, jnp.zeros(terms.shape[1:], F32))
+
+
+def row_sum(x, threads, dtype):
+    """Each thread keeps a strided running sum, and the threads are combined in float32."""
+    strided = x.reshape(*x.shape[:-1], -1, threads)
+    return accumulate(jnp.moveaxis(strided, -2, 0), dtype).sum(-1, keepdims=True)
 
 
 class Workload:
-    """A subclass defines `inputs(rng)`, `reference(*args)` and `kernel(variant, dtype, *args)`.
+    """`inputs` are cast to the type under test; `kernel` gets them, and answers, in float32."""
 
-    The kernel is handed float32 copies of the inputs, and its results are cast back to `dtype`.
-    """
-
-    name: str
-    correct: tuple[str, ...]
-    buggy: tuple[str, ...]
-    left_out: tuple[tuple[str, str], ...] = ()  # (variant, dtype name) where it is no clear bug
+    right = ()
+    bugs = ()
+    only_in = ()  # pairs of a variant and the names of the only types in which it is used
 
 
-class GroupNormSilu(Workload):
-    """A diffusion U-Net's group norm and SiLU: NCHW, eight groups of four channels."""
+class AdalnModulate(Workload):
+    """DiT's layer norm without affine weights, then a scale and a shift for each sample."""
 
-    name = "group_norm_silu"
-    correct = ("two_pass", "folded_affine", "cast_before_silu")
-    buggy = ("unbiased_variance", "eps_after_sqrt", "default_eps", "~narrow_sums", "~truncate")
-    left_out = (("eps_after_sqrt", "bfloat16"),)
+    right = ("two_pass", "moments", "cast_before_modulation")
+    bugs = ("unbiased_variance", "eps_1e-5", "tile_straddles_samples", "~narrow_sums", "~truncate")
 
-    @staticmethod
-    def inputs(rng):
-        spread = np.repeat(np.geomspace(0.02, 2.0, 8), 4)[:, None, None]
-        x = spread * (rng.normal(size=(4, 32, 8, 8)) + rng.normal(0.3, 0.3, (32, 1, 1)))
-        return x, rng.normal(1.0, 0.2, 32), rng.normal(0.0, 0.2, 32)
+    def inputs(self, rng):
+        size = np.exp(rng.uniform(-3.5, 1, (3, 20, 1)))
+        x = size * rng.normal(0.3, 1, (3, 20, 288))
+        return x, rng.normal(0, 0.3, (3, 288)), rng.normal(0, 0.3, (3, 288))
 
-    @staticmethod
-    def reference(x, gamma, beta):
-        groups = x.reshape(x.shape[0], 8, -1)
-        centred = groups - jnp.mean(groups, axis=2, keepdims=True)
-        normed = centred * (jnp.mean(centred**2, axis=2, keepdims=True) + 1e-6) ** -0.5
-        return jax.nn.silu(normed.reshape(x.shape) * gamma[:, None, None] + beta[:, None, None])
+    def reference(self, x, shift, scale):
+        centred = x - jnp.mean(x, axis=-1, keepdims=True)
+        variance = jnp.mean(centred**2, axis=-1, keepdims=True)
+        return centred * (variance + 1e-6) ** -0.5 * (1 + scale[:, None]) + shift[:, None]
 
-    @staticmethod
-    def kernel(variant, dtype, x, gamma, beta):
-        groups, count = x.reshape(4, 8, 4, 64), 256
-
-        def total(terms):
-            per_channel = accumulate(terms, 3, dtype if variant == "~narrow_sums" else jnp.float32)
-            return per_channel.sum(2)[..., None, None]
-
-        mean = total(groups) / count
-        if variant == "folded_affine":
-            variance = total(groups * groups) / count - mean * mean
+    def kernel(self, how, dtype, x, shift, scale):
+        batch, tokens, width = x.shape
+        register = dtype if how == "~narrow_sums" else F32
+        mean = row_sum(x, 4, register) / width
+        if how == "moments":
+            variance = (x * x).mean(-1, keepdims=True) - mean * mean
         else:
-            variance = total((groups - mean) ** 2) / (count - (variant == "unbiased_variance"))
-        if variant == "eps_after_sqrt":
-            rstd = 1 / (jnp.sqrt(variance) + 1e-6)
-        else:
-            rstd = lax.rsqrt(variance + (1e-5 if variant == "default_eps" else 1e-6))
-        gain, shift = rstd * gamma.reshape(8, 4, 1), beta.reshape(8, 4, 1)
-        if variant == "folded_affine":
-            y = groups * gain + (shift - mean * gain)
-        else:
-            y = (groups - mean) * gain + shift
-        if variant == "cast_before_silu":
-            y = nearest(y, dtype)
-        return (y / (1 + jnp.exp(-y))).reshape(x.shape)
+            count = width - 1 if how == "unbiased_variance" else width
+            variance = row_sum((x - mean) ** 2, 4, register) / count
+        y = (x - mean) * lax.rsqrt(variance + (1e-5 if how == "eps_1e-5" else 1e-6))
+        if how == "cast_before_modulation":
+            y = rounded(y, dtype)
+        row = np.arange(batch * tokens).reshape(batch, tokens)
+        sample = (row // 16 * 16 if how == "tile_straddles_samples" else row) // tokens
+        return y * (1 + scale[sample]) + shift[sample]
 
 
-class SinkAttention(Workload):
-    """Causal attention with RMS-normed queries and keys, and a learned sink logit per head."""
+class CosineLogits(Workload):
+    """CLIP's logits: cosine similarities times a learned temperature."""
 
-    name = "qk_norm_sink_attention"
-    correct = ("sink_starts_the_sum", "sink_by_lse", "narrow_operands")
-    buggy = (
-        "sink_dropped",
-        "sink_scaled",
-        "sink_in_every_block",
-        "sink_not_in_base_2",
-        "query_gain_on_keys",
-    )
-
-    @staticmethod
-    def inputs(rng):
-        q, k, v = rng.normal(size=(3, 4, 64, 32))
-        return 2 * q, 0.5 * k, v, *rng.normal(1.0, 0.1, (2, 32)), rng.uniform(0.5, 2.5, 4)
-
-    @staticmethod
-    def reference(q, k, v, q_gain, k_gain, sinks):
-        def norm(x, gain):
-            return gain * (x / jnp.sqrt(jnp.square(x).mean(-1, keepdims=True) + 1e-6))
-
-        heads, length, width = q.shape
-        logits = jnp.einsum("hqd,hkd->hqk", norm(q, q_gain), norm(k, k_gain)) * width**-0.5
-        logits += jnp.triu(jnp.full((length, length), -jnp.inf, logits.dtype), 1)
-        column = jnp.broadcast_to(sinks[:, None, None], (heads, length, 1))
-        weights = jax.nn.softmax(jnp.concatenate([logits, column], axis=-1))
-        return jnp.einsum("hqk,hkd->hqd", weights[..., :-1], v)
-
-    @staticmethod
-    def kernel(variant, dtype, q, k, v, q_gain, k_gain, sinks):
-        def operand(x):
-            return nearest(x, dtype) if variant == "narrow_operands" else x
-
-        def norm(x, gain):
-            return operand(x * lax.rsqrt((x * x).sum(-1, keepdims=True) / 32 + 1e-6) * gain)
-
-        q, k = norm(q, q_gain), norm(k, q_gain if variant == "query_gain_on_keys" else k_gain)
-        scale = LOG2_E / math.sqrt(32)
-        sink_factor = {"sink_scaled": scale, "sink_not_in_base_2": 1.0}.get(variant, LOG2_E)
-        sink = sinks[:, None, None] * sink_factor
-        if variant in ("sink_dropped", "sink_by_lse"):
-            peak, mass = -jnp.inf, 0.0
-        else:
-            peak, mass = sink, 1.0
-        out, position = 0.0, np.arange(64)[:, None]
-        for start in range(0, 64, 16):
-            block = slice(start, start + 16)
-            scores = q @ k[:, block].mT * scale
-            scores = jnp.where(position >= position[block].T, scores, -jnp.inf)
-            previous, peak = peak, jnp.maximum(peak, scores.max(-1, keepdims=True))
-            p, shrink = jnp.exp2(scores - peak), jnp.exp2(previous - peak)
-            mass = mass * shrink + p.sum(-1, keepdims=True)
-            out = out * shrink + operand(p) @ v[:, block]
-            if variant == "sink_in_every_block" and start:
-                mass += jnp.exp2(sink - peak) * (position >= start)
-        if variant == "sink_by_lse":
-            return out / mass / (1 + jnp.exp2(sink - peak - jnp.log2(mass)))
-        return out / mass
-
-
-class DecodeAttention(Workload):
-    """One query per sequence against a multi-query cache, split four ways along the keys."""
-
-    name = "decode_attention"
-    correct = ("split_kv", "token_by_token", "narrow_weights", "narrow_partials")
-    buggy = (
-        "newest_token_missed",
-        "length_rounded_to_page",
-        "splits_merged_by_max",
+    right = ("scale_in_epilogue", "narrow_unit_vectors", "split_k")
+    bugs = (
+        "eps_1e-4_under_root",
+        "norm_misses_tail",
+        "exp2_of_log_scale",
         "~narrow_accumulator",
-        "~narrow_split_lse",
+        "~truncate_unit_vectors",
+    )
+    only_in = (("eps_1e-4_under_root", ("float32", "float16")),)  # lost in bfloat16's rounding
+
+    def inputs(self, rng):
+        shared = rng.normal(0, 0.5, 320)
+        image = 0.02 * (shared + rng.normal(size=(56, 320)))
+        return image, 0.3 * (shared + rng.normal(size=(72, 320))), np.array(2.659)
+
+    def reference(self, image, text, log_scale):
+        image = image / jnp.linalg.norm(image, axis=1, keepdims=True)
+        text = text / jnp.linalg.norm(text, axis=1, keepdims=True)
+        return jnp.exp(log_scale) * jnp.dot(image, text.T)
+
+    def kernel(self, how, dtype, image, text, log_scale):
+        def inverse_norm(x):
+            squares = jnp.square(x[:, :-4] if how == "norm_misses_tail" else x)
+            eps = 1e-4 if how == "eps_1e-4_under_root" else 0
+            return lax.rsqrt(squares.sum(1, keepdims=True) + eps)
+
+        scale = jnp.exp2(log_scale) if how == "exp2_of_log_scale" else jnp.exp(log_scale)
+        left, right = inverse_norm(image), inverse_norm(text)
+        if how in ("narrow_unit_vectors", "~truncate_unit_vectors"):
+            cast = rounded if how == "narrow_unit_vectors" else truncated
+            return cast(image * left, dtype) @ cast(text * right, dtype).T * scale
+        if how in ("split_k", "~narrow_accumulator"):
+            tiles = jnp.einsum("itk,jtk->tij", image.reshape(-1, 20, 16), text.reshape(-1, 20, 16))
+            dots = accumulate(tiles, F32 if how == "split_k" else dtype)
+        else:
+            dots = image @ text.T
+        return dots * (scale * left) * right.T
+
+
+class AveragePool(Workload):
+    """A 5 x 5 window, stride 2, padding 2, with the padding left out of the count."""
+
+    right = ("divide", "separable_reciprocal")
+    bugs = (
+        "padding_counted",
+        "count_unclipped_at_far_edge",
+        "padding_replicates_edge",
+        "~narrow_sum",
+        "~truncate",
     )
 
-    @staticmethod
-    def inputs(rng):
-        lengths = rng.integers(70, 256, 6)
-        return rng.normal(size=(6, 8, 64)), *rng.normal(size=(2, 6, 256, 64)), lengths
+    def inputs(self, rng):
+        return (np.maximum(rng.normal(0.4, 1, (2, 21, 21, 24)), 0),)
 
-    @staticmethod
-    def reference(q, keys, values, lengths):
-        def one_sequence(q, keys, values, length):
-            logits = jnp.dot(q / math.sqrt(q.shape[-1]), keys.T)
-            logits = jnp.where(jnp.arange(len(keys)) < length, logits, jnp.finfo(q.dtype).min)
-            weights = jnp.exp(logits - logits.max(axis=1, keepdims=True))
-            return jnp.dot(weights / weights.sum(axis=1, keepdims=True), values)
+    def reference(self, x):
+        def window_sum(y):
+            padding = ((0, 0), (2, 2), (2, 2), (0, 0))
+            return lax.reduce_window(y, 0.0, lax.add, (1, 5, 5, 1), (1, 2, 2, 1), padding)
 
-        return jax.vmap(one_sequence)(q, keys, values, lengths)
+        return window_sum(x) / window_sum(jnp.ones_like(x[:1, :, :, :1]))
 
-    @staticmethod
-    def kernel(variant, dtype, q, keys, values, lengths):
-        if variant == "newest_token_missed":
-            lengths = lengths - 1
-        if variant == "length_rounded_to_page":
-            lengths = (lengths + 15) // 16 * 16
-        splits = 1 if variant in ("token_by_token", "~narrow_accumulator") else 4
-        live = (jnp.arange(256) < lengths[:, None]).reshape(6, splits, 1, -1)
-        keys, values = keys.reshape(6, splits, -1, 64), values.reshape(6, splits, -1, 64)
-        scores = jnp.where(live, q[:, None] @ keys.mT * 0.125, -1e30)
+    def kernel(self, how, dtype, x):
+        size, replicate = x.shape[1], how == "padding_replicates_edge"
+        x = jnp.pad(x, ((0, 0), (2, 2), (2, 2), (0, 0)), "edge" if replicate else "constant")
+        start = np.arange(0, size, 2) - 2
+        stop = start + 5 if how == "count_unclipped_at_far_edge" else np.minimum(start + 5, size)
+        span = (stop - np.maximum(start, 0)).astype(np.float32)
+        count = 25 if replicate or how == "padding_counted" else np.outer(span, span)[..., None]
+        if how == "separable_reciprocal":
+            rows = sum(x[:, i : i + size : 2] for i in range(5))
+            return sum(rows[:, :, j : j + size : 2] for j in range(5)) * (1 / count)
+        taps = jnp.stack([x[:, i : i + size : 2, j : j + size : 2] for i, j in np.ndindex(5, 5)])
+        return accumulate(taps, dtype if how == "~narrow_sum" else F32) / count
+
+
+class SwinAttention(Workload):
+    """Attention within 7 x 7 windows, with a learned table of relative-position biases."""
+
+    right = ("normalize_last", "flash_exp2", "narrow_probabilities")
+    bugs = (
+        "bias_transposed",
+        "bias_not_times_log2e",
+        "table_stride_off_by_1",
+        "padded_keys_unmasked",
+        "~truncate",
+    )
+
+    def inputs(self, rng):
+        return *rng.normal(size=(3, 2, 3, 49, 32)), rng.normal(0, 0.5, (169, 3))
+
+    def relative_index(self, stride=13):
+        y, x = np.divmod(np.arange(49), 7)
+        return (y[:, None] - y + 6) * stride + x[:, None] - x + 6
+
+    def reference(self, q, k, v, table):
+        scores = jnp.einsum("whqd,whkd->whqk", q * 32**-0.5, k)
+        scores += jnp.take(table, self.relative_index(), axis=0).transpose(2, 0, 1)
+        return jnp.einsum("whqk,whkd->whqd", jax.nn.softmax(scores, axis=-1), v)
+
+    def kernel(self, how, dtype, q, k, v, table):
+        index = self.relative_index(12 if how == "table_stride_off_by_1" else 13)
+        bias = table.T[:, index.T if how == "bias_transposed" else index]
+        bias_unit = 1 if how == "bias_not_times_log2e" else LOG2E
+        scores = q @ k.mT * (LOG2E / math.sqrt(32)) + bias * bias_unit
+        if how == "flash_exp2":
+            peak, total, out = -jnp.inf, 0, 0
+            for start in range(0, 49, 16):
+                tile = scores[..., start : start + 16]
+                old, peak = peak, jnp.maximum(peak, tile.max(-1, keepdims=True))
+                p, fade = jnp.exp2(tile - peak), jnp.exp2(old - peak)
+                total = fade * total + p.sum(-1, keepdims=True)
+                out = fade * out + rounded(p, dtype) @ v[..., start : start + 16, :]
+            return out / total
         peak = scores.max(-1, keepdims=True)
-        p = jnp.exp(scores - peak)  # an empty split gets no weight when the splits are merged
-        mass = p.sum(-1, keepdims=True)
-        if splits == 1:
-            held_in = dtype if variant == "~narrow_accumulator" else jnp.float32
-            partial = accumulate(p[..., None] * values[:, :, None], 3, held_in) / mass
-        elif variant == "narrow_weights":
-            partial = nearest(p, dtype) @ values / mass
-        elif variant == "narrow_partials":
-            partial = nearest(nearest(p / mass, dtype) @ values, dtype)
-        else:
-            partial = p @ values / mass
-        lse = peak if variant == "splits_merged_by_max" else peak + jnp.log(mass)
-        if variant == "~narrow_split_lse":
-            lse = nearest(lse, dtype)
-        share = jnp.exp(lse - lse.max(1, keepdims=True))
-        return (share * partial).sum(1) / share.sum(1)
+        p = jnp.exp2(scores - peak)
+        total = p.sum(-1, keepdims=True)
+        if how == "padded_keys_unmasked":  # 49 keys in a tile of 64, the others loaded as zeros
+            total += 15 * jnp.exp2(-peak)
+        if how == "narrow_probabilities":
+            return rounded(p / total, dtype) @ v
+        return p @ v / total
 
 
-class Geglu(Workload):
-    """The fused activation of a GeGLU block: tanh GELU of one half, times the other half."""
+class RmsNormBackward(Workload):
+    """The gradients of an RMS norm's input and weight."""
 
-    name = "geglu"
-    correct = ("tanh", "exp2_sigmoid", "cast_before_product")
-    buggy = ("halves_swapped", "quick_gelu", "cubic_not_scaled", "root_is_0.8", "~truncate")
-    left_out = (("root_is_0.8", "bfloat16"),)
-
-    @staticmethod
-    def inputs(rng):
-        return (rng.normal(0.0, 1.4, (24, 1024)),)
-
-    @staticmethod
-    def reference(x):
-        gate, linear = jnp.split(x, 2, axis=-1)
-        inner = math.sqrt(2 / math.pi) * (gate + 0.044715 * jnp.power(gate, 3))
-        return 0.5 * gate * (1.0 + jnp.tanh(inner)) * linear
-
-    @staticmethod
-    def kernel(variant, dtype, x):
-        gate, linear = x[:, :512], x[:, 512:]
-        if variant == "halves_swapped":
-            gate, linear = linear, gate
-        root = 0.8 if variant == "root_is_0.8" else math.sqrt(2 / math.pi)
-        cubic = 0.044715 * (1.0 if variant == "cubic_not_scaled" else root)
-        inner = gate * (root + cubic * gate * gate)
-        if variant == "exp2_sigmoid":
-            active = gate / (1 + jnp.exp2(-2 * LOG2_E * inner))
-        elif variant == "quick_gelu":
-            active = gate / (1 + jnp.exp(-1.702 * gate))
-        else:
-            active = gate * (0.5 + 0.5 * jnp.tanh(inner))
-        return (nearest(active, dtype) if variant == "cast_before_product" else active) * linear
-
-
-class CausalConv1d(Workload):
-    """Mamba's depthwise causal convolution of width four, with a bias and SiLU."""
-
-    name = "causal_conv1d"
-    correct = ("bias_first", "bias_last", "cast_before_silu")
-    buggy = ("taps_reversed", "centred_padding", "halo_too_short", "bias_after_silu", "~narrow_sum")
-
-    @staticmethod
-    def inputs(rng):
-        weight, bias = rng.uniform(-0.5, 0.5, (48, 4)), rng.uniform(-0.5, 0.5, 48)
-        return rng.normal(size=(2, 48, 96)), weight, bias
-
-    @staticmethod
-    def reference(x, weight, bias):
-        y = lax.conv_general_dilated(
-            x, weight[:, None, :], (1,), [(3, 0)], feature_group_count=x.shape[1]
-        )
-        y = y + bias[:, None]
-        return y * jax.nn.sigmoid(y)
-
-    @staticmethod
-    def kernel(variant, dtype, x, weight, bias):
-        if variant == "taps_reversed":
-            weight = weight[:, ::-1]
-        padded = jnp.pad(x, [(0, 0), (0, 0), (2, 1) if variant == "centred_padding" else (3, 0)])
-        terms = [padded[..., tap : tap + 96] * weight[:, tap, None] for tap in range(4)]
-        if variant == "halo_too_short":  # each tile of eight sees only two earlier steps
-            terms[0] *= np.arange(96) % 8 > 0
-        bias = jnp.broadcast_to(bias[:, None], x.shape)
-        if variant != "bias_after_silu":
-            terms.insert(4 if variant == "bias_last" else 0, bias)
-        y = accumulate(jnp.stack(terms), 0, dtype if variant == "~narrow_sum" else jnp.float32)
-        if variant == "cast_before_silu":
-            y = nearest(y, dtype)
-        y = y / (1 + jnp.exp(-y))
-        return y + bias if variant == "bias_after_silu" else y
-
-
-class LoraLinear(Workload):
-    """A linear layer with a low-rank adapter: rank 16, alpha 32."""
-
-    name = "lora_linear"
-    correct = ("fused", "narrow_shrink", "added_in_place", "merged_weight")
-    buggy = ("scale_dropped", "bias_scaled", "last_rank_missed", "~narrow_split_k", "~truncate")
-
-    @staticmethod
-    def inputs(rng):
-        x, weight = rng.normal(size=(40, 512)), rng.normal(0.0, 0.04, (128, 512))
-        down, up = rng.uniform(-0.044, 0.044, (16, 512)), rng.normal(0.0, 0.02, (128, 16))
-        return x, weight, rng.normal(0.0, 0.05, 128), down, up
-
-    @staticmethod
-    def reference(x, weight, bias, down, up):
-        return x @ weight.T + bias + (x @ down.T @ up.T) * (32 / down.shape[0])
-
-    @staticmethod
-    def kernel(variant, dtype, x, weight, bias, down, up):
-        scale = 1.0 if variant == "scale_dropped" else 2.0
-        if variant == "merged_weight":
-            return x @ nearest(weight + scale * up @ down, dtype).T + bias
-        if variant == "last_rank_missed":
-            down, up = down[:-1], up[:, :-1]
-        tiles = jnp.einsum("mtk,ntk->tmn", x.reshape(40, 16, 32), weight.reshape(128, 16, 32))
-        base = accumulate(tiles, 0, dtype if variant == "~narrow_split_k" else jnp.float32)
-        base += bias * (scale if variant == "bias_scaled" else 1.0)
-        shrunk = scale * (x @ down.T)
-        if variant in ("narrow_shrink", "added_in_place"):
-            shrunk = nearest(shrunk, dtype)
-        if variant == "added_in_place":
-            base = nearest(base, dtype)
-        return base + shrunk @ up.T
-
-
-class EmbeddingBag(Workload):
-    """The mean of each bag's rows of a table. Index 0 is padding."""
-
-    name = "embedding_bag"
-    correct = ("sum_then_divide", "scale_each_row", "cast_before_divide")
-    buggy = ("padding_counted", "padding_row_added", "tail_missed", "~narrow_sum", "~truncate")
-
-    @staticmethod
-    def inputs(rng):
-        ids = rng.integers(1, 600, (64, 48))
-        ids[np.arange(48) >= rng.integers(20, 49, (64, 1))] = 0
-        return rng.normal(0.02, 0.1, (600, 64)), ids
-
-    @staticmethod
-    def reference(table, ids):
-        rows = jnp.take(table, ids, axis=0)
-        return jnp.mean(rows, axis=1, where=(ids != 0)[..., None])
-
-    @staticmethod
-    def kernel(variant, dtype, table, ids):
-        real = (ids > 0)[..., None]
-        count = real.sum(1)
-        if variant == "tail_missed":  # a loop unrolled by four that has no remainder loop
-            real &= np.arange(48)[:, None] < count[:, None] // 4 * 4
-        rows = jnp.asarray(table)[ids]
-        if variant != "padding_row_added":
-            rows = jnp.where(real, rows, 0.0)
-        if variant == "scale_each_row":
-            return accumulate(rows * (1 / count[:, None]), 1)
-        total = accumulate(rows, 1, dtype if variant == "~narrow_sum" else jnp.float32)
-        if variant == "cast_before_divide":
-            total = nearest(total, dtype)
-        return total / (48 if variant == "padding_counted" else count)
-
-
-class DistillationLoss(Workload):
-    """KL(teacher || student) for each row, at temperature 2 and scaled by its square."""
-
-    name = "distillation_loss"
-    correct = ("log_probabilities", "from_logits", "base_2_lanes")
-    buggy = ("reverse_kl", "last_class_missed", "eps_in_log", "~narrow_log_probs", "~narrow_sum")
-    left_out = (("eps_in_log", "bfloat16"),)
-
-    @staticmethod
-    def inputs(rng):
-        teacher = rng.normal(0.0, 3.5, (2048, 100))
-        return 0.8 * teacher + rng.normal(0.0, 1.5, teacher.shape), teacher
-
-    @staticmethod
-    def reference(student, teacher, temperature=2.0):
-        log_q = jax.nn.log_softmax(student / temperature, axis=-1)
-        log_p = jax.nn.log_softmax(teacher / temperature, axis=-1)
-        return temperature**2 * jnp.sum(jnp.exp(log_p) * (log_p - log_q), axis=-1)
-
-    @staticmethod
-    def kernel(variant, dtype, student, teacher):
-        logits = 0.5 * jnp.stack([teacher, student])
-        if variant == "reverse_kl":
-            logits = logits[::-1]
-        if variant == "last_class_missed":
-            logits = logits[..., :-1]
-        logits -= logits.max(-1, keepdims=True)
-        if variant == "base_2_lanes":
-            logits *= LOG2_E
-            log_p, log_q = logits - jnp.log2(jnp.exp2(logits).sum(-1, keepdims=True))
-            lanes = accumulate((jnp.exp2(log_p) * (log_p - log_q)).reshape(-1, 25, 4), 1)
-            return 4 / LOG2_E * lanes.sum(-1)
-        weights = jnp.exp(logits)
-        mass = weights.sum(-1)
-        if variant == "from_logits":
-            gap = (weights[0] * (logits[0] - logits[1])).sum(-1) / mass[0]
-            return 4 * (gap + jnp.log(mass[1] / mass[0]))
-        logs = logits - jnp.log(mass)[..., None]
-        if variant == "~narrow_log_probs":
-            logs = nearest(logs, dtype)
-        p = jnp.exp(logs[0])
-        if variant == "eps_in_log":
-            logs = jnp.log(jnp.exp(logs) + 1e-5)
-        held_in = dtype if variant == "~narrow_sum" else jnp.float32
-        return 4 * accumulate(p * (logs[0] - logs[1]), 1, held_in)
-
-
-class Gru(Workload):
-    """Twelve steps of a GRU, with the reset gate applied after the recurrent product."""
-
-    name = "gru"
-    correct = ("wide_state", "narrow_dot_operand", "narrow_state_and_gates")
-    buggy = (
-        "reset_before_product",
-        "bias_outside_reset",
-        "update_gate_flipped",
-        "hard_sigmoid",
-        "~truncated_state",
+    right = ("saved_rstd", "partial_dw_per_block", "llama_casts")
+    bugs = (
+        "projection_dropped",
+        "projection_without_weight",
+        "eps_forgotten",
+        "dw_misses_last_row",
+        "~narrow_dw_atomics",
     )
 
-    @staticmethod
-    def inputs(rng):
-        xs, start = rng.normal(size=(12, 8, 64)), rng.uniform(-0.7, 0.7, (8, 64))
-        weights, biases = rng.normal(0.0, 0.1, (2, 64, 192)), rng.normal(0.0, 0.1, (2, 192))
-        return xs, start, *weights, *biases
+    def inputs(self, rng):
+        x = np.exp(rng.uniform(-3, 1, (96, 1))) * rng.normal(size=(96, 192))
+        return x, rng.normal(1, 0.2, 192), rng.normal(0, 0.1, (96, 192))
 
-    @staticmethod
-    def reference(xs, start, w_x, w_h, b_x, b_h):
-        def cell(h, x):
-            x_r, x_z, x_n = jnp.split(jnp.dot(x, w_x) + b_x, 3, axis=-1)
-            h_r, h_z, h_n = jnp.split(jnp.dot(h, w_h) + b_h, 3, axis=-1)
-            r, z = jax.nn.sigmoid(x_r + h_r), jax.nn.sigmoid(x_z + h_z)
-            h = (1 - z) * jnp.tanh(x_n + r * h_n) + z * h
-            return h, h
+    def reference(self, x, weight, dy):
+        def forward(x, weight):
+            return weight * (x / jnp.sqrt(jnp.square(x).mean(-1, keepdims=True) + 1e-5))
 
-        return lax.scan(cell, start, xs)[1]
+        return jax.vjp(forward, x, weight)[1](dy)
 
-    @staticmethod
-    def kernel(variant, dtype, xs, start, w_x, w_h, b_x, b_h):
-        def stored(x):
-            return nearest(x, dtype) if variant == "narrow_state_and_gates" else x
-
-        def step(h, from_x):
-            from_h = stored((nearest(h, dtype) if variant == "narrow_dot_operand" else h) @ w_h)
-            gates = (from_x + from_h + b_h)[:, :128]
-            if variant == "hard_sigmoid":
-                gates = jnp.clip(0.2 * gates + 0.5, 0.0, 1.0)
-            else:
-                gates = 1 / (1 + jnp.exp(-gates))
-            reset, keep = gates[:, :64], gates[:, 64:]
-            if variant == "reset_before_product":
-                recurrent = (reset * h) @ w_h[:, 128:] + b_h[128:]
-            elif variant == "bias_outside_reset":
-                recurrent = reset * from_h[:, 128:] + b_h[128:]
-            else:
-                recurrent = reset * (from_h[:, 128:] + b_h[128:])
-            if variant == "update_gate_flipped":
-                keep = 1 - keep
-            candidate = jnp.tanh(from_x[:, 128:] + recurrent)
-            h = candidate + keep * (h - candidate)
-            h = toward_zero(h, dtype) if variant == "~truncated_state" else stored(h)
-            return h, h
-
-        return lax.scan(step, start, stored(xs @ w_x) + b_x)[1]
+    def kernel(self, how, dtype, x, weight, dy):
+        eps = 0 if how == "eps_forgotten" else 1e-5
+        rstd = lax.rsqrt((x * x).mean(-1, keepdims=True) + eps)
+        unit, g = x * rstd, dy * weight
+        if how == "llama_casts":  # Liger's mode that mirrors the casts of the forward pass
+            g = rounded(g, dtype)
+            dx = rstd * (g - rstd * rstd * (g * x).mean(-1, keepdims=True) * x)
+            return dx, (dy * rounded(unit, dtype)).sum(0)
+        along = (unit * (dy if how == "projection_without_weight" else g)).mean(-1, keepdims=True)
+        dx = rstd * (g if how == "projection_dropped" else g - unit * along)
+        terms = dy * unit
+        if how == "partial_dw_per_block":
+            return dx, accumulate(terms.reshape(12, 8, -1).sum(1), F32)
+        if how == "~narrow_dw_atomics":
+            return dx, accumulate(terms, dtype)
+        return dx, (terms[:-1] if how == "dw_misses_last_row" else terms).sum(0)
 
 
-class RmsProp(Workload):
-    """A step of RMSProp with momentum and L2 weight decay. Returns the weights and both states."""
+class FocalLoss(Workload):
+    """RetinaNet's sigmoid focal loss for each element, with alpha 0.25 and gamma 2."""
 
-    name = "rmsprop"
-    correct = ("divide", "lerp_and_reciprocal")
-    buggy = ("eps_in_sqrt", "decoupled_decay", "stale_average", "~narrow_constants", "~truncate")
+    right = ("signed_logit", "log_domain", "torchvision")
+    bugs = ("alpha_swapped", "gamma_1", "eps_in_log", "~narrow_probability", "~truncate")
 
-    @staticmethod
-    def inputs(rng):
-        size = np.geomspace(0.02, 0.5, 64)[:, None]
-        param, grad, velocity = rng.normal(size=(3, 64, 96))
-        return 0.1 * param, size * grad, size**2 * rng.uniform(0.5, 1.5, (64, 96)), 2 * velocity
+    def inputs(self, rng):
+        return rng.normal(-1, 2, (128, 80)), (rng.random((128, 80)) < 0.1).astype(float)
 
-    @staticmethod
-    def reference(param, grad, average, velocity):
-        rate, decay, momentum, eps, weight_decay = 1e-2, 0.99, 0.9, 1e-5, 0.05
-        grad = grad + weight_decay * param
-        average = decay * average + (1 - decay) * grad**2
-        velocity = momentum * velocity + grad / (jnp.sqrt(average) + eps)
-        return param - rate * velocity, average, velocity
+    def reference(self, logits, targets):
+        p = jax.nn.sigmoid(logits)
+        positive = -0.25 * (1 - p) ** 2 * jax.nn.log_sigmoid(logits)
+        negative = -0.75 * p**2 * jax.nn.log_sigmoid(-logits)
+        return targets * positive + (1 - targets) * negative
 
-    @staticmethod
-    def kernel(variant, dtype, param, grad, average, velocity):
-        decay, momentum = 0.99, 0.9
-        if variant == "~narrow_constants":
-            decay, momentum = nearest(jnp.array([decay, momentum], jnp.float32), dtype)
-        if variant == "decoupled_decay":
-            param = param * (1 - 1e-2 * 0.05)
+    def kernel(self, how, dtype, logits, targets):
+        alpha = 0.75 if how == "alpha_swapped" else 0.25
+        weight = jnp.where(targets > 0, alpha, 1 - alpha)
+        z = jnp.where(targets > 0, logits, -logits)
+        entropy = jnp.maximum(-z, 0) + jnp.log1p(jnp.exp(-abs(z)))
+        if how == "log_domain":
+            return weight * entropy * jnp.exp(-2 * (z + entropy))
+        miss = 1 / (1 + jnp.exp(z))
+        if how in ("torchvision", "~narrow_probability"):
+            p = jax.nn.sigmoid(logits)
+            hit = p * targets + (1 - p) * (1 - targets)
+            miss = 1 - (hit if how == "torchvision" else rounded(hit, dtype))
+        if how == "eps_in_log":
+            entropy = -jnp.log(jax.nn.sigmoid(z) + 1e-4)
+        return weight * entropy * (miss if how == "gamma_1" else miss * miss)
+
+
+class TokenLogprobs(Workload):
+    """The log-probability of each sampled token at temperature 0.7, as RL trainers take it."""
+
+    right = ("max_then_sum", "vocabulary_shards")
+    bugs = (
+        "target_not_tempered",
+        "reciprocal_is_1.43",
+        "vocabulary_tail_missed",
+        "padding_loaded_as_zero",
+        "~narrow_sum",
+    )
+    only_in = (("reciprocal_is_1.43", ("float32", "float16")),)  # lost in bfloat16's rounding
+
+    def inputs(self, rng):
+        logits = rng.normal(0, 1.2, (8, 256, 264))
+        return logits, (logits / 0.7 + rng.gumbel(size=logits.shape)).argmax(-1)
+
+    def reference(self, logits, tokens):
+        logits = logits / 0.7
+        chosen = jnp.take_along_axis(logits, tokens[..., None], axis=-1).squeeze(-1)
+        return chosen - jax.scipy.special.logsumexp(logits, axis=-1)
+
+    def kernel(self, how, dtype, logits, tokens):
+        z = logits * (1.43 if how == "reciprocal_is_1.43" else 1 / 0.7)
+        source = logits if how == "target_not_tempered" else z
+        chosen = jnp.where(tokens[..., None] == jnp.arange(264), source, 0).sum(-1)
+        if how == "vocabulary_shards":
+            shards = z.reshape(*tokens.shape, 4, -1) * LOG2E
+            peaks = shards.max(-1)
+            sums, peak = jnp.exp2(shards - peaks[..., None]).sum(-1), peaks.max(-1)
+            total = (sums * jnp.exp2(peaks - peak[..., None])).sum(-1)
+            return chosen - (peak + jnp.log2(total)) / LOG2E
+        if how == "vocabulary_tail_missed":
+            z = z[..., :256]
+        if how == "padding_loaded_as_zero":
+            z = jnp.pad(z, ((0, 0), (0, 0), (0, 24)))
+        peak = z.max(-1)
+        total = row_sum(jnp.exp(z - peak[..., None]), 2, dtype if how == "~narrow_sum" else F32)
+        return chosen - peak - jnp.log(total[..., 0])
+
+
+class ClippedSgd(Workload):
+    """Clipping by the global norm, weight decay, then a step of SGD with Nesterov momentum."""
+
+    right = ("fused", "block_norms", "clipped_in_place")
+    bugs = ("plain_momentum", "decay_clipped_too", "dampening", "norm_misses_tail", "~truncate")
+
+    def inputs(self, rng):
+        return tuple(rng.normal(0, size, (100, 125)) for size in (0.05, 0.03, 0.02))
+
+    def reference(self, param, grad, velocity):
+        grad = grad * jnp.minimum(1.0, 1.0 / (jnp.sqrt(jnp.sum(grad**2)) + 1e-6))
+        grad = grad + 5e-3 * param
+        velocity = 0.9 * velocity + grad
+        return {"param": param - 0.1 * (grad + 0.9 * velocity), "velocity": velocity}
+
+    def kernel(self, how, dtype, param, grad, velocity):
+        flat = grad.ravel()[: grad.size // 512 * 512] if how == "norm_misses_tail" else grad.ravel()
+        if how == "block_norms":
+            norm = jnp.linalg.norm(jnp.linalg.norm(grad, axis=1))
         else:
-            grad = grad + 0.05 * param
-        if variant == "lerp_and_reciprocal":
-            updated = average + (1 - decay) * (grad * grad - average)
-            direction = grad * lax.reciprocal(jnp.sqrt(updated) + 1e-5)
+            norm = jnp.sqrt((flat * flat).sum())
+        clip = 1 / jnp.maximum(norm + 1e-6, 1)
+        grad = rounded(grad * clip, dtype) if how == "clipped_in_place" else grad * clip
+        grad += param * (5e-3 * clip if how == "decay_clipped_too" else 5e-3)
+        velocity = velocity * 0.9 + (0.1 * grad if how == "dampening" else grad)
+        step = velocity if how == "plain_momentum" else velocity * 0.9 + grad
+        return {"param": param - step * 0.1, "velocity": velocity}
+
+
+class GraphConvolution(Workload):
+    """GCN message passing over a list of edges, with self-loops and symmetric normalization."""
+
+    right = ("edge_atomics", "scale_nodes", "dense_narrow_adjacency")
+    bugs = (
+        "self_loop_dropped",
+        "degree_without_self_loop",
+        "mean_not_symmetric",
+        "last_edges_missed",
+        "~narrow_atomics",
+    )
+
+    def inputs(self, rng):
+        pairs = np.argwhere(np.triu(np.ones((120, 120)), 1))
+        a, b = rng.choice(pairs, 1500, replace=False).T
+        return rng.normal(0.3, 1, (120, 48)), np.r_[a, b], np.r_[b, a]
+
+    def reference(self, x, senders, receivers):
+        nodes = x.shape[0]
+        degree = 1 + jax.ops.segment_sum(jnp.ones(len(senders), x.dtype), receivers, nodes)
+        messages = x[senders] / jnp.sqrt(degree[senders] * degree[receivers])[:, None]
+        return jax.ops.segment_sum(messages, receivers, nodes) + x / degree[:, None]
+
+    def kernel(self, how, dtype, x, senders, receivers):
+        degree = jnp.zeros(len(x), F32).at[receivers].add(1)
+        root = lax.rsqrt(degree if how == "degree_without_self_loop" else degree + 1)[:, None]
+        if how == "scale_nodes":
+            scaled = x * root
+            return scaled.at[receivers].add(scaled[senders]) * root
+        if how == "dense_narrow_adjacency":
+            adjacency = jnp.eye(len(x), dtype=F32).at[receivers, senders].add(1)
+            return rounded(root * adjacency * root.T, dtype) @ x
+        if how == "last_edges_missed":
+            whole = len(senders) // 128 * 128
+            senders, receivers = senders[:whole], receivers[:whole]
+        other = receivers if how == "mean_not_symmetric" else senders
+        messages = x[senders] * (root[other] * root[receivers])
+        own = jnp.zeros_like(x) if how == "self_loop_dropped" else x * root * root
+        if how == "~narrow_atomics":
+
+            def add(edge, out):
+                node = receivers[edge]
+                return out.at[node].set(rounded(out[node] + messages[edge], dtype))
+
+            return lax.fori_loop(0, len(senders), add, rounded(own, dtype))
+        return own.at[receivers].add(messages)
+
+
+class TimestepEmbedding(Workload):
+    """A diffusion model's sinusoids of the timestep, added to an embedding of the class."""
+
+    right = ("exp2", "frequency_table", "cast_before_add")
+    bugs = ("half_minus_1", "sine_first", "timestep_plus_1", "~narrow_timestep", "~narrow_angle")
+    only_in = (("~narrow_timestep", ("bfloat16",)),)  # float16 holds every timestep exactly
+
+    def inputs(self, rng):
+        return rng.integers(1000, size=48), rng.normal(0, 0.5, (48, 256))
+
+    def reference(self, timesteps, label):
+        frequencies = jnp.exp(-math.log(10000) * jnp.arange(128) / 128)
+        angles = jnp.outer(timesteps, frequencies)
+        return jnp.hstack([jnp.cos(angles), jnp.sin(angles)]).astype(label.dtype) + label
+
+    def kernel(self, how, dtype, timesteps, label):
+        t = timesteps.astype(F32)[:, None] + (1 if how == "timestep_plus_1" else 0)
+        if how == "frequency_table":
+            frequencies = np.geomspace(1, 1e-4, 128, endpoint=False).astype(np.float32)
         else:
-            updated = average * decay + grad * grad * (1 - decay)
-            used = average if variant == "stale_average" else updated
-            root = jnp.sqrt(used + 1e-5) if variant == "eps_in_sqrt" else jnp.sqrt(used) + 1e-5
-            direction = grad / root
-        velocity = velocity * momentum + direction
-        return param - 1e-2 * velocity, updated, velocity
+            slope = -math.log2(10000) / (127 if how == "half_minus_1" else 128)
+            frequencies = jnp.exp2(slope * jnp.arange(128, dtype=F32))
+        angles = (rounded(t, dtype) if how == "~narrow_timestep" else t) * frequencies
+        if how == "~narrow_angle":
+            angles = rounded(angles, dtype)
+        halves = [jnp.cos(angles), jnp.sin(angles)]
+        waves = jnp.concatenate(halves[::-1] if how == "sine_first" else halves, 1)
+        return label + (rounded(waves, dtype) if how == "cast_before_add" else waves)
 
 
-WORKLOADS = (
-    GroupNormSilu,
-    SinkAttention,
-    DecodeAttention,
-    Geglu,
-    CausalConv1d,
-    LoraLinear,
-    EmbeddingBag,
-    DistillationLoss,
-    Gru,
-    RmsProp,
-)
+WORKLOADS = {
+    "adaln_modulate": AdalnModulate(),
+    "cosine_logits": CosineLogits(),
+    "average_pool": AveragePool(),
+    "swin_attention": SwinAttention(),
+    "rms_norm_backward": RmsNormBackward(),
+    "focal_loss": FocalLoss(),
+    "token_logprobs": TokenLogprobs(),
+    "clipped_sgd": ClippedSgd(),
+    "graph_convolution": GraphConvolution(),
+    "timestep_embedding": TimestepEmbedding(),
+}
+
+
+def in_float32(function, dtype, truncate=False):
+    """Wraps a function so that it loads its arguments as float32 and stores dtype."""
+
+    def store(y):
+        return (truncated(y, dtype) if truncate else y).astype(dtype)
+
+    def wrapped(*args):
+        return jax.tree.map(store, function(*(widen(jnp.asarray(x)) for x in args)))
+
+    return wrapped
 
 
 @functools.cache
-def build_kernel(workload, variant, dtype):
-    def kernel(*args):
-        results = workload.kernel(variant, dtype, *cast_floats(args, jnp.float32))
-        if variant == "~truncate":
-            results = jax.tree.map(lambda y: toward_zero(y, dtype), results)
-        return cast_floats(results, dtype)
+def functions(name, type_name):
+    """The narrow and upcast references and the kernels, made once so that jit can cache them."""
+    work, dtype = WORKLOADS[name], TYPES[type_name]
 
-    return kernel
+    def kernels(variants):
+        return {
+            how: in_float32(functools.partial(work.kernel, how, dtype), dtype, how == "~truncate")
+            for how in variants
+            if type_name in dict(work.only_in).get(how, TYPES)
+        }
 
-
-@functools.cache
-def build_reference(workload, style, dtype):
-    def reference(*args):
-        args = jax.tree.map(jnp.asarray, args)
-        if style == "narrow":
-            return workload.reference(*args)
-        return cast_floats(workload.reference(*cast_floats(args, jnp.float32)), dtype)
-
-    return reference
+    upcast = in_float32(work.reference, dtype)
+    return work.reference, upcast, kernels(work.right), kernels(work.bugs)
 
 
 def cases(seed=0):
-    for index, workload in enumerate(WORKLOADS):
-        drawn = workload.inputs(np.random.default_rng([seed, index]))
-        for dtype_name, dtype in DTYPES.items():
+    for number, (name, work) in enumerate(WORKLOADS.items()):
+        drawn = work.inputs(np.random.default_rng([seed, number]))
+        for type_name, dtype in TYPES.items():
             args = tuple(x.astype(dtype if x.dtype.kind == "f" else np.int32) for x in drawn)
-            for style in ("narrow",) if dtype_name == "float32" else ("narrow", "upcast"):
-                correct = {v: build_kernel(workload, v, dtype) for v in workload.correct}
-                buggy = {
-                    v: build_kernel(workload, v, dtype)
-                    for v in workload.buggy
-                    if (v, dtype_name) not in workload.left_out
-                    and (style == "upcast" or not v.startswith("~"))
-                }
-                reference = build_reference(workload, style, dtype)
-                yield f"{workload.name}/{style}", dtype_name, reference, args, correct, buggy
+            narrow, upcast, right, bugs = functions(name, type_name)
+            logical = {how: bug for how, bug in bugs.items() if not how.startswith("~")}
+            yield f"{name}/narrow", type_name, narrow, args, dict(right), logical
+            if dtype != F32:
+                yield f"{name}/upcast", type_name, upcast, args, dict(right), dict(bugs)

@@ -28,10 +28,11 @@ class Probes:
         positions: the flat indices of the elements that are probed.
         directions: a row for each way in which the result moves if one number is slightly wrong.
         names: what each of those numbers is, the likeliest cause first.
-        limits: five rows, with a column for each probe: the least and the greatest sum that needs
-            no explanation; the deviation of the sum in a kernel that rounds as little as any; the
-            same in one that rounds as much as it may; and that kernel's clustered scatter.
-        scatters: the mean square scatter of those two kernels, and the greatest that passes.
+        limits: four rows, with a column for each probe: the least and the greatest sum that needs
+            no explanation; the deviation of the sum in a kernel that rounds as much as it may; and
+            that kernel's clustered scatter.
+        scatters: the mean square scatter of a kernel that rounds as little as any, that of one
+            which rounds as much as it may, and the greatest that passes.
     """
 
     positions: NDArray[np.int64]
@@ -43,7 +44,7 @@ class Probes:
     def __post_init__(self) -> None:
         size, named = len(self.positions), len(self.names)
         shapes = self.directions.shape, self.limits.shape, len(self.scatters)
-        if not size or shapes != ((named, size), (5, 2 + named + bin_count(size)), 3):
+        if not size or shapes != ((named, size), (4, 2 + named + bin_count(size)), 3):
             raise ValueError(f"the probes' parts do not fit {size} positions and {named} names")
 
     def sample(self, value: Floats, tolerance: Floats, dtype: DType) -> Sample:
@@ -72,7 +73,7 @@ class Probes:
 
     def excess(self, sample: Sample, stored: Floats, square: float, clustered: Floats) -> Floats:
         """Each probe, as a signed share of its limit."""
-        low, high, fine, coarse, usual = self.limits
+        low, high, coarse, usual = self.limits
         by_clusters = np.divide(clustered, usual, out=np.ones_like(usual), where=usual > 0)
         shown = np.minimum(self.shown(square), by_clusters)
         share = np.minimum(1, _MARGIN * shown + _BLIND / sample.freedom)
@@ -80,7 +81,7 @@ class Probes:
             sample.deviation(stored - sample.rounded_value),
             sample.deviation(half_step(stored, sample.dtype) / math.sqrt(3)),
         )
-        deviation = np.hypot(np.maximum(fine, share * coarse), last_rounding)
+        deviation = np.hypot(share * coarse, last_rounding)
         sums = sample.probed(stored - sample.value)
         with np.errstate(all="ignore"):
             shares: Floats = (sums - np.clip(sums, low, high)) / (SIGMAS * deviation)
@@ -89,7 +90,9 @@ class Probes:
     def sharing(self, sample: Sample, clustered: Floats) -> float:
         """How far clusters err outward together, as a share of its limit."""
         (last_rounding, *_) = sample.deviation(half_step(sample.value, sample.dtype))
-        return float(clustered[0] / (_MARGIN * math.hypot(self.limits[4, 0], last_rounding)))
+        low, high, _, usual = self.limits[:, 0]
+        innocent = (high - low) / (2 * SIGMAS)
+        return float(clustered[0] / math.hypot(_MARGIN * usual, _MARGIN * last_rounding, innocent))
 
     def _describe(self, sample: Sample, probe: int, stored: Floats, is_up: bool) -> str:
         if 2 <= probe < sample.first_bin:

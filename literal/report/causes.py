@@ -96,7 +96,12 @@ class _Guesses:
         offset = float(np.median(got - want))
         noise = 4 * unit * float(np.max(np.abs(got) + np.abs(want)))
         guesses = [
-            (factor, 0.0, abs(factor - 1) > 32 * unit, f"times {factor:.5g}"),
+            (
+                factor,
+                0.0,
+                abs(factor - 1) > 32 * unit,
+                f"times {factor:.{5 if abs(factor - 1) > 1e-4 else 15}g}",
+            ),
             (
                 1.0,
                 offset,

@@ -52,6 +52,8 @@ def _others(primitive: str, params: dict[str, Any]) -> dict[str, Any]:
             }
         case {"axis_name": names}:
             return {"axes": _as_tuple(names)}
+        case {"precision": (lax.Precision.HIGHEST, lax.Precision.HIGHEST)}:
+            return {"is_highest": True}
         case {"accuracy": lax.Tolerance() as tolerance}:
             return {"accuracy": (tolerance.atol, tolerance.rtol, tolerance.ulps)}
         case {"accuracy": mode}:

@@ -59,12 +59,16 @@ class ErrorModel:
         return max(working_unit(dtype), format_unit(self.accumulate))
 
     def with_flushes(self, runs: Runs, dtype: DType, below: float = 1.0) -> Runs:
-        """Zeroes what lies under `below` smallest normals, in some runs and in place if it can."""
-        if not (self.flushes_subnormals and flushes(dtype)):
+        """Zeroes what lies under `below` smallest normals, in some runs and in place if it can.
+
+        A type that keeps its subnormals loses only what rounds to zero.
+        """
+        if flushes(dtype) and not self.flushes_subnormals:
             return runs
-        if magnitude_range(runs[0, ...])[0] < below * underflow_error(dtype):
+        least = underflow_error(dtype) * (below if flushes(dtype) else 0.5)
+        if magnitude_range(runs[0, ...])[0] < least:
             magnitude = np.abs(runs[0])
-            tiny = (magnitude < below * underflow_error(dtype)) & (magnitude > 0)
+            tiny = (magnitude < least) & (magnitude > 0)
             runs = runs if varies(runs) else in_full(runs).copy()
             np.copyto(runs[1::4], 0, where=tiny)
         return runs

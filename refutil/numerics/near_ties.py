@@ -81,12 +81,16 @@ def is_noisy(runs: Runs) -> bool:
 
 
 def _deviation(runs: Runs) -> Array:
-    """Of the noise. An element that is whole in every run has only jumped, and goes no further."""
+    """Of the noise. An element that has only whole values, or only two, has jumped instead."""
     deviation = np.array(spread(runs))
-    maybe = (deviation > 0) & (runs[0] == np.rint(runs[0])) & (np.abs(runs[0]) < 2**24)
+    first, second, third = runs[0], runs[1], runs[2]
+    has_pair = (first == second) | (first == third) | (second == third)
+    maybe = (deviation > 0) & (has_pair | (first == np.rint(first)))
     if maybe.any():
         some = runs[:, maybe]
-        deviation[maybe] *= (some != np.rint(some)).any(axis=0)
+        are_whole = ((some == np.rint(some)) & (np.abs(some) < 2**24)).all(axis=0)
+        are_two = ((some == some.min(axis=0)) | (some == some.max(axis=0))).all(axis=0)
+        deviation[maybe] *= ~(are_whole | are_two)
     return deviation
 
 

@@ -76,8 +76,9 @@ class Sum:
             is_swamped = squares < self.count * np.square(2 * unit * self.start)
             lost = lost + np.where(is_swamped, np.abs(self.result), 0)
         error = np.sqrt(weight * partials + squares)
-        if (error < 1e-150).any():  # the squares may have underflowed
-            error = np.maximum(error, np.sqrt(weight / 3) * np.abs(self.result))
+        if (is_tiny := error < 1e-150).any():  # the squares may have underflowed
+            largest = np.sqrt(weight / 3) * self.total(*map(np.abs, self.factors))
+            error = np.where(is_tiny, np.maximum(error, largest), error)
         return np.asarray(unit * error + 2 * lost)
 
     def partials_along_axes(self) -> ArrayLike:

@@ -144,7 +144,9 @@ def _scales(estimates: Sequence[_Estimate], arguments: Sequence[Array]) -> list[
         for value, tolerance, dtype, *_ in estimates
     ]
     scales = []
-    for (value, _, dtype, *_), size in zip(estimates, own, strict=True):
+    for (value, _, dtype, _, others, _), size in zip(estimates, own, strict=True):
+        if not size and others is not None:  # only its near-ties are inexact
+            size = typical_size(others)
         if not dtypes.is_inexact(dtype):
             scales.append(typical_size(value))
             continue

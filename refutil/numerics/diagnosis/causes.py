@@ -95,13 +95,12 @@ def diagnose(truth: Truth, actual: Sequence[Array]) -> Diagnosis:
 
 
 def _explains(screen: Screen, actual: Sequence[Array], constant: Constant, number: float) -> bool:
-    truth, factor = screen.truth, number / constant.number
-    changed = constant.times(screen.program, factor)
+    truth, changed = screen.truth, constant.set_to(screen.program, number)
     verdict = compare(screen.results(truth.model, changed), screen.actual).verdict
     if verdict == "mismatch" or (verdict == "match" and screen.is_whole):
         return verdict == "match"
     # A huge number, as for a cap that is left out, may spoil the tolerance. The first one serves.
-    values = true_values(constant.times(truth.reference, factor))
+    values = true_values(constant.set_to(truth.reference, number))
     moved = [replace(t, value=v, probes=None) for t, v in zip(truth.results, values, strict=True)]
     return compare(moved, list(actual)).ok
 

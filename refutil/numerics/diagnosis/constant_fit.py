@@ -7,6 +7,7 @@ import numpy as np
 
 from literal import Bounded, dtypes
 from literal.comparison.sample import half_step
+from literal.dtypes import DType
 from refutil.numerics.dataflow import is_wide_float
 from refutil.numerics.ensemble import Array
 from refutil.numerics.interpreter import true_values
@@ -33,10 +34,15 @@ class Misfit:
         self, program: Program, truths: Sequence[Bounded], actual: Sequence[Array]
     ) -> None:
         self.program, self.truths = program, truths
-        tolerance, self.value = (
-            self._joined([t.tolerance for t in truths]),
-            self._joined([t.value for t in truths]),
+        self.value = self._joined([each.value for each in truths])
+        sizes = (
+            np.fmax(abs(t.value), abs(dtypes.widen(x)).reshape(t.shape))
+            for t, x in zip(truths, actual, strict=True)
         )
+        self.steps = self._joined(list(map(half_step, sizes, map(_float_type, truths))))
+        # An element that should be exact may still show a constant, as one that is clipped does.
+        tolerance = self._joined([each.tolerance for each in truths])
+        tolerance = np.where(self.value == 0, tolerance, np.maximum(tolerance, self.steps))
         self._tried: dict[tuple[Constant, float], float] = {}
         self.given = self._joined(actual)
         self.weights = np.where((tolerance > 0) & np.isfinite(self.value), 1 / tolerance, 0)
@@ -91,7 +97,8 @@ class Misfit:
             if promised > 0.9999 * left:
                 break
         # A plain number that removes nearly as much of the error, then one as good as the data.
-        spares = min(left, (total - left) / 100), 4 * left / np.count_nonzero(self.weights)
+        count = np.count_nonzero(self.weights)
+        spares = min(left + count / 100, (total - left) / 100), 4 * left / count
         numbers = [self._plainest(constant, constant.number * best, left + each) for each in spares]
         return Fit(constant, list(dict.fromkeys(numbers)), left)
 
@@ -111,16 +118,14 @@ class Misfit:
 
     def is_truncation(self, fits: Sequence[Fit]) -> bool:
         """Whether the errors are best explained as those of a last cast that rounds towards 0."""
-        steps = self._joined(
-            [
-                half_step(t.value.real, t.dtype) if is_wide_float(t.dtype) else t.value
-                for t in self.truths
-            ]
-        )
-        lost = self._shares(np.sign(self.value) * steps)
+        lost = self._shares(np.sign(self.value) * self.steps)
         left, expected = np.square(self.errors + lost).sum(), lost @ lost
         rivals = [0.6 * self.errors @ self.errors, 2 / 3 * expected, *(each.left for each in fits)]
         return bool(np.unique(self.value).size >= 8 * _LEAST_VALUES and left < min(rivals))
+
+
+def _float_type(truth: Bounded) -> DType:
+    return truth.dtype if is_wide_float(truth.dtype) else np.dtype(np.float32)
 
 
 def _squares(errors: Array) -> float:

@@ -23,10 +23,10 @@ _SLIGHT = 0.04  # of the rounding that a kernel may do: about what estimating it
 
 
 def fitting_precision(truth: Truth, actual: Sequence[Array]) -> str | None:
-    """None for exact results, and where too few values differ to tell."""
+    """None for exact results, under a floor, and where too few values differ to tell."""
     values = [v for node in truth.reference.body.walk() for v in (*node.operands, *node.results)]
     types = {dtypes.part_type(v.dtype) for v in values if dtypes.is_inexact(v.dtype)}
-    if not any(each.tolerance.any() for each in truth.results):
+    if any(truth.floors) or not any(each.tolerance.any() for each in truth.results):
         return None
     widest = "float32" if any(each.itemsize < 8 for each in types) else "float64"
     chosen = {option: name for option in MEANINGS if (name := getattr(truth.model, option))}

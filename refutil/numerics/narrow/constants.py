@@ -1,7 +1,7 @@
 """The numbers in a program's source: as they were written, and what changing one does."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.rewriting import rewritten
 
 _ARITHMETIC = {"add", "add_mask", "div", "mul", "pow", "sub"}
+_THRESHOLDS = {"ge", "gt", "le", "lt"}
 
 
 def _number(value: Value) -> float | None:
@@ -55,15 +56,20 @@ def as_written(region: Region, wide: Region) -> Region:
                 written[node.source, node.primitive, position].append(number)
 
     def rewrite(node: Node) -> Iterator[Node]:
-        for position, value, held in _numbers(node) if node.primitive in _ARITHMETIC else ():
+        for position, value, held in _numbers(node):
             waiting = written[node.source, node.primitive, position]
             fits = (each for each in waiting if float(dtypes.round_to(each, value.dtype)) == held)
-            if is_narrow(value.dtype) and (number := next(fits, None)) is not None:
-                waiting.remove(number)
-                cast = Value(value.shape, value.dtype)
-                source = _literal(value, number, FLOAT32)
+            if not is_narrow(value.dtype) or (number := next(fits, None)) is None:
+                continue
+            waiting.remove(number)
+            source, cast = _literal(value, number, FLOAT32), Value(value.shape, value.dtype)
+            if node.primitive in _ARITHMETIC:
                 yield Node("convert_element_type", [source], [cast], {}, (), node.source)
-                node = _with_operand(node, position, cast)
+            elif node.primitive in _THRESHOLDS and number != held:
+                yield Node("either", [source, value], [cast], {}, (), node.source)
+            else:
+                continue
+            node = _with_operand(node, position, cast)
         yield node
 
     return rewritten(region, rewrite)
@@ -82,12 +88,21 @@ class Constant:
     slack: tuple[float, float] = (0.0, 0.0)
 
     def times(self, program: Program, factor: float) -> Program:
+        return self._changed(program, lambda dtype: self.number * factor)
+
+    def set_to(self, program: Program, number: float) -> Program:
+        """As if the source had that number, which float32 holds only roughly."""
+        return self._changed(
+            program, lambda dtype: float(np.float32(number)) if dtype == FLOAT32 else number
+        )
+
+    def _changed(self, program: Program, number_in: Callable[[DType], float]) -> Program:
         def rewrite(node: Node) -> list[Node]:
-            for position, value, number in _numbers(node):
+            for position, value, _ in _numbers(node):
                 if (id(node.origin), position) in self.uses and value.is_literal:
-                    is_reciprocal = node.attributes.get("divisor") is not None
-                    changed = number / factor if is_reciprocal else number * factor
-                    node = _with_operand(node, position, _literal(value, changed, value.dtype))
+                    number = number_in(value.dtype)
+                    number = number if node.attributes.get("divisor") is None else 1 / number
+                    node = _with_operand(node, position, _literal(value, number, value.dtype))
             return [node]
 
         return Program(rewritten(program.body, rewrite), program.arguments)

@@ -8,7 +8,7 @@ import numpy as np
 
 from literal import Bounded
 from literal.comparison.bounded import near_ties
-from literal.comparison.probes import Probes
+from literal.comparison.probes import SIGMAS, Probes
 from literal.comparison.sample import Residue, Sample, half_step
 from refutil.numerics.ensemble import Array, Runs, in_full, root_mean_square
 from refutil.numerics.error_model import FP22, ErrorModel
@@ -70,24 +70,44 @@ class Prober:
         fine, coarse = (
             errors_of(runs[index][:, usable], sample) for runs in (self.fine, self.coarse)
         )
-        allowed = np.abs(sample.weights) @ slight
-        ends = [(0 * allowed, sample.probed(sample.rounded_value - value)), (-allowed, allowed)]
-        for each, share in zip(self._directions, shares, strict=True):
-            ends.append(tuple(np.outer(each.slack, sample.weights @ share)))
-        low, high = np.min(ends, axis=1).sum(axis=0), np.max(ends, axis=1).sum(axis=0)
+        # What even the finest kernel may do is known only in size, so all of it may be systematic.
+        envelope = root_mean_square(fine) / tolerance
+        moves = [(each.slack, share) for each, share in zip(self._directions, shares, strict=True)]
+        low, high = _innocent_range(sample, (slight + SIGMAS * envelope) * tolerance, moves)
         least, (usual, clustered) = scatter_of(fine[:4], sample).square, scatter_of(coarse, sample)
-        limits = [
-            low,
-            high,
-            *map(root_mean_square, (sample.probed(fine), sample.probed(coarse), clustered)),
-        ]
+        limits = [low, high, *map(root_mean_square, (sample.probed(coarse), clustered))]
         # Noise has about twice the variance of real rounding, which leaves room enough.
         variation = float(usual.std() / usual.mean()) if usual.any() else 0.0
         most = usual.mean() * (1.2 + 6 * variation + 12 * variation**2)
         spare = np.square((half_step(value, truth.dtype) + 4 * floor) / tolerance).mean()
-        most += spare * (1 / 32 + 32 / sample.freedom)
+        most += spare * (1 / 32 + 32 / sample.freedom) + 4 * np.square(envelope).mean()
         scatters = float(least.mean()), float(usual.mean()), float(most)
         return Probes(at[usable].astype(np.int64), directions, names, np.array(limits), scatters)
+
+
+def _innocent_range(
+    sample: Sample, reach: Array, moves: Sequence[tuple[tuple[float, float], Array]]
+) -> tuple[Array, Array]:
+    """The range of each probe if every element may move by `reach`, and each constant by its slack.
+
+    The result is rounded after that or not, as a small move can flip many nearly equal elements.
+    """
+    value, positive = sample.value, sample.weights > 0
+    down, up = (sample.rounded(value + way * reach) - value for way in (-1, 1))
+    ends = [
+        np.vecdot(sample.weights, np.where(positive, *pair) / sample.tolerance)
+        for pair in ((down, up), (up, down), (-reach, reach), (reach, -reach))
+    ]
+    low, high = np.min(ends, axis=0), np.max(ends, axis=0)
+    flips = [np.zeros((1, len(low)))]
+    for slack, share in moves:
+        if any(slack):
+            shifts = np.outer(slack, share * sample.tolerance)
+            sums = sample.probed(shifts)
+            low, high = low + sums.min(axis=0), high + sums.max(axis=0)
+            rounded = sample.probed(sample.rounded(value + shifts) - sample.rounded_value)
+            flips.append(rounded - np.clip(rounded, sums.min(axis=0), sums.max(axis=0)))
+    return low + np.vstack(flips).min(axis=0), high + np.vstack(flips).max(axis=0)
 
 
 def errors_of(runs: Runs, sample: Sample) -> Array:

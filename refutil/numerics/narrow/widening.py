@@ -12,7 +12,8 @@ from refutil.numerics.rewriting import pruned, rewritten
 
 FLOAT32 = np.dtype(np.float32)
 
-_ARITHMETIC = """add add_mask convert_element_type cumlogsumexp cumprod cumsum div fma fmuladd
+# XLA's cumulative sums are left narrow: on a ramp they have a bias and hardly any scatter.
+_ARITHMETIC = """add add_mask convert_element_type cumlogsumexp cumprod div fma fmuladd
     integer_pow mul one_minus_square polynomial reduce_prod reduce_sum reduce_window_sum scatter-add
     square sub"""
 _ROUNDING = {*_ARITHMETIC.split(), *PRODUCTS, *special.PRIMITIVES}

@@ -68,7 +68,7 @@ def index_of(part: Part, ranges: Index) -> Index:
 def run_pieces(
     fusion: Fusion, threads: int, compute: Callable[[Schedule, Index, Decisions], Outcome]
 ) -> list[Outcome]:
-    """Calls `compute` with the schedule and the ranges of each piece, until their decisions agree."""
+    """Calls `compute` with each piece's schedule and ranges, until their decisions agree."""
     pieces = list(itertools.product(*map(_ranges, fusion.extents, fusion.block)))
     schedule = cache(lambda counts: Schedule(_region(fusion, counts), None, in_pieces=False))
     found: set[Hashable] = set()

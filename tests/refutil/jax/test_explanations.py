@@ -192,3 +192,20 @@ def test_a_function_that_jax_cannot_trace_is_judged_and_cannot_change_the_argume
     assert not check(lambda a, b: np.matmul(b, a), A, B, reference=jnp.matmul, jit=False)
     with pytest.raises(TypeError, match="pass jit=False"):
         check(np.matmul, A, B, reference=jnp.matmul)
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16])
+def test_a_constant_is_named_in_a_loop_and_where_elements_are_exact(dtype):
+    def decayed(x, rate):
+        return jax.lax.scan(lambda h, term: (rate * h + term,) * 2, x[0], x)[1]
+
+    for fn, number, other in (decayed, 0.9, 0.89), (jnp.minimum, 1.5, 1.6):
+        reference, kernel = (in_float32(lambda x, fn=fn, c=c: fn(x, c)) for c in (number, other))
+        result = check(kernel, *draw(dtype, (32, 128)), reference=reference)
+        assert [each.fitting for each in result.constants] == [other]
+
+
+def test_no_precision_is_named_under_a_floor():
+    narrow = with_rounded_inputs(jnp.matmul, 7)
+    result = check(narrow, A, B, reference=jnp.matmul, floor=0.2)
+    assert (result.verdict, result.precision) == ("match", None)

@@ -154,3 +154,10 @@ def test_a_factorization_is_that_of_mpmath():
     right = mp.cholesky(mp.matrix(a.tolist()))
     expected = truth(lambda a: jnp.linalg.cholesky(a, symmetrize_input=False), a)
     np.testing.assert_array_max_ulp(expected.value, np.float64(right.tolist()), 1)
+
+
+def test_sums_whose_squares_underflow_keep_their_tolerance():
+    x = 1e-200 * normal(32, 64)
+    expected = truth(lambda x: jnp.cumsum(x, 1), x)
+    assert compare(expected, jnp.cumsum(x, 1))
+    assert not compare(expected, np.cumsum(x, 1) * (1 + 1e-12))

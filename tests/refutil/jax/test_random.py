@@ -64,11 +64,13 @@ def test_the_layout_is_the_one_in_force_where_the_bits_are_drawn():
     assert (older.value != newer.value).all()
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="older releases have one stream")
-def test_several_streams_from_one_key(layout):
+def test_as_many_streams_from_one_key_as_the_release_has(layout):
+    has_streams = jax.__version_info__ >= (0, 12)
+    options = [{"num_streams": count} for count in (2, 4)] if has_streams else [{}]
+
     def fn(key):
-        kinds = [(count, dtype) for count in (2, 4) for dtype in ("u2", "u4", "u8")]
-        return [random.bits(key, (3,), dtype, num_streams=count) for count, dtype in kinds]
+        types = "u2", "u4", "u8"
+        return [random.bits(key, (3,), dtype, **each) for each in options for dtype in types]
 
     with jax.enable_x64():
         assert_exact(jax.vmap(fn), random.split(random.key(1)))

@@ -1,6 +1,7 @@
 """16-bit kernels get the same verdict whether the reference works in 16 bits or upcasts."""
 
 from functools import partial
+from itertools import accumulate
 
 import jax
 import jax.numpy as jnp
@@ -197,3 +198,77 @@ def test_a_sum_may_be_stored_before_it_is_divided(spelled):
         partial(mean, store=lambda y: y * 1.002),
     )
     assert verdicts(spelled(mean), draw(BF16, (32, 8, 128)), *kernels) == ["match", "mismatch"]
+
+
+@pytest.mark.parametrize("loop", ["unrolled", "associative"])
+def test_a_16_bit_state_fails_however_the_recurrence_is_spelled(loop):
+    def scanned(g, x, store=lambda h: h):
+        return lax.scan(lambda h, t: (store(h * t[0] + t[1]),) * 2, 0 * x[0], (g, x))[1]
+
+    def unrolled(g, x):
+        return jnp.stack(
+            list(accumulate(range(1, len(x)), lambda h, t: h * g[t] + x[t], initial=x[0]))
+        )
+
+    def associative(g, x):
+        return lax.associative_scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (g, x))[1]
+
+    args = np.random.default_rng(0).uniform(0.95, 1, (48, 32)).astype(BF16), *draw(BF16, (48, 32))
+    kernels = in_float32(scanned), in_float32(scanned, store=partial(rounded, dtype=BF16))
+    reference = in_float32(unrolled if loop == "unrolled" else associative)
+    assert verdicts(reference, args, *kernels) == ["match", "mismatch"]
+
+
+def test_float32_operands_stay_so_at_the_highest_precision_and_under_a_16_bit_mask():
+    def product(x, w, precision=None, cast=lambda w: w):
+        return jnp.dot(x.astype(F32), cast(w), precision=precision)
+
+    (x,), (a, w) = draw(BF16, (32, 32)), draw(F32, (32, 32), (32, 32))
+    narrow = partial(product, cast=partial(rounded, dtype=BF16))
+    assert verdicts(product, (x, w), narrow) == ["match"]
+    assert verdicts(partial(product, precision="highest"), (x, w), narrow) == ["mismatch"]
+    masked = verdicts(lambda a, m, w: (a * m) @ w, (a, x[0], w), lambda a, m, w: narrow(a * m, w))
+    assert masked == ["mismatch"]
+
+
+def test_a_table_may_be_rounded_before_it_is_added_but_not_a_float32_weight_before_its_step():
+    def added(x, w, cast=lambda w: w, dtype=BF16):
+        return (x.astype(F32) + cast(w)).astype(dtype)
+
+    args, cast = (*draw(BF16, (64, 32)), *draw(F32, (64, 32), seed=1)), partial(rounded, dtype=BF16)
+    assert verdicts(added, args, partial(added, cast=cast)) == ["match"]
+    wide = partial(added, dtype=F32)
+    assert verdicts(wide, args, partial(wide, cast=cast)) == ["mismatch"]
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e-4])
+def test_float16_may_underflow(scale):
+    def small(x):
+        return x * x * 0.1
+
+    args = draw(F16, (32, 128), scale=scale)
+    assert verdicts(small, args, small, in_float32(small), jnp.abs) == [
+        "match",
+        "match",
+        "mismatch",
+    ]
+
+
+@each_spelling
+@pytest.mark.parametrize(("length", "scale"), [(48, 0.01), (77, 0.005), (100, 0.02)])
+def test_nearly_equal_probabilities_may_all_round_one_way(spelled, length, scale):
+    def attend(q, k, v, cast=lambda p: p):
+        return cast(jax.nn.softmax(q @ k.T / 32**0.5)) @ v
+
+    args = *draw(BF16, (length, 32), (length, 32), scale=scale), *draw(BF16, (length, 32), seed=1)
+    kernels = spelled(attend), in_float32(attend, cast=partial(rounded, dtype=BF16))
+    assert verdicts(spelled(attend), args, *kernels) == ["match", "match"]
+
+
+@pytest.mark.parametrize("threshold", [0.3, 0.7])
+def test_a_threshold_may_be_as_written_or_as_its_type_holds_it_and_no_other(threshold):
+    def gate(x, at=threshold):
+        return jnp.where(x >= at if threshold > 0.5 else x > at, x, 0)
+
+    kernels = gate, in_float32(gate), in_float32(gate, at=1.03 * threshold)
+    assert verdicts(gate, draw(BF16, (32, 128)), *kernels) == ["match", "match", "mismatch"]
