@@ -86,11 +86,12 @@ def _either(first: Bounded, second: Bounded) -> Bounded:
 
 def _with_last_rounding(truth: Bounded) -> Bounded:
     value, inner = truth.value, truth.tolerance
-    is_rounded, size = inner > 0, np.zeros(truth.shape)
+    is_rounded, size = inner > 0, inner
     for side in (value, *(() if truth.alternatives is None else truth.alternatives)):
-        is_rounded = is_rounded | (np.abs(_rounding_error(side, truth.dtype)) > 0)
-        size = np.fmax(size, np.where(np.isinf(side), 0, np.abs(side)))
-    last = np.where(is_rounded, half_step(size + inner, truth.dtype), 0)
+        if not is_rounded.all():
+            is_rounded = is_rounded | (_rounding_error(side, truth.dtype) != 0)
+        size = np.fmax(size, np.abs(side) + inner, where=~np.isinf(side), out=np.array(size))
+    last = half_step(size, truth.dtype) * is_rounded
     tolerance = inner + _LAST_ROUNDING * last
     (judged,) = np.nonzero(np.ravel(np.isfinite(value) & (tolerance > 0) & (tolerance < np.inf)))
     if not judged.size:

@@ -69,10 +69,12 @@ class _Casts:
             yield new
         elif node.primitive in PRODUCTS:
             yield from self._product(new, format)
+        elif node.results[0] in self.roles.row_scales:
+            yield new
         elif node.primitive == "add":
             yield self._sum(new, format)
         elif self._casts_factors(node):
-            factors = {each for each in new.operands if not self.roles.scales_rows(node, each)}
+            factors = set(new.operands) - self.roles.row_scales
             yield from self._stored(
                 self._with_casts(new, format, FACTORS, factors), format, FACTORS
             )
@@ -132,7 +134,9 @@ class _Casts:
         return any(each and each.primitive in PRODUCTS for each in neighbours)
 
     def _casts_factors(self, node: Node) -> bool:
-        is_last = self.roles.has_two_factors(node) and node.results[0] not in self.roles.magnified
+        roles = self.roles
+        is_last = roles.has_two_factors(node) and roles.magnified.isdisjoint(node.results)
+        is_last = is_last and roles.row_scales.isdisjoint(node.results)
         return is_last and (node.primitive == "mul" or not self._is_beside_product(node))
 
     def _with_casts(self, node: Node, format: DType, kind: str, chosen: set[Value]) -> Node:

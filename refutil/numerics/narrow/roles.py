@@ -27,14 +27,14 @@ class Roles:
 
     Attributes:
         formats: the type of the narrow arguments from which a value comes, if any.
-        statistics: the sums over an axis, and what is worked out from each of them alone.
+        row_scales: the factors that come from a sum over each row, and their steps since that sum.
         magnified: the values that go through more than a few linear steps to a result or a dot.
         to_wide: the values that go through linear steps to a result of more than 16 bits.
     """
 
     def __init__(self, region: Region, formats: Sequence[DType | None], is_last: bool) -> None:
         self.formats = dict(zip(region.parameters, formats, strict=True))
-        self.statistics: set[Value] = set()
+        self._statistics: set[Value] = set()  # sums, and what comes from each of them alone
         self._spread: set[Value] = set()  # statistics that are broadcast already
         # Where no result is narrow, a float32 array stays so beside a 16-bit mask or scale.
         self._float32 = {each for each in region.parameters if self.formats[each] is None}
@@ -44,6 +44,7 @@ class Roles:
             self._follow(node)
         self.magnified = set() if is_last else set(region.results)
         self.to_wide = {each for each in region.results if not is_narrow(each.dtype)}
+        self.row_scales: set[Value] = set()
         self._later_factors: Counter[Value] = Counter()
         for node in reversed(region.nodes):
             if node.primitive not in PRODUCTS:
@@ -66,9 +67,9 @@ class Roles:
     def has_two_factors(self, node: Node) -> bool:
         return node.primitive in ("mul", "div") and not any(map(self.is_constant, node.operands))
 
-    def scales_rows(self, node: Node, operand: Value) -> bool:
+    def _scales_rows(self, node: Node, operand: Value) -> bool:
         is_smaller = size(operand) < size(node.results[0])
-        return operand in self._spread or (operand in self.statistics and is_smaller)
+        return operand in self._spread or (operand in self._statistics and is_smaller)
 
     def _follow(self, node: Node) -> None:
         format = self.format_of(node)
@@ -77,9 +78,9 @@ class Roles:
                 self.formats[value] = format if is_wide_float(value.dtype) else value.dtype
             inherits = (x for x in node.operands if node.primitive not in PRODUCTS)
             alike = [each for each in inherits if size(each) == size(value)]
-            if node.primitive == "reduce_sum" or not self.statistics.isdisjoint(alike):
-                self.statistics.add(value)
-            elif node.primitive == "broadcast_in_dim" and node.operands[0] in self.statistics:
+            if node.primitive == "reduce_sum" or not self._statistics.isdisjoint(alike):
+                self._statistics.add(value)
+            elif node.primitive == "broadcast_in_dim" and node.operands[0] in self._statistics:
                 self._spread.add(value)
             floats = (each for each in node.operands if is_wide_float(each.dtype))
             if format is None and not self._float32.isdisjoint(floats):
@@ -87,12 +88,15 @@ class Roles:
 
     def _trace_back(self, node: Node) -> None:
         later = max((self._later_factors[each] for each in node.results), default=0)
-        later += self.has_two_factors(node)
+        if self.row_scales.isdisjoint(node.results):
+            later += self.has_two_factors(node)
+        elif node.primitive != "reduce_sum":
+            self.row_scales.update(node.operands)
+        if self.has_two_factors(node):
+            self.row_scales.update(each for each in node.operands if self._scales_rows(node, each))
         is_linear = passes_on(node, _LINEAR) and self.magnified.isdisjoint(node.results)
         if not is_linear or later > _MOST_LATER_FACTORS:
             self.magnified.update(node.operands)
-        if self.has_two_factors(node):
-            self.magnified.update(filter(lambda each: self.scales_rows(node, each), node.operands))
         if is_linear and not self.to_wide.isdisjoint(node.results):
             self.to_wide.update(node.operands)
         for each in node.operands:

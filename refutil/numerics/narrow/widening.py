@@ -1,6 +1,6 @@
 """Rewrites a program as a kernel might work: in float32, where the reference declares 16 bits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -82,7 +82,18 @@ def with_wide_masks(region: Region) -> Region | None:
 
 
 def unrounded(region: Region) -> tuple[Region, list[bool]]:
-    """Leaves out the casts that end a result, and says which results had one."""
+    """Leaves out the casts that end a result, and says which results had one.
+
+    A product that is a result ends in one too, as its sums are float32 whatever its type.
+    """
+
+    def with_cast(node: Node) -> Iterable[Node]:
+        is_last = node.primitive in PRODUCTS and node.results[0] in region.results
+        if is_last and is_narrow(node.results[0].dtype) and not node.attributes.get("algorithm"):
+            return _in_float32(node, "convert_element_type")
+        return [node]
+
+    region = rewritten(region, with_cast)
     makers, nodes, results = Dataflow(region).makers, list(region.nodes), list(region.results)
     for position, value in enumerate(results):
         if value in makers and is_cast(makers[value]):  # other nodes still get it rounded

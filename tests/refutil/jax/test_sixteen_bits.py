@@ -11,6 +11,7 @@ from jax import lax
 
 from benchmarks.jax_workloads import in_float32, sequential_sum, split_k
 from literal import compare, golden
+from refutil import ops
 from refutil.jax import check, ground_truth
 from tests.support.kernels16 import attention, draw, flash, rms_kernel, rms_norm, rounded, truncated
 
@@ -272,3 +273,14 @@ def test_a_threshold_may_be_as_written_or_as_its_type_holds_it_and_no_other(thre
 
     kernels = gate, in_float32(gate), in_float32(gate, at=1.03 * threshold)
     assert verdicts(gate, draw(BF16, (32, 128)), *kernels) == ["match", "match", "mismatch"]
+
+
+@each_type
+@each_spelling
+def test_a_matrix_unit_that_sums_like_signs_in_16_bits_fails_at_any_depth(spelled, dtype):
+    a, b = map(abs, draw(dtype, (32, 128), (128, 32)))
+    truth, total = ground_truth(spelled(jnp.matmul), a, b), np.zeros((32, 32), dtype)
+    for k in range(0, 128, 16):
+        total = ops.gpu_matmul(a[:, k : k + 16], b[k : k + 16], total, gpu="H100").astype(dtype)
+    assert compare(truth, ops.gpu_matmul(a, b, gpu="H100").astype(dtype))
+    assert compare(truth, total).verdict == "mismatch"
