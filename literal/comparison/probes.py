@@ -64,10 +64,13 @@ class Probes:
         if self.sharing(sample, clustered) > 1:
             return "whole rows or columns are too large or too small, more than rounding explains"
         excess = self.excess(sample, stored, square, clustered)
-        if (size := np.abs(excess)).max() > 1:
-            # The first named probe that comes near the worst says most, and a bin says least.
-            order = np.r_[2 : sample.first_bin, 0, 1, size.argmax()]
-            worst = int(order[np.argmax(size[order] >= max(1, size.max() / 2))])
+        if (fails := np.abs(excess) > 1).any():
+            # The first failing direction that follows the errors well says most, and a bin least.
+            sums = np.abs(sample.probed(stored - sample.rounded_value))
+            lengths = np.linalg.norm(sample.weights, axis=1)
+            fits = np.divide(sums, lengths, out=np.full(len(sums), -1.0), where=fails)
+            order = np.r_[2 : sample.first_bin, 0, 1, fits.argmax()]
+            worst = int(order[np.argmax(fits[order] >= 0.9 * fits.max())])
             return self._describe(sample, worst, stored, excess[worst] > 0)
         return None
 

@@ -98,7 +98,9 @@ def _innocent_range(
         np.vecdot(sample.weights, np.where(positive, *pair) / sample.tolerance)
         for pair in ((down, up), (up, down), (-reach, reach), (reach, -reach))
     ]
-    low, high = np.min(ends, axis=0), np.max(ends, axis=0)
+    # The rounded value itself may lie at an end, and must not fall out by float64's own error.
+    margin = np.abs(sample.weights).sum(axis=1) * 2.0**-30
+    low, high = np.min(ends, axis=0) - margin, np.max(ends, axis=0) + margin
     flips = [np.zeros((1, len(low)))]
     for slack, share in moves:
         if any(slack):

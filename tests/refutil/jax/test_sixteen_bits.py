@@ -284,3 +284,10 @@ def test_a_matrix_unit_that_sums_like_signs_in_16_bits_fails_at_any_depth(spelle
         total = ops.gpu_matmul(a[:, k : k + 16], b[k : k + 16], total, gpu="H100").astype(dtype)
     assert compare(truth, ops.gpu_matmul(a, b, gpu="H100").astype(dtype))
     assert compare(truth, total).verdict == "mismatch"
+
+
+@pytest.mark.parametrize("bound", [0.3, 0.7, 1.1, 1.6])
+def test_many_equal_elements_may_all_be_rounded_one_way(bound):
+    clipped = in_float32(lambda x, at=bound: jnp.minimum(x, at))
+    wrong = in_float32(lambda x: jnp.minimum(x, 1.01 * bound))
+    assert verdicts(clipped, draw(BF16, (32, 128)), clipped, wrong) == ["match", "mismatch"]
