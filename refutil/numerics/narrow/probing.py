@@ -145,7 +145,7 @@ def _distinct(
         if all(abs(row @ other) < 0.9999 for other in rows):
             names.append(each.name)
             rows.append(row)
-            lengths.append(np.linalg.norm(share))
+            lengths.append(np.median(np.abs(share)))
     # Of two that fit alike, the one that needs the smaller change is the likelier cause.
     order = np.argsort(lengths)[::-1]
     stacked = np.reshape(rows, (len(rows), shares.shape[1]))
