@@ -40,6 +40,7 @@ class Trait(enum.Flag):
     APPROXIMATES_ROWS = enum.auto()  # likewise, with a function of whole rows
     IGNORES_SCALE = enum.auto()  # that function is the same whatever the input's scale
     CONVERTS = enum.auto()  # it changes only how its numbers are stored
+    READS_ONLY_SHAPES = enum.auto()  # the values of its operands play no part
     XNNPACK_NEEDS_BIAS = enum.auto()
     XNNPACK_TAKES_ANY_WEIGHTS = enum.auto()  # a bias of any rank, and floats that are computed
 

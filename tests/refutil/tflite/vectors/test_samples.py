@@ -11,6 +11,7 @@ from literal import compare
 from refutil import tflite
 from refutil.tflite import registry
 from refutil.tflite.backends import BACKENDS, BackendError
+from tests.support.runtime_faults import ALIKE, FAULTY
 
 SEEDS = range(int(os.environ.get("REFUTIL_CAMPAIGN", "1")))
 LITERT = {"litert-ref", "litert", "xnnpack"}
@@ -31,25 +32,6 @@ CAMPS = {
     ("ADD", "int16"): [{"litert-ref"}, {"litert", "xnnpack"}, {"tflm"}],
     ("SUB", "int16"): [LITERT, {"tflm"}],
 }
-
-# Runtimes that get a case wrong, as docs/vectors.md lists them.
-FAULTY = {
-    ("ADD", "int32", "int32"): {"tflm"},
-    ("DEQUANTIZE", "int8", "float32"): {"tflm"},
-    ("DEQUANTIZE", "uint8", "float32"): {"tflm"},
-    ("MUL", "int16", "int8"): {"tflm"},
-    ("MUL", "int16", "uint8"): {"tflm"},
-    ("RELU6", "int8", "int8"): {"tflm"},
-    ("RELU6", "int16", "int16"): {"tflm"},
-    ("GREATER", "int16", "bool"): LITERT | {"tflm"},
-    ("GREATER_EQUAL", "int16", "bool"): LITERT,
-    ("LESS", "int16", "bool"): LITERT,
-    ("LESS_EQUAL", "int16", "bool"): LITERT,
-}
-
-# Rules that no sound case can part: see the recipes of these ops.
-CLAMPED = {"double-rounding-up", "float64-away"}
-ALIKE = {"RELU": CLAMPED, "RELU6": CLAMPED, "TANH": {"table-away", "table-even"}}
 
 
 def outputs_on(runtime, vectors, models):
