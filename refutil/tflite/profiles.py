@@ -13,6 +13,8 @@ PROFILES = {
     "xnnpack": "LiteRT with the XNNPACK delegate, on x86-64",
     "tflm": "TensorFlow Lite Micro's reference kernels",
     "single-rounding": "TensorFlow Lite Micro built with TFLITE_SINGLE_ROUNDING",
+    "litert-arm64": "LiteRT's optimized kernels, on 64-bit Arm",
+    "xnnpack-arm64": "LiteRT with the XNNPACK delegate, on 64-bit Arm",
 }
 
 
@@ -20,7 +22,8 @@ class Rules:
     """The rule that each profile follows for one variant of one op.
 
     A profile left out does as the runtime that it is built on: `xnnpack` as `litert`,
-    `single_rounding` as `tflm` but rounding once, and the rest as `litert_ref`.
+    `single_rounding` as `tflm` but rounding once, and the rest as `litert_ref`. On Arm each does
+    as on x86, but where XNNPACK has no rule of its own, `xnnpack_arm64` does as `litert_arm64`.
     `others` are known rules that no profile follows here.
     """
 
@@ -32,21 +35,30 @@ class Rules:
         xnnpack: Rule | None = None,
         tflm: Rule | None = None,
         single_rounding: Rule | None = None,
+        litert_arm64: Rule | None = None,
+        xnnpack_arm64: Rule | None = None,
         others: Iterable[Rule] = (),
     ) -> None:
+        litert = litert or litert_ref
+        litert_arm64 = litert_arm64 or litert
         self.by_profile = {
             "litert-ref": litert_ref,
-            "litert": litert or litert_ref,
-            "xnnpack": xnnpack or litert or litert_ref,
+            "litert": litert,
+            "xnnpack": xnnpack or litert,
             "tflm": tflm or litert_ref,
             "single-rounding": single_rounding or _rounding_once(tflm or litert_ref),
+            "litert-arm64": litert_arm64,
+            "xnnpack-arm64": xnnpack_arm64 or xnnpack or litert_arm64,
         }
         self.known = tuple(dict.fromkeys([*self.by_profile.values(), *others]))
 
     def undelegated(self) -> "Rules":
         """The rules for an op that XNNPACK declines, and leaves to LiteRT's own kernel."""
         rules = copy.copy(self)
-        rules.by_profile = self.by_profile | {"xnnpack": self.by_profile["litert"]}
+        rules.by_profile = self.by_profile | {
+            "xnnpack": self.by_profile["litert"],
+            "xnnpack-arm64": self.by_profile["litert-arm64"],
+        }
         return rules
 
     def profiles(self, rule: Rule) -> tuple[str, ...]:

@@ -11,11 +11,15 @@ ROOT = Path(__file__).resolve().parents[2]
 MODELS = ROOT.parent / "shared" / "models"
 ZOO = ROOT.parent / "shared" / "zoo"
 TENSOR_CORES = ROOT.parent / "shared" / "tensor-cores"
+DUMPS = ROOT.parent / "shared" / "dumps"
+ARM64 = ROOT / ".venv" / "arm64"  # `make arm64` fills it
 
 _PRESENT = {
     "gcc": lambda: all(shutil.which(program) for program in ("gcc", "g++", "make")),
     "models": MODELS.is_dir,
     "zoo": ZOO.is_dir,
+    "dumps": DUMPS.is_dir,
+    "arm64": lambda: (ARM64 / "installed").exists() and shutil.which("qemu-aarch64-static"),
     "tensor-cores": TENSOR_CORES.is_dir,
     "tflm": lambda: importlib.util.find_spec("tflite_micro") is not None,
 }
