@@ -54,6 +54,7 @@ class Builder:
         output: Quantization | None = None,
         dtype: DTypeLike | None = None,
         name: str = "",
+        intermediates: Sequence[Tensor] = (),
         **options: Any,
     ) -> Any:
         """Takes what the op's kernel takes, with tensor indices for operands.
@@ -63,7 +64,8 @@ class Builder:
         kernel = registry.find(opcode)
         operands = kernel.in_order(operands, options)
         tensors = [None if index is None else self._tensor(index) for index in operands]
-        plans = kernel.prepare(tensors, options, output=output, dtype=dtype, profile=self._profile)
+        how: dict[str, Any] = {"profile": self._profile, "intermediates": intermediates}
+        plans = kernel.prepare(tensors, options, output=output, dtype=dtype, **how)
         options = {**kernel.options, **plans[0].implied_options, **options}
         self._give_bias_a_scale(kernel, operands)
         results = []
@@ -71,7 +73,8 @@ class Builder:
             tensor = Tensor(tuple(map(int, plan.shape)), plan.dtype, output or plan.quantization)
             numbered = f"{name}:{plan.part}" if name and plan.part else name
             results.append(self._add(tensor, numbered or f"{kernel.name}_{len(self._tensors)}"))
-        self._ops.append(Op(opcode, operands, tuple(results), options))
+        inner = tuple(self._add(each, each.name) for each in intermediates)
+        self._ops.append(Op(opcode, operands, tuple(results), options, intermediates=inner))
         data: list[Any] = [each and each.data for each in tensors]
         if all(each.data is not None for each in tensors if each):
             folded = evaluate(plans, [data[slot] for slot in kernel.eval_slots(tensors)])

@@ -91,6 +91,7 @@ class Op:
 
     `options` go by the schema's names in snake case, with `activation` for the fused activation.
     An op that has no kernel keeps its schema object in `stored` instead, for the writer.
+    `intermediates` index tensors that only state the scales of values inside the op.
     """
 
     name: str
@@ -99,6 +100,7 @@ class Op:
     options: Mapping[str, Any] = field(default_factory=dict)
     version: int = 1
     stored: Any = field(default=None, repr=False)
+    intermediates: tuple[int, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", MappingProxyType(dict(self.options)))
@@ -128,7 +130,7 @@ class Graph:
         self._check_indices("the model's outputs", self.outputs)
         for position, op in enumerate(self.ops):
             used = tuple(index for index in op.inputs if index is not None)
-            self._check_indices(f"op {position} ({op.name})", used + op.outputs)
+            self._check_indices(f"op {position} ({op.name})", used + op.outputs + op.intermediates)
 
     @property
     def computed(self) -> tuple[int, ...]:

@@ -34,6 +34,7 @@ class Invocation:
     part: int = 0
     profile: str = DEFAULT_PROFILE
     rule: Rule | None = None
+    intermediates: tuple[Tensor, ...] = ()
 
     @classmethod
     def at(cls, graph: Graph, position: int, values: Values, **fields: Any) -> "Invocation":
@@ -41,6 +42,7 @@ class Invocation:
         op = graph.ops[position]
         outputs = tuple(graph.tensors[index] for index in op.outputs)
         delegated = may_delegate(graph, op, registry.find(op.name))
+        fields["intermediates"] = tuple(graph.tensors[index] for index in op.intermediates)
         return cls(op, tuple(operands_of(graph, op, values)), outputs, delegated, **fields)
 
     @property
@@ -59,7 +61,10 @@ class Invocation:
     @cached_property
     def plan(self) -> Plan:
         how = {"profile": self.profile, "rule": self.rule, "delegated": self.delegated}
-        return prepare(self.op, self.operands, self.outputs, **how)[self.part]
+        plans = prepare(
+            self.op, self.operands, self.outputs, intermediates=self.intermediates, **how
+        )
+        return plans[self.part]
 
     @cached_property
     def arrays(self) -> dict[int, Any]:

@@ -106,13 +106,13 @@ class Kernel:
         dtype: DTypeLike | None = None,
         profile: str = DEFAULT_PROFILE,
         rule: Rule | None = None,
+        intermediates: Sequence[Tensor] = (),
         **options: Any,
     ) -> Any:
         """The result, or a list of several. `output` and `dtype` are its quantization and type."""
         tensors, arrays = self.split(self.in_order(operands, options))
-        plans = self.prepare(
-            tensors, options, output=output, dtype=dtype, profile=profile, rule=rule
-        )
+        how: dict[str, Any] = {"profile": profile, "rule": rule, "intermediates": intermediates}
+        plans = self.prepare(tensors, options, output=output, dtype=dtype, **how)
         results = evaluate(plans, arrays)
         return results[0] if plans[0].part is None else results
 
@@ -144,11 +144,14 @@ class Kernel:
 
     def is_constant(self, position: int) -> bool:
         """Whether Prepare needs the values of this operand."""
-        annotation = self._parameter(position).annotation
-        return Constant in (annotation, *get_args(annotation))
+        return self._is_annotated(position, Constant)
 
     def is_variable(self, position: int) -> bool:
-        return self._parameter(position).annotation is Variable
+        return self._is_annotated(position, Variable)
+
+    def _is_annotated(self, position: int, kind: type) -> bool:
+        annotation = self._parameter(position).annotation
+        return kind in (annotation, *get_args(annotation))
 
     def eval_slots(self, operands: Sequence[object]) -> list[int]:
         """The positions of the operands that Eval takes."""
@@ -249,7 +252,7 @@ class Kernel:
         for position in range(max(len(operands), len(self._operands))):
             parameter = self._parameter(position)
             absent = position >= len(operands) or operands[position] is None
-            if absent and parameter.default is not None:
+            if absent and not self._is_annotated(position, type(None)):
                 raise NotApplicableError(f"operand {parameter.name} is missing")
 
     def _as_declared(self, position: int, tensor: Tensor | None) -> Tensor | None:

@@ -45,6 +45,7 @@ class Context:
         override: a rule to follow in place of the profile's.
         delegated: whether XNNPACK takes the op, or else leaves it to LiteRT's own kernel.
         outputs: every output as the model declares it, if there is a model.
+        intermediates: tensors that state the types and scales of values inside the op.
     """
 
     dtype: DType
@@ -54,6 +55,7 @@ class Context:
     override: Rule | None = None
     delegated: bool = True
     outputs: Sequence[Tensor] = ()
+    intermediates: Sequence[Tensor] = ()
     subgraph: Callable[[int], Subgraph] = no_subgraph
 
     def of_output(self, position: int) -> "Context":

@@ -36,6 +36,7 @@ def prepare_at(graph: Graph, position: int, values: Values | None = None, **how:
     kernel = supported_kernel(graph, op)
     operands = operands_of(graph, op, {i: (values or {})[i] for i in needed_to_prepare(graph, op)})
     outputs = [graph.tensors[index] for index in op.outputs]
+    how["intermediates"] = [graph.tensors[index] for index in op.intermediates]
     plans = prepare(op, operands, outputs, delegated=may_delegate(graph, op, kernel), **how)
     inputs = [
         index for slot in kernel.eval_slots(operands) if (index := op.inputs[slot]) is not None

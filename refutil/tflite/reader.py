@@ -109,7 +109,7 @@ def _graph(subgraph: Any, codes: list[Any], buffers: list[memoryview]) -> Graph:
         except ValueError as error:
             raise ValueError(f"tensor {index}: {error}") from error
     ops = [_op(position, each, codes) for position, each in enumerate(subgraph.operators or [])]
-    written = {*_ints(subgraph.inputs), *(index for op in ops for index in op.outputs)}
+    written = {*_ints(subgraph.inputs), *(i for op in ops for i in op.outputs + op.intermediates)}
     for index, each in enumerate(tensors):
         # An empty constant, such as the shape of a scalar, has no bytes to tell it by.
         if each.size == 0 and index not in written and not each.unsupported:
@@ -178,9 +178,10 @@ def _op(position: int, stored: Any, codes: list[Any]) -> Op:
     name = schema.names("BuiltinOperator").get(number, f"BUILTIN_{number}")
     inputs = tuple(None if index == -1 else index for index in _ints(stored.inputs))
     outputs = _ints(stored.outputs)
-    if kernel := registry.by_opcode().get(name):
-        options = schema.read_options(kernel, stored.builtinOptions)
-        return Op(name, inputs, outputs, options, code.version)
+    if definition := registry.definition(name):
+        options = schema.read_options(definition, stored)
+        inner = _ints(stored.intermediates)
+        return Op(name, inputs, outputs, options, code.version, intermediates=inner)
     if name == "CUSTOM":
         name = f"CUSTOM:{(code.customCode or b'').decode(errors='replace')}"
     return Op(name, inputs, outputs, version=code.version, stored=(stored, code))

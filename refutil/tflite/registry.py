@@ -30,6 +30,10 @@ def by_opcode() -> dict[str, Kernel]:
     return {each.opcode: each for each in by_name().values() if each.opcode}
 
 
+def definition(opcode: str) -> Kernel | None:
+    return by_opcode().get(opcode)
+
+
 def find(opcode: str) -> Kernel:
     if opcode not in by_opcode():
         raise UnsupportedError(f"there is no kernel for {opcode}")

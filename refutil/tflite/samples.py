@@ -37,8 +37,10 @@ class Sample:
     def prepare(self, rule: Rule | None = None) -> tuple[Plan, list[NDArray[Any]]]:
         """The first result's plan, and the inputs to call it on."""
         tensors, inputs = self.kernel.split(self.operands)
+        options = dict(self.options)
+        how: dict[str, Any] = {"rule": rule, "intermediates": options.pop("intermediates", ())}
         plan, *_ = self.kernel.prepare(
-            tensors, self.options, output=self.output, dtype=self.dtype, rule=rule
+            tensors, options, output=self.output, dtype=self.dtype, **how
         )
         return plan, inputs
 

@@ -4,14 +4,13 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from literal import dtypes
 from literal.dtypes import DType
 from literal.extras import import_extra
-from refutil.tflite.kernel import Kernel
 
 IDENTIFIER = b"TFL3"
 VERSION = 3
@@ -19,9 +18,22 @@ MEMORY_PLAN = b"OfflineMemoryAllocation"
 """The metadata that fixes where in TFLM's arena each tensor lies."""
 
 # The schema module does not say which fields are enums.
-_ENUMS = {"activation": "ActivationFunctionType", "padding": "Padding"} | {
-    "weights_format": "FullyConnectedOptionsWeightsFormat"
+_ENUMS = {
+    "activation": "ActivationFunctionType",
+    "kernel_type": "LSTMKernelType",
+    "mode": "MirrorPadMode",
+    "padding": "Padding",
+    "weights_format": "FullyConnectedOptionsWeightsFormat",
 }
+_UNIONS = "BuiltinOptions", "BuiltinOptions2"
+
+
+class Definition(Protocol):
+    """What is needed of an op to read and write its options. `options` has their defaults."""
+
+    opcode: str | None
+    options_table: str | None
+    options: dict[str, Any]
 
 
 def module() -> ModuleType:
@@ -44,11 +56,11 @@ def type_code(dtype: DType) -> int:
     return code("TensorType", dtype.name.upper())
 
 
-def read_options(kernel: Kernel, table: Any) -> dict[str, Any]:
+def read_options(kernel: Definition, operator: Any) -> dict[str, Any]:
     """The options that the kernel takes, and any other that is set."""
     if kernel.options_table is None:
         return {}
-    empty = _new_table(kernel)
+    empty, table = _new_table(kernel), getattr(operator, _union(kernel)[1])
     # Where the table is absent, the runtimes zero every field, whatever the schema's default.
     present = type(table) is type(empty)
     options = {}
@@ -62,17 +74,25 @@ def read_options(kernel: Kernel, table: Any) -> dict[str, Any]:
     return options
 
 
-def write_options(kernel: Kernel, options: Mapping[str, Any]) -> Any:
+def write_options(kernel: Definition, options: Mapping[str, Any], operator: Any) -> None:
     table = _new_table(kernel)
     fields = _fields(table)
     for name, value in {**kernel.options, **options}.items():
         if name not in fields:
             raise ValueError(f"{kernel.opcode} has no option {name}")
         setattr(table, fields[name], _encode(name, value))
-    return table
+    union, field = _union(kernel)
+    setattr(operator, field, table)
+    setattr(operator, f"{field}Type", code(union, str(kernel.options_table)))
 
 
-def _new_table(kernel: Kernel) -> Any:
+def _union(kernel: Definition) -> tuple[str, str]:
+    """The schema's union that holds the op's table, and an operator's field for it."""
+    union = next(each for each in _UNIONS if kernel.options_table in names(each).values())
+    return union, f"b{union[1:]}"
+
+
+def _new_table(kernel: Definition) -> Any:
     return getattr(module(), f"{kernel.options_table}T")()
 
 
@@ -83,12 +103,12 @@ def _fields(table: Any) -> dict[str, str]:
 
 
 def _decode(name: str, value: Any) -> Any:
-    if name.endswith("_type"):
-        return names("TensorType").get(value, str(value)).lower()
-    return names(_ENUMS[name]).get(value, str(value)) if name in _ENUMS else value
+    if name in _ENUMS:
+        return names(_ENUMS[name]).get(value, str(value))
+    return names("TensorType").get(value, str(value)).lower() if name.endswith("_type") else value
 
 
 def _encode(name: str, value: Any) -> Any:
-    if name.endswith("_type"):
-        return type_code(dtypes.element_type(value))
-    return code(_ENUMS[name], value) if name in _ENUMS else value
+    if name in _ENUMS:
+        return code(_ENUMS[name], value)
+    return type_code(dtypes.element_type(value)) if name.endswith("_type") else value

@@ -97,11 +97,10 @@ def _builtin(op: Op) -> tuple[Any, Any]:
     number = schema.code("BuiltinOperator", op.name)
     placeholder = module.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES
     code = module.OperatorCodeT(deprecatedBuiltinCode=min(number, placeholder), builtinCode=number)
-    stored = module.OperatorT()
-    kernel = registry.by_opcode().get(op.name)
-    if kernel and kernel.options_table:
-        stored.builtinOptionsType = schema.code("BuiltinOptions", kernel.options_table)
-        stored.builtinOptions = schema.write_options(kernel, op.options)
+    stored = module.OperatorT(intermediates=list(op.intermediates) or None)
+    definition = registry.definition(op.name)
+    if definition and definition.options_table:
+        schema.write_options(definition, op.options, stored)
     elif op.options:
         raise ValueError(f"the options of {op.name} cannot be written: {', '.join(op.options)}")
     return stored, code

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal.extras import import_extra
-from refutil.tflite.backends.drivers import DRIVERS, decode, encode, run_request
+from refutil.tflite.backends.drivers import DRIVERS, Steps, decode, encode, run_request
 from refutil.worker import Worker, WorkerError
 
 TIMEOUT_SECONDS = 600.0
@@ -29,9 +29,13 @@ class Runtime:
         self.name = name
 
     def __call__(self, model: bytes, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
+        return self.stream(model, [inputs])[0]
+
+    def stream(self, model: bytes, steps: Steps) -> Steps:
+        """The outputs for each step's inputs, from one interpreter that keeps its state."""
         _, package, extra = DRIVERS[self.name]
         import_extra(package, extra)
-        request = encode(self.name, [np.frombuffer(model, np.uint8), *inputs])
+        request = encode(self.name, [[np.frombuffer(model, np.uint8)], *steps])
         try:
             reply, stderr = _WORKERS[package].call(request, TIMEOUT_SECONDS)
         except WorkerError as error:
