@@ -1,12 +1,15 @@
 """Checks that kernels share. Each error says which operand breaks which rule."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil.errors import NotApplicableError
 from refutil.quant import Quantization
 from refutil.tflite.graph import UnsupportedError
-from refutil.tflite.kernel import Context, Shape, Tensor
+from refutil.tflite.kernel import Constant, Context, Shape, Tensor
 
 EVERY_TYPE = ("float32", "uint8", "int8", "int16", "int32", "int64", "bool")
 
@@ -79,6 +82,53 @@ def axis_of(name: str, tensor: Tensor, axis: int) -> int:
     """An axis of the operand `name`, counted from the front."""
     require(-tensor.ndim <= axis < tensor.ndim, f"axis {axis} is out of range for {name} {tensor}")
     return axis % tensor.ndim
+
+
+def new_axis_of(name: str, tensor: Tensor, axis: int) -> int:
+    """Likewise, of a result that has one axis more than the operand."""
+    rank = tensor.ndim + 1
+    require(-rank <= axis < rank, f"axis {axis} is out of range for a new axis of {name} {tensor}")
+    return axis % rank
+
+
+def integers(name: str, tensor: Constant, length: int | None = None) -> list[int]:
+    """An operand that is a vector of sizes or positions."""
+    require_type(name, tensor, "int32", "int64")
+    require_rank(name, tensor, 1)
+    require(length in (None, tensor.size), f"{name} must hold {length} numbers, got {tensor}")
+    return list(tensor.data.tolist())
+
+
+def sizes(name: str, tensor: Constant, length: int | None = None) -> Shape:
+    """Likewise, if none may be negative."""
+    found = integers(name, tensor, length)
+    require(min(found, default=0) >= 0, f"{name} must not be negative, got {found}")
+    return tuple(found)
+
+
+def one_integer(name: str, tensor: Constant) -> int:
+    require_type(name, tensor, "int16", "int32", "int64")
+    require(tensor.size == 1, f"{name} must be one number, got {tensor}")
+    return int(tensor.data.item())
+
+
+def margins(name: str, tensor: Constant, axes: int) -> list[tuple[int, int]]:
+    """An operand that says how much to add or remove at both ends of some axes."""
+    require_type(name, tensor, "int8", "int16", "int32", "int64")
+    require(
+        tensor.shape == (axes, 2),
+        f"{name} must have a (before, after) pair for each of {axes} axes, got {tensor}",
+    )
+    require((tensor.data >= 0).all(), f"{name} must not be negative, got {tensor.data.tolist()}")
+    return [(before, after) for before, after in tensor.data.tolist()]
+
+
+def require_within(name: str, indices: NDArray[Any], ends: int | Shape, where: str) -> None:
+    """Each index is from 0 up to `ends`. With several ends, the last axis has one for each."""
+    outside = (indices < 0) | (indices >= np.array(ends, np.int64))
+    if outside.any():
+        first = indices[outside.any(axis=-1) if isinstance(ends, tuple) else outside][0]
+        raise NotApplicableError(f"{name} holds {first.tolist()}, outside {where}")
 
 
 def float32_option(name: str, value: float) -> float:

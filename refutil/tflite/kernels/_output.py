@@ -1,34 +1,32 @@
-"""The output's quantization, for ops that leave no choice of it. A caller may then omit it."""
+"""The output's quantization, for ops that imply it. A caller may then omit it."""
 
 import math
 from typing import Any
 
 import numpy as np
 
+from literal import dtypes
 from refutil.quant import Quantization
 from refutil.tflite.kernel import Context, Tensor
 from refutil.tflite.kernels._checks import per_tensor, require
 
-_SCALE_TOLERANCE = 1e-6  # what TFLM allows its pools
-
 
 def inherited(context: Context, **operands: Tensor) -> Quantization | None:
-    """For an op that never rescales: runtimes would copy the integers and change their meaning."""
-    quantized = {name: each.quantization for name, each in operands.items() if each.quantization}
-    if context.quantization is not None:
-        quantized["output"] = context.quantization
-    if not quantized or context.dtype == np.float32:
+    """For an op that never rescales: runtimes copy the integers, whatever the output's scale."""
+    if dtypes.is_float(context.dtype):
         return None
+    quantized = {name: each.quantization for name, each in operands.items() if each.quantization}
+    if context.quantization or not quantized:
+        return context.quantization
     (first_name, first), *rest = quantized.items()
     for name, other in rest:
         require(
-            other.zero_points == first.zero_points
-            and math.dist(other.scales, first.scales) <= _SCALE_TOLERANCE,
-            f"this op does not rescale, so {name} must have the quantization of {first_name}, "
-            f"{_describe(first)}; got {_describe(other)}",
+            other == first or context.outputs,
+            f"this op does not rescale, so unless `output` is given, {name} must have the "
+            f"quantization of {first_name}, {_describe(first)}; got {_describe(other)}",
         )
     # Channels may move to another axis, which only the caller can state.
-    return context.quantization or (None if first.per_channel else first)
+    return None if first.per_channel else first
 
 
 def fixed(context: Context, scale: float, zero_point: int) -> Quantization:
