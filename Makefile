@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test lint arm64
 
 demo: .venv/demo/installed
 	.venv/demo/bin/python examples/demo.py
@@ -14,6 +14,12 @@ lint: .venv/test/installed
 	.venv/test/bin/ruff format --check .
 	.venv/test/bin/mypy
 	.venv/test/bin/lint-imports
+
+# LiteRT for 64-bit Arm, under QEMU. Without it, `make test` skips the tests that need it.
+arm64: .venv/arm64/installed
+
+.venv/arm64/installed: .venv/test/installed .ci/install-arm64
+	.ci/install-arm64 .venv/test/bin/python
 
 .venv/demo/installed: EXTRAS = jax,tflite
 .venv/test/installed: EXTRAS = test,lint

@@ -12,8 +12,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import IO
 
 # It waits for its pipe to close, as it does however we end, and then kills its process group.
@@ -35,10 +36,17 @@ class Worker:
 
     The process loads the file that defines `handler`, without the packages around it. What it
     prints goes to our stderr. If `quiet`, that is returned instead, and a crash dumps no core.
+    `python` is the command that starts its interpreter, which may be an emulator's.
     """
 
-    def __init__(self, handler: Callable[[bytes], bytes], *, quiet: bool = False) -> None:
-        self._handler, self._quiet = handler, quiet
+    def __init__(
+        self,
+        handler: Callable[[bytes], bytes],
+        *,
+        quiet: bool = False,
+        python: Sequence[str] = (sys.executable,),
+    ) -> None:
+        self._start = partial(_Process, handler, quiet, python)
         self._processes: dict[int, _Process] = {}  # a forked child must not share our pipes
         self._lock = threading.Lock()
         self._closed = False
@@ -49,7 +57,7 @@ class Worker:
             process = self._processes.get(os.getpid())
             if process is None or process.killed or process.poll() is not None:
                 self._discard()
-                process = self._processes[os.getpid()] = _Process(self._handler, self._quiet)
+                process = self._processes[os.getpid()] = self._start()
             timer = threading.Timer(timeout, process.kill)
             try:
                 if self._closed:  # only now, or `close` could miss a process that is starting
@@ -104,7 +112,9 @@ class _Process(subprocess.Popen[bytes]):
     this process alone.
     """
 
-    def __init__(self, handler: Callable[[bytes], bytes], quiet: bool) -> None:
+    def __init__(
+        self, handler: Callable[[bytes], bytes], quiet: bool, python: Sequence[str]
+    ) -> None:
         self.killed, self._owner, self._monitor = False, os.getpid(), None
         if os.name == "posix":
             self._monitor = subprocess.Popen(_MONITOR, stdin=subprocess.PIPE, process_group=0)
@@ -112,7 +122,7 @@ class _Process(subprocess.Popen[bytes]):
         path = os.pathsep.join(str(each) or os.curdir for each in sys.path)
         arguments = [handler.__globals__["__file__"], handler.__name__, "quiet" if quiet else ""]
         super().__init__(
-            [sys.executable, "-P", __file__, *arguments],
+            [*python, "-P", __file__, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log if quiet else None,

@@ -13,17 +13,26 @@ from refutil import tflite
 from refutil.quant import ACTIVATIONS, Quantization, Quantized
 from refutil.tflite import registry
 from refutil.tflite.backends import run_backend
+from tests.support import arm
 
 TFLM = pytest.param("tflm", marks=pytest.mark.needs("tflm"))
 LITERT = ["litert-ref", "litert", "xnnpack"]
 RUNTIMES = [*LITERT, TFLM]
 REFERENCE_RUNTIMES = ["litert-ref", TFLM]
+ARM = [pytest.param(name, marks=pytest.mark.needs("arm64")) for name in arm.DRIVERS]
+
+
+def backend(runtime):
+    """What `tflite.check` and `run_backend` take, for the name of an x86 or an Arm runtime."""
+    return arm.runtime(runtime) if runtime in arm.DRIVERS else runtime
 
 
 def runtimes_and_types(types, tflm_lacks=("uint8",), runtimes=RUNTIMES):
     """Parameters for "runtime, dtype", without the types that TFLM has no kernel for."""
     return [
-        pytest.param("tflm", dtype, marks=TFLM.marks) if runtime is TFLM else (runtime, dtype)
+        (runtime, dtype)
+        if isinstance(runtime, str)
+        else pytest.param(*runtime.values, dtype, marks=runtime.marks)
         for runtime in runtimes
         for dtype in types
         if not (runtime is TFLM and dtype in tflm_lacks)
@@ -39,7 +48,7 @@ def generators(count, *key):
 def on_runtime(runtime, opcode, *operands, **arguments):
     """What the runtime gives for the arguments of a kernel call. May raise BackendError."""
     graph, inputs = tflite.one_op_model(opcode, *operands, profile=runtime, **arguments)
-    return run_backend(runtime, graph, inputs)[graph.outputs[0]]
+    return run_backend(backend(runtime), graph, inputs)[graph.outputs[0]]
 
 
 def assert_matches(runtime, opcode, *operands, spec=None, **arguments):
@@ -50,7 +59,7 @@ def assert_matches(runtime, opcode, *operands, spec=None, **arguments):
     expected = registry.find(opcode)(*operands, profile=runtime, **arguments)
     graph, inputs = tflite.one_op_model(opcode, *operands, profile=runtime, **arguments)
     assert_equal(expected, tflite.run(tflite.to_bytes(graph), inputs, runtime)[0])
-    actual = run_backend(runtime, graph, inputs)[graph.outputs[0]]
+    actual = run_backend(backend(runtime), graph, inputs)[graph.outputs[0]]
     result = compare(expected, actual, spec)
     assert result.ok, f"{opcode} on {runtime}\n{graph.tensors}\n{arguments}\n{result}"
     return expected

@@ -23,10 +23,10 @@ class BackendError(ValueError):
 
 
 class Runtime:
-    """A real runtime, as a backend."""
+    """A real runtime, as a backend. A `worker` of `run_request` may run another build of it."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, worker: Worker | None = None) -> None:
+        self.name, self._worker = name, worker or _WORKERS[DRIVERS[name].package]
 
     def __call__(self, model: bytes, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
         return self.stream(model, [inputs])[0]
@@ -37,7 +37,7 @@ class Runtime:
         import_extra(package, extra)
         request = encode(self.name, [[np.frombuffer(model, np.uint8)], *steps])
         try:
-            reply, stderr = _WORKERS[package].call(request, TIMEOUT_SECONDS)
+            reply, stderr = self._worker.call(request, TIMEOUT_SECONDS)
         except WorkerError as error:
             killed = f"killed: out of memory, or no result in {TIMEOUT_SECONDS:g} s"
             cause = killed if error.timed_out or error.status == -9 else error
