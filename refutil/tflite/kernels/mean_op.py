@@ -1,9 +1,8 @@
 """MEAN."""
 
-import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,50 +12,36 @@ from refutil import quant
 from refutil.numerics import maths
 from refutil.numerics.maths import Traced
 from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
-from refutil.tflite.kernel import QUANTIZED, Constant, Context, Plan, Rules, Shape, Tensor, kernel
-from refutil.tflite.kernels._checks import per_tensor, require, require_type
+from refutil.tflite.kernel import QUANTIZED, Constant, Context, Plan, Rules, Tensor, kernel
+from refutil.tflite.kernels._checks import require
+from refutil.tflite.kernels._reduction import (
+    FLOAT32_BIAS,
+    FORMS,
+    Derived,
+    Reduction,
+    float32_bias,
+    form_case,
+    scales_of_sum,
+)
 from refutil.tflite.kernels._simd import UP_BY_16_CHANNELS
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import Draw, Sample, Samples, int32s, saturating
-
-Derived: TypeAlias = tuple[Callable[[NDArray[Any]], NDArray[Any]], dict[str, Any]]
 
 ROUNDED_BIAS = Rule(
     "rounded-bias",
     "the raw sum is rescaled by double-rounding-up-by-16-channels, and the zero points are added "
     "as one rounded bias",
 )
-FLOAT32_BIAS = Rule(
-    "float32-bias",
-    "the raw sum times a float32 scale, plus the zero points as one float32 bias, ties to even",
-)
 _IMAGE = "8-bit, 4-D, axes 1 and 2, keep_dims"
 
 
-_MEANS: dict[str, tuple[Shape, list[int], bool]] = {
-    "image": ((1, 3, 5, 19), [1, 2], True),
-    "image_flattened": ((2, 3, 3, 5), [1, 2], False),
-    "last_axis": ((7, 19), [-1], False),
-    "first_axis": ((3, 2, 7), [0], True),
-    "axes_apart": ((3, 7, 2), [2, 0], False),
-}
-
-
-def _in_floats(input: Traced, _: Traced, *, axes: Shape, shape: Shape) -> Traced:
-    return maths.mean(input, *axes).reshape(*shape)
+def _in_floats(input: Traced, _: Traced, *, reduction: Reduction) -> Traced:
+    return maths.mean(input, *reduction.axes).reshape(*reduction.shape)
 
 
 def _samples(draw: Draw) -> Samples:
-    # Sums of plain integers must not overflow, and are negative half the time.
-    is_plain = dtypes.is_integer(draw.dtype) and not draw.quantized
-    within = draw.steps // 2**7 if is_plain else None
-
-    def case(name: str, form: str, source: Quantization | None = None, **more: Any) -> Sample:
-        shape, axes, keep_dims = _MEANS[form]
-        input = draw.operand(shape, source, within)
-        return draw.case(name, input, int32s(axes), keep_dims=keep_dims, **more)
-
-    for name in _MEANS:
+    case = partial(form_case, draw)
+    for name in FORMS:
         yield case(name, name)
     if not draw.quantized:
         return
@@ -88,39 +73,28 @@ def _samples(draw: Draw) -> Samples:
 )
 def mean(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = False) -> Plan:
     """The mean over the axes listed. int32 and int64 round toward zero."""
-    axes = _resolve(axis, input.ndim)
-    sizes = [(1 if each in axes else size) for each, size in enumerate(input.shape)]
-    shape = tuple(size for each, size in enumerate(sizes) if keep_dims or each not in axes)
-    count = math.prod(input.shape[each] for each in axes)
-    total = partial(np.sum, axis=axes, dtype=dtypes.wide_type(input.dtype), keepdims=keep_dims)
+    reduction = Reduction.of(input, axis, keep_dims)
+    axes, shape, count, total = reduction.axes, reduction.shape, reduction.count, reduction.total
     if input.dtype == np.float32:
-        return Plan(shape, input.dtype, settings={"axes": axes, "shape": shape})
+        return Plan(shape, input.dtype, settings={"reduction": reduction})
     require(count, f"the mean of no values has no {input.dtype} result: input is {input}")
     if input.dtype not in QUANTIZED:
         return Plan(shape, input.dtype, lambda values: _toward_zero(total(values), count))
 
-    source, output = per_tensor("input", input), per_tensor("output", context)
-    require(source.scale / output.scale < 2**29, "the scale of input is too far above the output's")
+    source, output = scales_of_sum(context, input)
     image = keep_dims and input.ndim == 4 and axes == (1, 2)
     variant = "int16" if input.dtype == np.int16 else _IMAGE if image else "8-bit"
     choice = context.delegated_if(axes).choose(variant)
     rule = choice.rule
     if isinstance(rule, Requantization):
         rescale, parameters = _divided_multiplier(rule, source, output, count)
+    elif rule == ROUNDED_BIAS:
+        rescale, parameters = _rounded_bias(source, output, count)
     else:
-        derive = _rounded_bias if rule == ROUNDED_BIAS else _float32_bias
-        rescale, parameters = derive(source, output, count)
+        rescale, parameters = float32_bias(source, output, count, divisor=count)
     parameters |= {"input_offset": -source.zero_point, "output_offset": output.zero_point}
     limits = dtypes.integer_range(input.dtype)
     return Plan(shape, input.dtype, total, rescale, limits, parameters, choice=choice)
-
-
-def _resolve(axis: Constant, rank: int) -> Shape:
-    require_type("axis", axis, "int32")
-    listed = axis.data.ravel().tolist() if rank else []
-    for each in listed:
-        require(-rank <= each < rank, f"axis {each} is out of range for {rank} dimensions")
-    return tuple(sorted({each % rank for each in listed}))
 
 
 def _toward_zero(total: NDArray[Any], count: int) -> NDArray[Any]:
@@ -153,9 +127,3 @@ def _rounded_bias(source: Quantization, output: Quantization, count: int) -> Der
     real = input_scale / (np.float32(count) * output_scale)
     scale = UP_BY_16_CHANNELS.prepare(real)
     return lambda total: scale(total) + bias, UP_BY_16_CHANNELS.parameters(real) | {"bias": bias}
-
-
-def _float32_bias(source: Quantization, output: Quantization, count: int) -> Derived:
-    scale = np.float32(source.scale) / np.float32(output.scale) * (1 / np.float32(count))
-    bias = np.float32(output.zero_point) - np.float32(count * source.zero_point) * scale
-    return lambda total: np.rint(total.astype(np.float32) * scale + bias), {}

@@ -1,0 +1,150 @@
+"""BATCH_MATMUL."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import dtypes
+from refutil.errors import NotApplicableError
+from refutil.numerics import maths
+from refutil.numerics.maths import Traced
+from refutil.quant import (
+    DOUBLE_ROUNDING_AWAY,
+    DOUBLE_ROUNDING_UP,
+    FLOAT32_EVEN,
+    SINGLE_ROUNDING_16,
+)
+from refutil.tflite.kernel import Context, Plan, Rules, Shape, Tensor, kernel
+from refutil.tflite.kernels._checks import per_tensor, require, require_type
+from refutil.tflite.rule_solver import rules_apart
+from refutil.tflite.samples import Draw, Sample, Samples, saturating
+
+_AWAY, _UP, _NARROW = (
+    each.with_precision("float32-product")
+    for each in (DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, SINGLE_ROUNDING_16)
+)
+
+_CASES: dict[str, tuple[Shape, Shape, dict[str, Any]]] = {
+    "typical": ((2, 5, 7), (2, 7, 19), {}),
+    "matrices": ((3, 19), (19, 5), {}),
+    "adj_x": ((2, 7, 3), (2, 7, 5), {"adj_x": True}),
+    "adj_y": ((1, 2, 4, 9), (1, 2, 4, 9), {"adj_y": True}),
+    "both_adjoint": ((5, 5), (5, 5), {"adj_x": True, "adj_y": True}),
+    "shared_y": ((2, 3, 2, 7), (7, 5), {}),
+    "broadcast": ((2, 1, 3, 4), (3, 4, 5), {}),
+}
+
+
+@dataclass(frozen=True)
+class _Product:
+    """Which operands are transposed, and the result's shape."""
+
+    adj_x: bool
+    adj_y: bool
+    shape: Shape
+
+    @classmethod
+    def of(cls, x: Tensor, y: Tensor, adj_x: bool, adj_y: bool) -> "_Product":
+        require(min(x.ndim, y.ndim) >= 2, f"x {x} and y {y} must have at least 2 dimensions")
+        rows, depth = x.shape[-2:][:: -1 if adj_x else 1]
+        y_depth, columns = y.shape[-2:][:: -1 if adj_y else 1]
+        require(depth == y_depth, f"x {x} has rows of {depth}, but y {y} has columns of {y_depth}")
+        try:
+            batches = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+        except ValueError:
+            raise NotApplicableError(f"the batches of x {x} and y {y} do not broadcast") from None
+        return cls(adj_x, adj_y, (*batches, rows, columns))
+
+    def exact(
+        self, x: NDArray[Any], y: NDArray[Any], zero_points: tuple[int, int] = (0, 0)
+    ) -> NDArray[np.int64]:
+        """float64 holds every sum of up to 2**23 products of int16s."""
+        x, y = (each - np.float64(zero) for each, zero in zip((x, y), zero_points, strict=True))
+        x, y = x.swapaxes(-1, -2) if self.adj_x else x, y.swapaxes(-1, -2) if self.adj_y else y
+        return np.asarray(x @ y).astype(np.int64)
+
+
+def _in_floats(x: Traced, y: Traced, *, product: _Product) -> Traced:
+    batches = product.shape[:-2]
+
+    def broadcast(operand: Traced) -> Traced:
+        shape = (*batches, *operand.shape[-2:])
+        return maths.exactly(partial(np.broadcast_to, shape=shape), shape, operand)
+
+    rank, leading = len(batches), tuple(range(len(batches)))
+    numbers = (((rank + (not product.adj_x),), (rank + product.adj_y,)), (leading, leading))
+    return maths.apply(
+        "dot_general", product.shape, broadcast(x), broadcast(y), dimension_numbers=numbers
+    )
+
+
+def _samples(draw: Draw) -> Samples:
+    widens = draw.output_dtype == np.int32
+
+    def case(
+        draw: Draw, name: str, x: Shape, y: Shape, within: int | None = None, **options: Any
+    ) -> Sample:
+        source, weights = (
+            draw.quantization(zero_point=zero) if draw.quantized else None
+            for zero in (0 if widens else None, 0)
+        )
+        operands = draw.operand(x, source, within), draw.operand(y, weights, within)
+        return draw.case(name, *operands, **options)
+
+    def rounding(draw: Draw, rows: int) -> Sample:
+        # Small sums keep the shift short, so that there are many ties.
+        return case(draw, "rounding", (rows, 3, 2), (rows, 2, 19), draw.steps // 16)
+
+    for name, (x, y, options) in _CASES.items():
+        yield case(draw, name, x, y, **options)
+    if widens or not draw.quantized:
+        return
+    yield saturating(case(draw, "saturation", *_CASES["typical"][:2]))
+    if draw.has_zero_points:
+        yield draw.case("y_zero_point", draw.operand((2, 5, 7)), draw.operand((2, 7, 19)))
+    yield from rules_apart(draw, rounding, 2, pool=32)
+
+
+@kernel(
+    "BATCH_MATMUL",
+    types=["float32", "int8", "int8->int32", "int16"],
+    options_table="BatchMatMulOptions",
+    rules={"int8": Rules(_AWAY, xnnpack=FLOAT32_EVEN), "int16": Rules(_NARROW)},
+    ignores=["asymmetric_quantize_inputs"],
+    floats=_in_floats,
+    samples=_samples,
+)
+def batch_matmul(
+    context: Context, x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False
+) -> Plan:
+    """x @ y, with batches that broadcast. An int32 result is the sum of the stored products."""
+    require_type("y", y, x.dtype.name, *["int8"] * (x.dtype == np.int16))
+    product = _Product.of(x, y, adj_x, adj_y)
+    if x.dtype == np.float32:
+        return Plan(product.shape, x.dtype, settings={"product": product})
+    if context.dtype == np.int32:
+        return Plan(product.shape, context.dtype, product.exact)
+    source, weights, output = per_tensor("x", x), per_tensor("y", y), per_tensor("output", context)
+    require(
+        x.dtype == np.int8 or not weights.zero_point, "x is int16, so the zero point of y must be 0"
+    )
+    choice = context.delegated_if(not weights.zero_point).choose(x.dtype.name)
+    scales = source.scale, weights.scale, output.scale
+    scale = choice.requantization.prepare(*scales)
+    offsets = {
+        "x_offset": -source.zero_point,
+        "y_offset": -weights.zero_point,
+        "output_offset": output.zero_point,
+    }
+    return Plan(
+        product.shape,
+        context.dtype,
+        partial(product.exact, zero_points=(source.zero_point, weights.zero_point)),
+        lambda sums: scale(sums) + output.zero_point,
+        dtypes.integer_range(context.dtype),
+        offsets | choice.requantization.parameters(*scales),
+        choice=choice,
+    )
