@@ -1,6 +1,7 @@
 """How integers stand for real numbers: real = scale * (integer - zero_point)."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,16 +17,24 @@ from refutil.quant.fixed_point import round_half_away
 class Quantization:
     """One scale and zero point for a tensor, or one for each index along `axis`.
 
-    Scales are rounded to float32, as a model stores them.
+    With a `block_size`, each run of so many elements along the last axis has its own, in order,
+    and `axis` is -1. Scales are rounded to float32, as a model stores them.
     """
 
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
     axis: int
+    block_size: int = field(repr=False)
 
-    def __init__(self, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0) -> None:
+    def __init__(
+        self, scales: ArrayLike, zero_points: ArrayLike = 0, axis: int = 0, *, block_size: int = 0
+    ) -> None:
         scale = dtypes.round_to(np.asarray(scales, np.float64), np.float32)
         zero_point = as_array(zero_points, np.int64)
+        if block_size < 0 or (block_size and zero_point.any()):
+            raise NotApplicableError("blocks need a positive size, and zero points of 0")
+        if block_size:
+            scale = scale.ravel()
         if scale.ndim > 1 or scale.size == 0:
             raise NotApplicableError(
                 f"expected a scale or a list of scales, got shape {scale.shape}"
@@ -40,11 +49,13 @@ class Quantization:
             raise NotApplicableError(f"got {zero_point.size} zero points for {scale.size} scales")
         object.__setattr__(self, "scales", tuple(scale.ravel().tolist()))
         object.__setattr__(self, "zero_points", tuple(np.full(scale.size, zero_point).tolist()))
-        object.__setattr__(self, "axis", int(axis) if scale.size > 1 else 0)
+        object.__setattr__(self, "axis", -1 if block_size else int(axis) if scale.size > 1 else 0)
+        object.__setattr__(self, "block_size", int(block_size))
 
     @property
     def per_channel(self) -> bool:
-        return len(self.scales) > 1
+        """Whether it is anything but one scale for the whole tensor."""
+        return len(self.scales) > 1 or self.block_size > 0
 
     @property
     def scale(self) -> float:
@@ -59,6 +70,8 @@ class Quantization:
     def along(self, shape: tuple[int, ...]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         """The scales and zero points, shaped to broadcast against a tensor of `shape`."""
         layout = [1] * len(shape)
+        if self.block_size:
+            return self._of_each_element(shape), np.zeros(layout, np.int64)
         if self.per_channel:
             if not 0 <= self.axis < len(shape) or shape[self.axis] != len(self.scales):
                 raise NotApplicableError(
@@ -69,6 +82,12 @@ class Quantization:
             np.array(self.scales, np.float32).reshape(layout),
             np.array(self.zero_points, np.int64).reshape(layout),
         )
+
+    def _of_each_element(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
+        count, size = len(self.scales), self.block_size
+        if not shape or shape[-1] % size or math.prod(shape) != count * size:
+            raise NotApplicableError(f"{count} blocks of {size} do not fit shape {list(shape)}")
+        return np.repeat(np.array(self.scales, np.float32), size).reshape(shape)
 
     def _require_per_tensor(self) -> None:
         if self.per_channel:
