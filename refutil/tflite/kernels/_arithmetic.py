@@ -1,4 +1,4 @@
-"""What ADD, SUB and MUL share."""
+"""What ADD, SUB, MUL and their kin share."""
 
 import math
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil import quant
 from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
+from refutil.quant.fixed_point import Integers
 from refutil.quant.rules import Rescale
 from refutil.tflite.kernel import EIGHT_BIT, QUANTIZED, Context, Plan, Rules, Tensor
 from refutil.tflite.kernels._checks import broadcast_shape, per_tensor, require
@@ -43,11 +44,11 @@ def is_plain(context: Context, input1: Tensor, input2: Tensor) -> bool:
 
 
 def unquantized(
-    function: np.ufunc, context: Context, input1: Tensor, input2: Tensor, activation: str
+    function: Binary, context: Context, input1: Tensor, input2: Tensor, activation: str
 ) -> Plan:
     """Floats and plain integers. Integers wrap before the activation clamps them."""
     shape = broadcast_shape(input1, input2)
-    if input1.dtype == np.float32:
+    if dtypes.is_float(input1.dtype):
         return activated_float(context, shape, activation)
     return Plan(
         shape, input1.dtype, function, limits=quant.activation_range(activation, input1.dtype)
@@ -67,6 +68,11 @@ def offsets(scales: Scales) -> dict[str, int]:
         "input2_offset": -second.zero_point,
         "output_offset": output.zero_point,
     }
+
+
+def require_divisor(values: NDArray[Any]) -> NDArray[Any]:
+    require(values.all(), "input2 must not hold a zero, as only floats can be divided by it")
+    return values
 
 
 def add_or_sub(
@@ -153,27 +159,38 @@ def _general(
 
     `for_input` rescales the inputs, if `rule` does not.
     """
-    first, second, output = scales
-    left_shift = 15 if dtype == np.int16 else 20
-    common = 2 * max(first.scale, second.scale)
-    ratios = {
-        "input1": first.scale / common,
-        "input2": second.scale / common,
-        "output": common / (2**left_shift * output.scale),
-    }
-    rescale1, rescale2 = map(for_input or rule.prepare, (ratios["input1"], ratios["input2"]))
-    rescale_output = rule.prepare(ratios["output"])
+    output, left_shift = scales[2], 15 if dtype == np.int16 else 20
+    terms, unit, parameters = at_common_scale(scales, left_shift, for_input or rule.prepare)
+    rescale = rule.prepare(unit, 1.0, output.scale)
 
     def compute(input1: NDArray[Any], input2: NDArray[Any]) -> NDArray[Any]:
-        term1 = rescale1((input1.astype(np.int32) - first.zero_point) << left_shift)
-        term2 = rescale2((input2.astype(np.int32) - second.zero_point) << left_shift)
-        return rescale_output(function(term1, term2).astype(np.int32)) + output.zero_point
+        return rescale(function(*terms(input1, input2)).astype(np.int32)) + output.zero_point
+
+    return compute, parameters | DOUBLE_ROUNDING_AWAY.parameters(unit, 1.0, output.scale)
+
+
+def at_common_scale(
+    scales: Scales, left_shift: int, for_input: Callable[[float], Rescale]
+) -> tuple[Callable[..., list[Integers]], float, dict[str, int]]:
+    """A function that rescales both inputs to one unit; that unit; and the parameters.
+
+    The unit is twice the larger scale, less `left_shift` bits.
+    """
+    inputs = scales[:2]
+    common = 2 * max(each.scale for each in inputs)
+    rescales = [for_input(each.scale / common) for each in inputs]
+
+    def terms(*operands: NDArray[Any]) -> list[Integers]:
+        return [
+            rescale((values.astype(np.int32) - each.zero_point) << left_shift)
+            for values, each, rescale in zip(operands, inputs, rescales, strict=True)
+        ]
 
     parameters = {"left_shift": left_shift}
-    for name, ratio in ratios.items():
-        multiplier, shift = quant.quantize_multiplier(ratio)
+    for name, each in zip(("input1", "input2"), inputs, strict=True):
+        multiplier, shift = quant.quantize_multiplier(each.scale / common)
         parameters |= {f"{name}_multiplier": int(multiplier), f"{name}_shift": int(shift)}
-    return compute, parameters
+    return terms, common / 2**left_shift, parameters
 
 
 def _fused(function: np.ufunc, scales: Scales) -> Derived:

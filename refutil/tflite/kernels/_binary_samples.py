@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import quant
@@ -96,6 +97,14 @@ def arithmetic_cases(draw: Draw, widest: int, may_wrap: bool) -> Samples:
     for (end1, first), (end2, second) in extremes:
         operands = draw.operand(SHAPE, first), draw.operand(SHAPE, second)
         yield draw.case(f"zero_points_{end1}_{end2}", *operands)
+
+
+def nonzero(operand: NDArray[Any] | Quantized) -> NDArray[Any] | Quantized:
+    """With the next value in the place of each zero, which must not be the greatest."""
+    if not isinstance(operand, Quantized):
+        return np.asarray(operand + (operand == 0))
+    values, quantization = operand.values, operand.quantization
+    return Quantized(values + (values == quantization.zero_point), quantization)
 
 
 def _beside_ties(draw: Draw, sign: int) -> Samples:

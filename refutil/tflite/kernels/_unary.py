@@ -3,17 +3,31 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from refutil.quant import Quantization, Rule, activation_range
+from refutil.numerics import maths
+from refutil.numerics.maths import Traced
+from refutil.quant import (
+    DOUBLE_ROUNDING_AWAY,
+    REQUANTIZATIONS,
+    Quantization,
+    Rule,
+    activation_range,
+)
 from refutil.quant.tables import Function
-from refutil.tflite.kernel import Context, Plan, Tensor
+from refutil.tflite.kernel import Context, Plan, Rules, Tensor
 from refutil.tflite.profiles import Choice
 
 Derived: TypeAlias = tuple[Function, dict[str, Any]]
 """A function of the input, and the parameters that a kernel in C would take."""
 
+RESCALING = Rules(
+    DOUBLE_ROUNDING_AWAY,
+    # Earlier releases worked out the scale in float32.
+    others=[*REQUANTIZATIONS, DOUBLE_ROUNDING_AWAY.with_precision("float32")],
+)
 FIXED_POINT = Rule("fixed-point", "gemmlowp's series and Newton steps, in fixed point")
 
 
@@ -56,6 +70,12 @@ def rescaling_plan(
         activation_range(activation, context.dtype, output),
         parameters,
         choice=choice,
+    )
+
+
+def leaky(x: Traced, alpha: Traced | float) -> Traced:
+    return maths.exactly(
+        lambda x, leak: np.asarray(np.where(x >= 0, x, leak)), x.shape, x, x * alpha
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from literal import dtypes
 from refutil.quant import Quantization, Quantized, Rule
+from refutil.tflite.kernel import Shape
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import REACH, Draw, Sample, Samples, saturating
 
@@ -44,6 +45,28 @@ def directed_cases(draw: Draw) -> Samples:
         yield draw.case("every_value", Quantized(every.reshape(7, 37), draw.quantization()))
     for end, source in draw.extreme_zero_points(REACH / 2):
         yield draw.case(f"zero_point_{end}", draw.operand(MATRIX, source))
+
+
+def positive_cases(draw: Draw) -> Samples:
+    """For a root or a logarithm. No input is negative, and no float is zero."""
+    shapes = {"typical": MATRIX, "short": (3,), "rank_4": (2, 2, 3, 7)}
+    if not draw.quantized:
+        for name, shape in shapes.items():
+            yield draw.case(name, draw.values(shape, around=4, within=3.99))
+        octaves = dtypes.finfo(draw.dtype).maxexp * 15 // 16
+        yield draw.case("every_size", np.exp2(draw.values(MATRIX, within=octaves)))
+        return
+    low, high = draw.ends
+
+    def operand(shape: Shape, zero_point: int) -> Quantized:
+        source = draw.quantization(zero_point=zero_point * draw.has_zero_points)
+        values = draw.rng.integers(source.zero_point, high, shape, draw.dtype, endpoint=True)
+        return Quantized(values, source)
+
+    for name, shape in shapes.items():
+        yield draw.case(name, operand(shape, low))
+    yield draw.case("zero_point_middle", operand(MATRIX, -7))
+    yield saturating(draw.case("saturation", operand(MATRIX, low)))
 
 
 def _rounding(draw: Draw, rows: int) -> Sample:

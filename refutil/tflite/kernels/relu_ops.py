@@ -9,43 +9,34 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import quant
-from refutil.numerics import maths
-from refutil.numerics.maths import Traced
 from refutil.quant import (
     DOUBLE_ROUNDING_AWAY,
     DOUBLE_ROUNDING_UP,
     FLOAT32_EVEN,
     FLOAT64_AWAY,
-    REQUANTIZATIONS,
     Quantization,
 )
 from refutil.quant.fixed_point import Integers
 from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
 from refutil.tflite.kernels._checks import float32_option, per_tensor
-from refutil.tflite.kernels._unary import rescaling_plan
+from refutil.tflite.kernels._unary import RESCALING, leaky, rescaling_plan
 from refutil.tflite.kernels._unary_samples import unary_cases
 from refutil.tflite.kernels.quantize_op import MULTIPLIER_8
 
 _AWAY = DOUBLE_ROUNDING_AWAY
-_OTHERS = (*REQUANTIZATIONS, _AWAY.with_precision("float32"))  # the last, in earlier releases
+_OTHERS = RESCALING.known
 _SIGNED = replace(
     _AWAY,
     name=f"{_AWAY}/signed",
     description=f"{_AWAY.description}; the multiplier has the sign of alpha",
 )
-_RULES = {"quantized": Rules(_AWAY, others=_OTHERS)}
+_RULES = {"quantized": RESCALING}
 _MODERATE = "8-bit, both slopes from 2**-8 to 2**7"
 _TYPES = ["float32", "uint8", "int8", "int16"]
 
 
 # These two rules part from their neighbours only on negative values, which are clamped.
 _positive_cases = partial(unary_cases, without=[DOUBLE_ROUNDING_UP, FLOAT64_AWAY])
-
-
-def _leaky(x: Traced, alpha: float) -> Traced:
-    return maths.exactly(
-        lambda x, leak: np.asarray(np.where(x > 0, x, leak)), x.shape, x, x * alpha
-    )
 
 
 @kernel("RELU", types=_TYPES, rules=_RULES, floats="exact", samples=_positive_cases)
@@ -78,11 +69,11 @@ def relu6(context: Context, input: Tensor) -> Plan:
     options_table="LeakyReluOptions",
     rules={
         _MODERATE: Rules(_AWAY, xnnpack=MULTIPLIER_8, others=_OTHERS),
-        "other 8-bit": Rules(_AWAY, others=_OTHERS),
-        "int16": Rules(_AWAY, others=_OTHERS),
+        "other 8-bit": RESCALING,
+        "int16": RESCALING,
         "int16, negative alpha": Rules(_AWAY, litert=_SIGNED, others=_OTHERS),
     },
-    floats=_leaky,
+    floats=leaky,
     samples=unary_cases,
 )
 def leaky_relu(context: Context, input: Tensor, *, alpha: float = 0.2) -> Plan:

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil import quant
 from refutil.numerics import maths
-from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Quantized, Rule, tables
+from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Quantized
 from refutil.quant.transcendental import inverse_square_root
 from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
 from refutil.tflite.kernels._checks import per_tensor, require
+from refutil.tflite.kernels._lookup import TABLE_512, tabulated
 from refutil.tflite.kernels._unary import Derived, quantized_plan
+from refutil.tflite.kernels._unary_samples import positive_cases
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import Draw, Sample, Samples
-
-TABLE = Rule("table-512", "straight lines between 513 samples of the function, built in float32")
 
 _AWAY = DOUBLE_ROUNDING_AWAY
 # Some releases multiply the root of the input's scale by the output's in float32.
@@ -28,9 +28,7 @@ _FRACTION_BITS = 20  # of the integer's reciprocal square root
 def _samples(draw: Draw) -> Samples:
     """No input is negative: quantized, the runtimes refuse that."""
     if not draw.quantized:
-        for name, shape in {"typical": (5, 21), "short": (3,), "rank_4": (2, 2, 3, 7)}.items():
-            yield draw.case(name, draw.values(shape, around=4, within=3.99))
-        yield draw.case("every_size", np.exp2(draw.values((5, 21), within=120)))
+        yield from positive_cases(draw)
         return
     low, high = draw.ends
 
@@ -57,7 +55,7 @@ def _samples(draw: Draw) -> Samples:
     types=["float32", "int8", "int16"],
     rules={
         "int8": Rules(_AWAY, others=_IN_FLOAT32),
-        "int16": Rules(TABLE, tflm=_AWAY, others=_IN_FLOAT32),
+        "int16": Rules(TABLE_512, tflm=_AWAY, others=_IN_FLOAT32),
     },
     floats=maths.elementwise("rsqrt"),
     samples=_samples,
@@ -68,8 +66,12 @@ def rsqrt(context: Context, input: Tensor) -> Plan:
         return Plan(input.shape, input.dtype)
     source, output = per_tensor("input", input), per_tensor("output", context)
     choice = context.choose(input.dtype.name)
-    if choice.rule == TABLE:
-        function, parameters = _by_table(np.float32(source.scale), np.float32(output.scale))
+    parameters: dict[str, Any] = {}
+    if choice.rule == TABLE_512:
+        largest = np.float32(output.scale) * 32767
+        function = tabulated(
+            lambda x: np.where(x > 0, 1 / np.sqrt(x), largest), source, output, choice.rule
+        )
     else:
         function, parameters = _by_newton(choice.requantization, source.scale, output.scale)
 
@@ -98,15 +100,3 @@ def _by_newton(rule: quant.Requantization, input_scale: float, output_scale: flo
         return np.where(x > 0, times(fixed, multiplier, shift - _FRACTION_BITS), 2**16)
 
     return function, {"output_multiplier": multiplier, "output_shift": shift}
-
-
-def _by_table(input_scale: np.float32, output_scale: np.float32) -> Derived:
-    first, last, largest = input_scale * -32768, input_scale * 32767, output_scale * 32767
-    step = (last - first) / 512
-    starts = first + np.arange(512, dtype=np.float32) * step
-    points = np.append(np.stack([starts, starts + step / 2], axis=1), last)
-    with np.errstate(all="ignore"):
-        real = np.where(points > 0, 1 / np.sqrt(points), largest)
-    samples = real * (65536 / (largest + output_scale * 32768))
-    table = tables.int16_table(lambda _: samples / 2**15, 0, 1, "float32")
-    return lambda x: tables.look_up_int16(table, x), {}

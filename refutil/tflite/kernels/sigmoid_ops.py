@@ -19,12 +19,11 @@ from refutil.quant.transcendental import Fixed
 from refutil.tflite.kernel import Context, Plan, Rules, Tensor, Trait, kernel
 from refutil.tflite.kernels._arithmetic import is_power_of_two
 from refutil.tflite.kernels._checks import per_tensor
+from refutil.tflite.kernels._lookup import TABLE_AWAY, TABLE_EVEN, tabulated
 from refutil.tflite.kernels._output import fixed
 from refutil.tflite.kernels._unary import FIXED_POINT, Derived, like_libm, quantized_plan
 from refutil.tflite.kernels._unary_samples import unary_cases
 
-TABLE_AWAY = Rule("table-away", "the function of each input in float32, with ties away from zero")
-TABLE_EVEN = Rule("table-even", "the function rounded once to float32, then with ties to even")
 INTERPOLATED = Rule("interpolated", "straight lines between 256 samples of the logistic function")
 
 _USUAL_INT8 = "int8, into the usual output range"
@@ -111,27 +110,17 @@ def _prepare(context: Context, input: Tensor, curve: _Curve) -> Plan:
     if choice.rule == FIXED_POINT:
         steps, parameters = _int8_in_fixed_point(curve, source.scale, output.scale)
     else:
-        steps, parameters = _in_float32(curve, source.scale, output, choice.rule), {}
+        steps, parameters = tabulated(curve.in_floats, source, output, choice.rule), {}
+    low, high = dtypes.integer_range(input.dtype)
+    every = np.arange(low, high + 1) - source.zero_point
     return quantized_plan(
         context,
         input,
         output,
-        lambda values: steps(np.arange(-128, 256) - source.zero_point)[dtypes.widen(values) + 128],
+        lambda values: steps(every)[dtypes.widen(values) - low],
         {"input_zero_point": source.zero_point, **parameters},
         choice,
     )
-
-
-def _in_float32(curve: _Curve, input_scale: float, output: Quantization, rule: Rule) -> Function:
-    def steps(centred: Integers) -> NDArray[Any]:
-        x = centred.astype(np.float32) * input_scale
-        real = curve.in_floats(x) if rule == TABLE_AWAY else like_libm(curve.in_floats, x)
-        scaled = np.clip(real * (1 / np.float32(output.scale)), -512, 512)
-        if rule == TABLE_AWAY:
-            return quant.round_half_away(scaled)
-        return np.asarray(np.rint(scaled + output.zero_point) - output.zero_point)
-
-    return steps
 
 
 def _int8_in_fixed_point(curve: _Curve, input_scale: float, output_scale: float) -> Derived:
