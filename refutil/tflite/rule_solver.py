@@ -74,19 +74,19 @@ class _Pending:
 
     def __init__(self, with_rivals: bool, without: Collection[Rule]) -> None:
         self._with_rivals, self._without = with_rivals, without
-        self._pairs: dict[tuple[Rule, ...], list[Pair]] = {}
+        self._pairs: dict[frozenset[Rule], list[Pair]] = {}
 
     def of(self, sample: Sample) -> list[Pair]:
         rules = sample.prepare()[0].rules
         if rules is None:
             return []
-        if rules.known not in self._pairs:
+        if (key := frozenset(rules.known)) not in self._pairs:
             known = [each for each in rules.known if each not in self._without]
-            self._pairs[rules.known] = list(combinations(known, 2))
+            self._pairs[key] = list(combinations(known, 2))
             if self._with_rivals:
                 followed = dict.fromkeys(rules.by_profile.values())
-                self._pairs[rules.known] += product(followed, rivals(rules))
-        return self._pairs[rules.known]
+                self._pairs[key] += product(followed, rivals(rules))
+        return self._pairs[key]
 
     def settle(self, sample: Sample) -> bool:
         """Strikes off the pairs that the sample tells apart, and says whether there were any."""

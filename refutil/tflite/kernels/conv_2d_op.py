@@ -1,5 +1,8 @@
 """CONV_2D."""
 
+import math
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from refutil.quant import (
@@ -7,9 +10,21 @@ from refutil.quant import (
     DOUBLE_ROUNDING_UP,
     FLOAT32_EVEN,
     REQUANTIZATIONS,
+    SINGLE_ROUNDING,
     SINGLE_ROUNDING_16,
 )
-from refutil.tflite.kernel import Constant, Context, Plan, Rules, Shape, Tensor, Trait, kernel
+from refutil.tflite.kernel import (
+    EIGHT_BIT,
+    Constant,
+    Context,
+    Plan,
+    Rules,
+    Shape,
+    Tensor,
+    Trait,
+    kernel,
+)
+from refutil.tflite.kernels._arm import RNDNU, RNDNU16, is_matrix_vector
 from refutil.tflite.kernels._checks import require
 from refutil.tflite.kernels._convolution import convolution, in_floats, require_images
 from refutil.tflite.kernels._limits import INFINITIES
@@ -32,7 +47,9 @@ from refutil.tflite.kernels._weighted_samples import (
 )
 from refutil.tflite.samples import Draw, Samples
 
-_AWAY, _UP = DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP
+_AWAY, _UP, _ONCE = DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, SINGLE_ROUNDING
+_Int8 = partial(Rules, _AWAY, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS)
+_Uint8 = partial(_Int8, xnnpack_arm64=RNDNU, others=[*ONE_SCALE_RULES, RNDNU16])
 
 
 def _samples(draw: Draw) -> Samples:
@@ -43,6 +60,9 @@ def _samples(draw: Draw) -> Samples:
     deep = layer((2, 3, 3, DEPTH), (3, 3), 3, {"padding": "VALID"})
     yield from layer_cases(draw, layers, deep)
     yield from rounding_cases(draw, "rounding", layer(*ROUNDING))
+    if draw.dtype in EIGHT_BIT:
+        one_place = layer((1, 2, 2, 2), (2, 2), 131, {"padding": "VALID"})
+        yield layer_case(replace(draw, ties=True), "matrix_vector", one_place, within=16, peak=2)
     grouped = Layer((1, 4, 4, 6), (10, 2, 2, 3))
     yield layer_case(draw, "groups", grouped)
     yield from rounding_cases(draw, "groups_rounding", grouped, with_rivals=False)
@@ -55,11 +75,13 @@ def _samples(draw: Draw) -> Samples:
     options_table="Conv2DOptions",
     rules={
         **INFINITIES,
-        "uint8": Rules(_AWAY, litert=_UP, xnnpack=FLOAT32_EVEN, others=ONE_SCALE_RULES),
-        "uint8, grouped": Rules(_AWAY, xnnpack=FLOAT32_EVEN, others=ONE_SCALE_RULES),
-        "int8": Rules(_AWAY, litert=_UP, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS),
-        "int8, grouped": Rules(_AWAY, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS),
-        "int16, int32 bias": Rules(_AWAY, litert=_UP, others=REQUANTIZATIONS),
+        "uint8": _Uint8(litert=_UP, litert_arm64=_ONCE),
+        "uint8, matrix-vector": _Uint8(litert=_UP),
+        "uint8, grouped": _Uint8(),
+        "int8": _Int8(litert=_UP, litert_arm64=_ONCE),
+        "int8, matrix-vector": _Int8(litert=_UP),
+        "int8, grouped": _Int8(),
+        "int16, int32 bias": Rules(_AWAY, litert=_UP, litert_arm64=_ONCE, others=REQUANTIZATIONS),
         "int16, int32 bias, grouped": Rules(_AWAY, others=REQUANTIZATIONS),
         "int16, int64 bias": Rules(SINGLE_ROUNDING_16, others=REQUANTIZATIONS),
     },
@@ -87,9 +109,11 @@ def conv_2d(
     groups, rest = divmod(input.shape[3], filter.shape[3])
     require(not rest, f"the channels of input {input} are no multiple of those of filter {filter}")
     require(filter.shape[0] % groups == 0, f"filter {filter} does not divide into {groups} groups")
+    dilation = dilation_h_factor, dilation_w_factor
+    products = convolution(input, filter, "OHWI", (stride_h, stride_w), dilation, padding)
     variant = type_variant(input, bias, quantized_bias_type)
     if groups > 1 and "int64" not in variant:
         variant += ", grouped"
-    dilation = dilation_h_factor, dilation_w_factor
-    products = convolution(input, filter, "OHWI", (stride_h, stride_w), dilation, padding)
+    elif input.dtype in EIGHT_BIT and is_matrix_vector(products.shape, math.prod(filter.shape[1:])):
+        variant += ", matrix-vector"
     return weighted_sum(context, variant, products, (input, filter, bias), activation)

@@ -1,21 +1,51 @@
 """DEPTHWISE_CONV_2D."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, SINGLE_ROUNDING_16
-from refutil.tflite.kernel import Constant, Context, Plan, Rules, Shape, Tensor, Trait, kernel
-from refutil.tflite.kernels._checks import require, require_type
+from refutil.quant import (
+    DOUBLE_ROUNDING_AWAY,
+    DOUBLE_ROUNDING_UP,
+    FLOAT32_EVEN,
+    REQUANTIZATIONS,
+    SINGLE_ROUNDING_16,
+    Quantization,
+    Quantized,
+)
+from refutil.tflite.kernel import (
+    EIGHT_BIT,
+    Constant,
+    Context,
+    Plan,
+    Rules,
+    Shape,
+    Tensor,
+    Trait,
+    kernel,
+)
+from refutil.tflite.kernels._arm import LATE_LEFT_SHIFT, RNDNU, fits_3x3_kernel
+from refutil.tflite.kernels._checks import per_tensor, quantization_of, require, require_type
 from refutil.tflite.kernels._convolution import convolution, in_floats, require_images
 from refutil.tflite.kernels._limits import INFINITIES
 from refutil.tflite.kernels._simd import UP_BY_8_CHANNELS
 from refutil.tflite.kernels._weighted import ONE_SCALE_RULES, check_types, weighted_sum
-from refutil.tflite.kernels._weighted_samples import GEOMETRIES, Layer, layer_cases, rounding_cases
-from refutil.tflite.samples import Draw, Samples
+from refutil.tflite.kernels._weighted_samples import (
+    GEOMETRIES,
+    Layer,
+    layer_case,
+    layer_cases,
+    rounding_cases,
+)
+from refutil.tflite.rule_solver import rules_apart
+from refutil.tflite.samples import Draw, Sample, Samples
 
-_AWAY = DOUBLE_ROUNDING_AWAY
+_AWAY, _UP = DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP
+_Int8 = partial(Rules, _AWAY, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS)
+_Uint8 = partial(_Int8, xnnpack_arm64=RNDNU, others=ONE_SCALE_RULES)
+_WHOLE_VECTORS = Layer((1, 4, 4, 16), (1, 3, 3, 16), 3)
 
 
 def _samples(draw: Draw) -> Samples:
@@ -27,6 +57,21 @@ def _samples(draw: Draw) -> Samples:
     layers["depth_multiplier"] = layer((1, 3, 4, 3), (3, 3), {}, multiplier=2)
     yield from layer_cases(draw, layers, layer((2, 5, 5, 3), (5, 5), {"padding": "VALID"}))
     yield from rounding_cases(draw, "rounding", layer((1, 4, 4, 19), (3, 3), {}))
+    if draw.dtype in EIGHT_BIT:
+        yield layer_case(replace(draw, ties=True), "3x3", _WHOLE_VECTORS, within=48, peak=2)
+    if draw.dtype == np.int8:
+        yield from rules_apart(draw, _one_left_shift, rows=1, pool=8)
+
+
+def _one_left_shift(draw: Draw, rows: int) -> Sample:
+    """The first channel's scale is past 1, and the others' leave ties."""
+    layer = _WHOLE_VECTORS.with_batch(rows)
+    sample = layer_case(draw, "3x3_left_shift_rounding", layer, within=24, peak=2)
+    input, filter, bias = sample.operands
+    assert isinstance(input, Quantized) and isinstance(filter, Quantized) and sample.output
+    first = 1.3 * sample.output.scale / input.quantization.scale
+    scales = Quantization([first, *np.divide(filter.quantization.scales[1:], 2)], 0, layer.axis)
+    return replace(sample, operands=(input, Quantized(filter.values, scales), bias))
 
 
 @kernel(
@@ -35,8 +80,10 @@ def _samples(draw: Draw) -> Samples:
     options_table="DepthwiseConv2DOptions",
     rules={
         **INFINITIES,
-        "uint8": Rules(_AWAY, xnnpack=FLOAT32_EVEN, others=ONE_SCALE_RULES),
-        "int8": Rules(_AWAY, litert=UP_BY_8_CHANNELS, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS),
+        "uint8": _Uint8(),
+        "uint8, 3x3": _Uint8(litert_arm64=_UP),
+        "int8": _Int8(litert=UP_BY_8_CHANNELS),
+        "int8, 3x3 with a left shift": _Int8(litert=_UP, litert_arm64=LATE_LEFT_SHIFT),
         "int16": Rules(SINGLE_ROUNDING_16, others=REQUANTIZATIONS),
     },
     floats=in_floats,
@@ -70,9 +117,24 @@ def depthwise_conv_2d(
         filter.shape[0] == 1 and not rest,
         f"filter must be [1, height, width, a multiple of {input.shape[3]}], got {filter}",
     )
-    dilation = dilation_h_factor, dilation_w_factor
-    products = convolution(input, filter, "IHWO", (stride_h, stride_w), dilation, padding)
+    strides, dilation = (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
+    products = convolution(input, filter, "IHWO", strides, dilation, padding)
+    variant = input.dtype.name
+    if input.dtype in EIGHT_BIT and fits_3x3_kernel(
+        input.shape, filter.shape, strides, dilation, products.parameters
+    ):
+        variant = _variant_of_3x3(context, input, filter)
     context = context.delegated_if(depth_multiplier in (None, multiplier))
-    plan = weighted_sum(context, input.dtype.name, products, (input, filter, bias), activation)
+    plan = weighted_sum(context, variant, products, (input, filter, bias), activation)
     implied = {"depth_multiplier": multiplier}
     return replace(plan, parameters={**plan.parameters, **implied}, implied_options=implied)
+
+
+def _variant_of_3x3(context: Context, input: Tensor, filter: Tensor) -> str:
+    """Arm's uint8 kernel takes no left shift, and its int8 kernel is like x86's without one."""
+    source, output = per_tensor("input", input), per_tensor("output", context)
+    largest = max(quantization_of("filter", filter).scales)
+    shifts_left = _UP.parameters(source.scale, largest, output.scale)["output_shift"] > 0
+    if input.dtype == np.uint8:
+        return "uint8" if shifts_left else "uint8, 3x3"
+    return "int8, 3x3 with a left shift" if shifts_left else "int8"

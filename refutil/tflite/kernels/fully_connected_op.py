@@ -15,9 +15,21 @@ from refutil.quant import (
     DOUBLE_ROUNDING_UP,
     FLOAT32_EVEN,
     FLOAT64_AWAY,
+    SINGLE_ROUNDING,
     SINGLE_ROUNDING_16,
 )
-from refutil.tflite.kernel import Constant, Context, Plan, Rules, Shape, Tensor, Trait, kernel
+from refutil.tflite.kernel import (
+    EIGHT_BIT,
+    Constant,
+    Context,
+    Plan,
+    Rules,
+    Shape,
+    Tensor,
+    Trait,
+    kernel,
+)
+from refutil.tflite.kernels._arm import RNDNU, RNDNU16, is_matrix_vector
 from refutil.tflite.kernels._checks import require, require_rank
 from refutil.tflite.kernels._limits import INFINITIES
 from refutil.tflite.kernels._weighted import (
@@ -40,7 +52,10 @@ from refutil.tflite.kernels._weighted_samples import (
 from refutil.tflite.samples import Draw, Samples
 
 _AWAY, _UP, _NARROW = DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, SINGLE_ROUNDING_16
+_ONCE = SINGLE_ROUNDING
 _Rules = partial(Rules, others=ONE_SCALE_RULES)
+_Int8 = partial(_Rules, FLOAT64_AWAY, litert=_UP, xnnpack=FLOAT32_EVEN, tflm=_AWAY)
+_Uint8 = partial(_Int8, xnnpack_arm64=RNDNU, others=[*ONE_SCALE_RULES, RNDNU16])
 
 
 def _in_floats(
@@ -63,6 +78,9 @@ def _samples(draw: Draw) -> Samples:
         layers["no_bias"] = replace(typical, bias=None)
     yield from layer_cases(draw, layers, Layer((2, 9 * DEPTH), (3, 9 * DEPTH), per_channel=False))
     yield from rounding_cases(draw, "rounding", typical, rows=7)
+    if draw.output_dtype in EIGHT_BIT:
+        one_row = Layer((1, 9), (131, 9), per_channel=False)
+        yield layer_case(replace(draw, ties=True), "matrix_vector", one_row, within=16, peak=2)
     if draw.quantized and draw.dtype != np.uint8:
         per_channel = replace(typical, per_channel=True)
         yield layer_case(draw, "per_channel", per_channel)
@@ -78,10 +96,13 @@ def _samples(draw: Draw) -> Samples:
     options_table="FullyConnectedOptions",
     rules={
         **INFINITIES,
-        "8-bit": _Rules(FLOAT64_AWAY, litert=_UP, xnnpack=FLOAT32_EVEN, tflm=_AWAY),
-        "int16, int32 bias": _Rules(FLOAT64_AWAY, litert=_UP, tflm=_AWAY),
+        "uint8": _Uint8(litert_arm64=_ONCE),
+        "uint8, matrix-vector": _Uint8(),
+        "int8": _Int8(litert_arm64=_ONCE),
+        "int8, matrix-vector": _Int8(),
+        "int16, int32 bias": _Rules(FLOAT64_AWAY, litert=_UP, tflm=_AWAY, litert_arm64=_ONCE),
         "int16, int64 bias": _Rules(FLOAT64_AWAY, tflm=_NARROW),
-        "int16, no bias": _Rules(FLOAT64_AWAY, litert=_UP, tflm=_NARROW),
+        "int16, no bias": _Rules(FLOAT64_AWAY, litert=_UP, tflm=_NARROW, litert_arm64=_ONCE),
         "int16, filter zero point": _Rules(FLOAT64_AWAY),
         "int16, int16 filter": _Rules(_NARROW),
     },
@@ -115,6 +136,8 @@ def fully_connected(
         return np.reshape(values.reshape(-1, depth) @ weights.T, shape)
 
     variant = _variant(input, filter, bias, quantized_bias_type)
+    if input.dtype in EIGHT_BIT and is_matrix_vector(shape, depth):
+        variant += ", matrix-vector"
     has_offset = filter.dtype == np.int8 and _has_zero_point(filter)
     context = context.delegated_if(context.dtype == input.dtype and not has_offset)
     products = Products(multiply, shape, takes_filter_offset=True, settings={"shape": shape})
@@ -124,7 +147,7 @@ def fully_connected(
 def _variant(input: Tensor, filter: Tensor, bias: Tensor | None, quantized_bias_type: str) -> str:
     by_bias = type_variant(input, bias, quantized_bias_type)
     if input.dtype != np.int16:
-        return "8-bit"
+        return by_bias
     if filter.dtype == np.int16:
         return "int16, int16 filter"
     if _has_zero_point(filter):

@@ -11,6 +11,7 @@ from refutil.numerics.maths import Traced
 from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, SINGLE_ROUNDING_16
 from refutil.tflite.graph import check_shape
 from refutil.tflite.kernel import Constant, Context, Plan, Rules, Shape, Tensor, kernel
+from refutil.tflite.kernels._arm import RNDNU, RNDNU16
 from refutil.tflite.kernels._checks import require, require_type
 from refutil.tflite.kernels._convolution import (
     in_floats,
@@ -67,7 +68,11 @@ def _samples(draw: Draw) -> Samples:
     rules={
         **INFINITIES,
         "uint8": Rules(
-            _AWAY, litert=UP_BY_16_ELEMENTS, xnnpack=FLOAT32_EVEN, others=ONE_SCALE_RULES
+            _AWAY,
+            litert=UP_BY_16_ELEMENTS,
+            xnnpack=FLOAT32_EVEN,
+            xnnpack_arm64=RNDNU,
+            others=[*ONE_SCALE_RULES, RNDNU16],
         ),
         "int8": Rules(_AWAY, litert=UP_BY_8_CHANNELS, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS),
         "int16, int32 bias": Rules(

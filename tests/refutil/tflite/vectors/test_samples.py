@@ -53,7 +53,7 @@ def assert_rules_differ(vectors):
     variants = defaultdict(list)
     for vector in vectors:
         if vector.choice:
-            variants[vector.choice.rules.known].append(vector)
+            variants[frozenset(vector.choice.rules.known)].append(vector)
     for known, cases in variants.items():
         rules = [rule for rule in known if rule.name not in ALIKE.get(cases[0].op, ())]
         # The cases made for the purpose go first, and usually settle it.
