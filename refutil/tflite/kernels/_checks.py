@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
+from literal.dtypes import DType
 from refutil.errors import NotApplicableError
 from refutil.quant import Quantization
 from refutil.tflite.graph import UnsupportedError
@@ -112,12 +113,19 @@ def one_integer(name: str, tensor: Constant) -> int:
     return int(tensor.data.item())
 
 
+def index_type(name: str, option: str) -> DType:
+    """An option that says in which type the op gives positions or sizes."""
+    dtype = dtypes.element_type(option)
+    require(dtype.name in ("int32", "int64"), f"{name} must be int32 or int64, got {dtype}")
+    return dtype
+
+
 def margins(name: str, tensor: Constant, axes: int) -> list[tuple[int, int]]:
     """An operand that says how much to add or remove at both ends of some axes."""
     require_type(name, tensor, "int8", "int16", "int32", "int64")
     require(
         tensor.shape == (axes, 2),
-        f"{name} must have a (before, after) pair for each of {axes} axes, got {tensor}",
+        f"{name} must have a (before, after) pair for each axis, {axes} in all; got {tensor}",
     )
     require((tensor.data >= 0).all(), f"{name} must not be negative, got {tensor.data.tolist()}")
     return [(before, after) for before, after in tensor.data.tolist()]

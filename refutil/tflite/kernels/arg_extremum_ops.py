@@ -9,18 +9,14 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil.quant import Quantized, Rule
 from refutil.tflite.kernel import Constant, Context, Plan, Rules, Tensor, kernel
-from refutil.tflite.kernels._checks import axis_of, require, require_type
+from refutil.tflite.kernels._checks import axis_of, index_type, one_integer, require
 from refutil.tflite.samples import Draw, Sample, Samples, int32s
 
 SKIP_NAN = Rule("skip-nan", "NaN is passed over")
 LEADING_NAN = Rule("leading-nan", "NaN is passed over, unless it comes first")
 
 _INDEX_RULES = {"float32": Rules(SKIP_NAN, tflm=LEADING_NAN)}
-_INDEX_TYPES = [
-    f"{source}->{result}"
-    for source in ("float32", "uint8", "int8", "int32", "bool")
-    for result in ("int32", "int64")
-]
+_INDEX_TYPES = [f"{source}->{result}" for source in ("float32", "uint8", "int8", "int32", "bool") for result in ("int32", "int64")]
 
 
 def _samples(draw: Draw, way: int) -> Samples:
@@ -68,11 +64,8 @@ def arg_min(context: Context, input: Tensor, axis: Constant, *, output_type: str
 def _first_index(
     choose: np.ufunc, context: Context, input: Tensor, axis: Constant, output_type: str
 ) -> Plan:
-    dtype = dtypes.element_type(output_type)
-    require(dtype.name in ("int32", "int64"), f"output_type must be int32 or int64, got {dtype}")
-    require_type("axis", axis, "int32", "int64")
-    require(axis.size == 1, f"axis must be one number, got {axis}")
-    along = axis_of("input", input, axis.data.item())
+    dtype = index_type("output_type", output_type)
+    along = axis_of("input", input, one_integer("axis", axis))
     require(input.shape[along], f"input {input} is empty along axis {along}")
     choice = context.choose("float32") if input.dtype == np.float32 else None
     nan_leads = choice and choice.rule == LEADING_NAN

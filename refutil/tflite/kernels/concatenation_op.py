@@ -30,7 +30,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "CONCATENATION",
-    types=EVERY_TYPE,
+    types=[*EVERY_TYPE, "float16", "uint32"],
     options_table="ConcatenationOptions",
     floats="exact",
     samples=_samples,

@@ -7,7 +7,7 @@ from refutil.tflite.kernels._binary_samples import binary_cases
 from refutil.tflite.kernels._checks import broadcast_shape
 from refutil.tflite.kernels._output import inherited
 
-_TYPES = ["float32", "uint8", "int8", "int16", "int32", "int64"]
+_TYPES = ["float32", "uint8", "int8", "int16", "int32", "int64", "float16"]
 
 
 @kernel(

@@ -1,4 +1,4 @@
-"""AVERAGE_POOL_2D and MAX_POOL_2D."""
+"""AVERAGE_POOL_2D, L2_POOL_2D and MAX_POOL_2D."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,12 @@ from refutil.quant import Quantized, Rule
 from refutil.tflite.kernel import EIGHT_BIT, Context, Kernel, Plan, Rules, Shape, Tensor
 from refutil.tflite.kernels._checks import require, require_positive, require_rank
 from refutil.tflite.kernels._convolution import padding_parameters
-from refutil.tflite.kernels._limits import INFINITIES, activated_float, xnnpack_range
+from refutil.tflite.kernels._limits import (
+    CLAMP_INFINITIES,
+    INFINITIES,
+    activated_float,
+    xnnpack_range,
+)
 from refutil.tflite.kernels._output import inherited
 from refutil.tflite.samples import FUSED, REACH, Draw, Sample, Samples
 
@@ -23,6 +28,7 @@ _WINDOW_AXES = (4, 5, 6, 7)
 _ON_A_TIE = "8-bit, an activation's limit on a tie"
 _LIMITS_AWAY = Rule("limits-away", "the activation's limits round with ties away from zero")
 _LIMITS_EVEN = Rule("limits-even", "the activation's limits round with ties to even")
+_L2_RULES = {"float32": Rules(CLAMP_INFINITIES)}  # XNNPACK has no such pool
 _MAXIMUM_RULES = INFINITIES | {_ON_A_TIE: Rules(_LIMITS_AWAY, xnnpack=_LIMITS_EVEN)}
 
 
@@ -86,6 +92,15 @@ def _average_plan(context: Context, plan: Plan, window: ops.Window, activation: 
     return replace(plan, compute=partial(average, quant.round_half_away), with_rounding=average)
 
 
+def _float_l2(input: Traced, window: ops.Window) -> Traced:
+    return maths.sqrt(_float_average(input * input, window))
+
+
+def _l2_plan(context: Context, plan: Plan, window: ops.Window, activation: str) -> Plan:
+    """The root of each window's mean square, not counting padding."""
+    return replace(plan, settings={"window": window})
+
+
 def _maximum_plan(context: Context, plan: Plan, window: ops.Window, activation: str) -> Plan:
     """Each window's greatest value, not counting padding or NaN."""
     least, _ = quant.activation_range("NONE", plan.dtype)
@@ -135,10 +150,8 @@ def _pool(opcode: str, completed: Callable[..., Plan], **parts: Any) -> Kernel:
         return completed(context, replace(plan, parameters=parameters), window, activation)
 
     prepare.__name__, prepare.__doc__ = opcode.lower(), completed.__doc__
-    types = ["float32", "uint8", "int8", "int16"]
-    return Kernel(
-        prepare, opcode, types=types, options_table="Pool2DOptions", samples=_samples, **parts
-    )
+    parts = {"types": ["float32", "uint8", "int8", "int16"]} | parts
+    return Kernel(prepare, opcode, options_table="Pool2DOptions", samples=_samples, **parts)
 
 
 def _without_idle_padding(
@@ -151,4 +164,5 @@ def _without_idle_padding(
 
 
 average_pool_2d = _pool("AVERAGE_POOL_2D", _average_plan, floats=_float_average, rules=INFINITIES)
+l2_pool_2d = _pool("L2_POOL_2D", _l2_plan, types=["float32"], floats=_float_l2, rules=_L2_RULES)
 max_pool_2d = _pool("MAX_POOL_2D", _maximum_plan, floats="exact", rules=_MAXIMUM_RULES)

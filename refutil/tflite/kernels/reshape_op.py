@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from operator import index
 
 from refutil.tflite.kernel import Constant, Context, Plan, Shape, Tensor, kernel
-from refutil.tflite.kernels._checks import EVERY_TYPE, require
-from refutil.tflite.kernels._output import inherited
+from refutil.tflite.kernels._checks import require
+from refutil.tflite.kernels._moves import ANY_TYPE, reshaped
 from refutil.tflite.samples import Draw, Samples, int32s
 
 
@@ -15,9 +15,7 @@ def _samples(draw: Draw) -> Samples:
         yield draw.case(name, draw.operand((1, 3, 5, 7)), int32s(shape))
 
 
-@kernel(
-    "RESHAPE", types=EVERY_TYPE, options_table="ReshapeOptions", floats="exact", samples=_samples
-)
+@kernel("RESHAPE", types=ANY_TYPE, options_table="ReshapeOptions", floats="exact", samples=_samples)
 def reshape(
     context: Context,
     input: Tensor,
@@ -36,8 +34,7 @@ def reshape(
             f"shape must be a vector of int32, got {shape}",
         )
         result = _resolved("new_shape", [] if sizes == [0] else sizes, input)
-    output = inherited(context, input=input)
-    return Plan(result, input.dtype, lambda values: values.reshape(result), quantization=output)
+    return reshaped(context, input, result)
 
 
 def _resolved(name: str, sizes: list[int], input: Tensor) -> Shape:

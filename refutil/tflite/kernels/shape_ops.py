@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from literal import dtypes
 from refutil.tflite.kernel import Context, Plan, Tensor, Trait, kernel
-from refutil.tflite.kernels._checks import require
+from refutil.tflite.kernels._checks import index_type
 from refutil.tflite.kernels._moves import ANY_TYPE
 from refutil.tflite.samples import Draw, Samples
 
@@ -30,8 +29,7 @@ def _typed_samples(draw: Draw) -> Samples:
 )
 def shape(context: Context, input: Tensor, *, out_type: str = "int32") -> Plan:
     """The input's sizes, as a vector."""
-    dtype = dtypes.element_type(out_type)
-    require(dtype.name in ("int32", "int64"), f"out_type must be int32 or int64, got {dtype}")
+    dtype = index_type("out_type", out_type)
     return Plan((input.ndim,), dtype, lambda _: np.array(input.shape, dtype))
 
 

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from refutil.errors import NotApplicableError
 from refutil.tflite.kernel import Constant, Context, Plan, Tensor, kernel
-from refutil.tflite.kernels._checks import require, require_rank, require_type
+from refutil.tflite.kernels._checks import require, require_rank, require_type, require_within
 from refutil.tflite.kernels._output import inherited
 from refutil.tflite.samples import Draw, Samples, int32s
 
@@ -56,10 +55,7 @@ def sparse_to_dense(
 
     def compute(indices: NDArray[Any], values: NDArray[Any], default: NDArray[Any]) -> NDArray[Any]:
         rows = indices.reshape(count, rank)
-        for row in rows[((rows < 0) | (rows >= shape)).any(axis=1)][:1]:
-            raise NotApplicableError(
-                f"indices holds {row.tolist()}, outside output_shape {list(shape)}"
-            )
+        require_within("indices", rows, shape, f"output_shape {list(shape)}")
         # Which value each place takes. Assigning by index would not promise that the last wins.
         source = np.zeros(shape, np.int32)
         np.maximum.at(source, tuple(rows.T), np.arange(1, count + 1, dtype=np.int32))

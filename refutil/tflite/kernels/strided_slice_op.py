@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from refutil.tflite.kernel import Constant, Context, Plan, Tensor, kernel
-from refutil.tflite.kernels._checks import EVERY_TYPE, require, require_rank, require_type
-from refutil.tflite.kernels._output import inherited
+from refutil.tflite.kernels._checks import require, require_rank, require_type
+from refutil.tflite.kernels._moves import ANY_TYPE, moved
 from refutil.tflite.samples import Draw, Sample, Samples, int32s
 
 
@@ -25,7 +25,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "STRIDED_SLICE",
-    types=EVERY_TYPE,
+    types=ANY_TYPE,
     options_table="StridedSliceOptions",
     floats="exact",
     samples=_samples,
@@ -80,8 +80,7 @@ def strided_slice(
 
     index = tuple(term(i, *entry) for i, entry in enumerate(entries))
     shape = np.shape(np.broadcast_to(False, input.shape)[index])
-    output = inherited(context, input=input)
-    return Plan(shape, input.dtype, lambda values: values[index], quantization=output)
+    return moved(context, shape, lambda values: values[index], input=input)
 
 
 def _axes(input: Tensor, count: int, ellipsis_mask: int, new_axis_mask: int) -> dict[int, int]:

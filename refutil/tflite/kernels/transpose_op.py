@@ -1,8 +1,8 @@
 """TRANSPOSE."""
 
 from refutil.tflite.kernel import Constant, Context, Plan, Tensor, kernel
-from refutil.tflite.kernels._checks import EVERY_TYPE, require, require_rank, require_type
-from refutil.tflite.kernels._output import inherited
+from refutil.tflite.kernels._checks import require, require_rank, require_type
+from refutil.tflite.kernels._moves import ANY_TYPE, moved
 from refutil.tflite.samples import Draw, Samples, int32s
 
 
@@ -18,7 +18,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "TRANSPOSE",
-    types=EVERY_TYPE,
+    types=ANY_TYPE,
     options_table="TransposeOptions",
     floats="exact",
     samples=_samples,
@@ -32,9 +32,5 @@ def transpose(context: Context, input: Tensor, perm: Constant) -> Plan:
         sorted(axes) == list(range(input.ndim)),
         f"perm must name each axis of input {input} once, got {perm.data.tolist()}",
     )
-    return Plan(
-        tuple(input.shape[axis] for axis in axes),
-        input.dtype,
-        lambda values: values.transpose(axes).copy(),
-        quantization=inherited(context, input=input),
-    )
+    shape = (input.shape[axis] for axis in axes)
+    return moved(context, shape, lambda values: values.transpose(axes).copy(), input=input)
