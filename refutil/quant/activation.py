@@ -24,8 +24,14 @@ def activation_range(
         raise NotApplicableError(
             f"activation must be one of {', '.join(ACTIVATIONS)}, got {activation!r}"
         )
+    return stored_range(*ACTIVATIONS[activation], dtype, quantization)
+
+
+def stored_range(
+    low: float, high: float, dtype: DTypeLike, quantization: Quantization | None = None
+) -> tuple[float, float]:
+    """The same, for a clamp to any real limits."""
     dtype = dtypes.element_type(dtype)
-    low, high = ACTIVATIONS[activation]
     if dtypes.is_float(dtype):
         return low, high
     if quantization is not None:

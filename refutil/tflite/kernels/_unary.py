@@ -10,12 +10,13 @@ from literal import dtypes
 from refutil.numerics import maths
 from refutil.numerics.maths import Traced
 from refutil.quant import (
+    ACTIVATIONS,
     DOUBLE_ROUNDING_AWAY,
     REQUANTIZATIONS,
     Quantization,
     Rule,
-    activation_range,
 )
+from refutil.quant.activation import stored_range
 from refutil.quant.tables import Function
 from refutil.tflite.kernel import Context, Plan, Rules, Tensor
 from refutil.tflite.profiles import Choice
@@ -57,9 +58,12 @@ def rescaling_plan(
     rescale: Function,
     parameters: Mapping[str, Any],
     choice: Choice,
-    activation: str = "NONE",
+    limits: tuple[float, float] = ACTIVATIONS["NONE"],
 ) -> Plan:
-    """An op that takes away the input's zero point, rescales, and adds the output's."""
+    """An op that takes away the input's zero point, rescales, and adds the output's.
+
+    `limits` are real values.
+    """
     source, output = input.quantization, context.quantization
     assert source and output
     return Plan(
@@ -67,7 +71,7 @@ def rescaling_plan(
         context.dtype,
         lambda values: dtypes.widen(values) - source.zero_point,
         lambda centred: rescale(centred) + output.zero_point,
-        activation_range(activation, context.dtype, output),
+        stored_range(*limits, context.dtype, output),
         parameters,
         choice=choice,
     )

@@ -1,4 +1,4 @@
-"""RELU, RELU_N1_TO_1, RELU6 and LEAKY_RELU."""
+"""RELU, RELU_0_TO_1, RELU_N1_TO_1, RELU6 and LEAKY_RELU."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
-from refutil import quant
 from refutil.quant import (
     DOUBLE_ROUNDING_AWAY,
     DOUBLE_ROUNDING_UP,
@@ -42,7 +41,7 @@ _positive_cases = partial(unary_cases, without=[DOUBLE_ROUNDING_UP, FLOAT64_AWAY
 @kernel("RELU", types=_TYPES, rules=_RULES, floats="exact", samples=_positive_cases)
 def relu(context: Context, input: Tensor) -> Plan:
     """max(x, 0)."""
-    return _clamp(context, input, "RELU")
+    return _clamp(context, input, 0, np.inf)
 
 
 @kernel(
@@ -54,13 +53,25 @@ def relu(context: Context, input: Tensor) -> Plan:
 )
 def relu_n1_to_1(context: Context, input: Tensor) -> Plan:
     """x, clamped to [-1, 1]."""
-    return _clamp(context, input, "RELU_N1_TO_1")
+    return _clamp(context, input, -1, 1)
+
+
+@kernel(
+    "RELU_0_TO_1",
+    types=["float32", "uint8", "int8"],
+    rules=_RULES,
+    floats="exact",
+    samples=_positive_cases,
+)
+def relu_0_to_1(context: Context, input: Tensor) -> Plan:
+    """x, clamped to [0, 1]."""
+    return _clamp(context, input, 0, 1)
 
 
 @kernel("RELU6", types=_TYPES, rules=_RULES, floats="exact", samples=_positive_cases)
 def relu6(context: Context, input: Tensor) -> Plan:
     """x, clamped to [0, 6]."""
-    return _clamp(context, input, "RELU6")
+    return _clamp(context, input, 0, 6)
 
 
 @kernel(
@@ -105,14 +116,14 @@ def leaky_relu(context: Context, input: Tensor, *, alpha: float = 0.2) -> Plan:
     return rescaling_plan(context, input, rescale, _offsets(source, output) | parameters, choice)
 
 
-def _clamp(context: Context, input: Tensor, activation: str) -> Plan:
+def _clamp(context: Context, input: Tensor, low: float, high: float) -> Plan:
     if input.dtype == np.float32:
-        return Plan(input.shape, input.dtype, np.asarray, limits=quant.ACTIVATIONS[activation])
+        return Plan(input.shape, input.dtype, np.asarray, limits=(low, high))
     source, output = per_tensor("input", input), per_tensor("output", context)
     choice = context.choose("quantized")
     rule, factors = choice.requantization, (source.scale, 1.0, output.scale)
     parameters = _offsets(source, output) | rule.parameters(*factors)
-    return rescaling_plan(context, input, rule.prepare(*factors), parameters, choice, activation)
+    return rescaling_plan(context, input, rule.prepare(*factors), parameters, choice, (low, high))
 
 
 def _offsets(source: Quantization, output: Quantization) -> dict[str, Any]:

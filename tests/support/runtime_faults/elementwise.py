@@ -1,4 +1,6 @@
 """Elementwise functions, and arithmetic beyond ADD, SUB and MUL."""
 
-FAULTY = {}
-ALIKE = {"ABS": {"double-rounding-up", "float64-away"}}
+FAULTY = {("ADD_N", "int8", "int8"): {"tflm"}}
+
+NEVER_NEGATIVE = {"double-rounding-up", "float64-away"}
+ALIKE = {"ABS": NEVER_NEGATIVE, "RELU_0_TO_1": NEVER_NEGATIVE}
