@@ -32,7 +32,13 @@ ROUNDED_BIAS = Rule(
     "the raw sum is rescaled by double-rounding-up-by-16-channels, and the zero points are added "
     "as one rounded bias",
 )
-_IMAGE = "8-bit, 4-D, axes 1 and 2, keep_dims"
+ROUNDED_BIAS_AWAY = Rule(
+    "rounded-bias-away",
+    "as rounded-bias, but with double-rounding-away in every channel, as in tflite-runtime 2.14",
+)
+_BEFORE_BIAS = {ROUNDED_BIAS: UP_BY_16_CHANNELS, ROUNDED_BIAS_AWAY: DOUBLE_ROUNDING_AWAY}
+_IMAGE = "4-D, axes 1 and 2, keep_dims"
+_ImageRules = partial(Rules, DOUBLE_ROUNDING_AWAY, litert=ROUNDED_BIAS, xnnpack=FLOAT32_BIAS)
 
 
 def _in_floats(input: Traced, _: Traced, *, reduction: Reduction) -> Traced:
@@ -65,7 +71,8 @@ def _samples(draw: Draw) -> Samples:
     options_table="ReducerOptions",
     rules={
         "8-bit": Rules(DOUBLE_ROUNDING_AWAY, xnnpack=FLOAT32_BIAS),
-        _IMAGE: Rules(DOUBLE_ROUNDING_AWAY, litert=ROUNDED_BIAS, xnnpack=FLOAT32_BIAS),
+        f"uint8, {_IMAGE}": _ImageRules(),  # no raw sum is negative, so up is away
+        f"int8, {_IMAGE}": _ImageRules(others=[ROUNDED_BIAS_AWAY]),
         "int16": Rules(DOUBLE_ROUNDING_AWAY),
     },
     floats=_in_floats,
@@ -83,13 +90,15 @@ def mean(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = F
 
     source, output = scales_of_sum(context, input)
     image = keep_dims and input.ndim == 4 and axes == (1, 2)
-    variant = "int16" if input.dtype == np.int16 else _IMAGE if image else "8-bit"
+    variant = (
+        "int16" if input.dtype == np.int16 else f"{input.dtype}, {_IMAGE}" if image else "8-bit"
+    )
     choice = context.delegated_if(axes).choose(variant)
     rule = choice.rule
     if isinstance(rule, Requantization):
         rescale, parameters = _divided_multiplier(rule, source, output, count)
-    elif rule == ROUNDED_BIAS:
-        rescale, parameters = _rounded_bias(source, output, count)
+    elif rule in _BEFORE_BIAS:
+        rescale, parameters = _rounded_bias(_BEFORE_BIAS[rule], source, output, count)
     else:
         rescale, parameters = float32_bias(source, output, count, divisor=count)
     parameters |= {"input_offset": -source.zero_point, "output_offset": output.zero_point}
@@ -120,10 +129,12 @@ def _divided_multiplier(
     return lambda total: scale(total - source.zero_point * count) + output.zero_point, parameters
 
 
-def _rounded_bias(source: Quantization, output: Quantization, count: int) -> Derived:
+def _rounded_bias(
+    rule: Requantization, source: Quantization, output: Quantization, count: int
+) -> Derived:
     input_scale, output_scale = np.float32(source.scale), np.float32(output.scale)
     offset = np.float32(source.zero_point) * input_scale / output_scale
     bias = output.zero_point - int(offset + np.copysign(np.float32(0.5), offset))
     real = input_scale / (np.float32(count) * output_scale)
-    scale = UP_BY_16_CHANNELS.prepare(real)
-    return lambda total: scale(total) + bias, UP_BY_16_CHANNELS.parameters(real) | {"bias": bias}
+    scale = rule.prepare(real)
+    return lambda total: scale(total) + bias, rule.parameters(real) | {"bias": bias}
