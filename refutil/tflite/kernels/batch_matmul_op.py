@@ -16,9 +16,19 @@ from refutil.quant import (
     DOUBLE_ROUNDING_UP,
     FLOAT32_EVEN,
     SINGLE_ROUNDING_16,
+    Quantization,
+    Rule,
 )
 from refutil.tflite.kernel import Context, Plan, Rules, Shape, Tensor, kernel
 from refutil.tflite.kernels._checks import per_tensor, require, require_type
+from refutil.tflite.kernels._hybrid import (
+    hybrid_rules,
+    hybrid_variant,
+    is_hybrid,
+    real_weights,
+    rounded_input,
+    weight_scales,
+)
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import Draw, Sample, Samples, saturating
 
@@ -63,19 +73,29 @@ class _Product:
     ) -> NDArray[np.int64]:
         """float64 holds every sum of up to 2**23 products of int16s."""
         x, y = (each - np.float64(zero) for each, zero in zip((x, y), zero_points, strict=True))
-        x, y = x.swapaxes(-1, -2) if self.adj_x else x, y.swapaxes(-1, -2) if self.adj_y else y
+        x, y = _transposed(x) if self.adj_x else x, _transposed(y) if self.adj_y else y
         return np.asarray(x @ y).astype(np.int64)
 
 
-def _in_floats(x: Traced, y: Traced, *, product: _Product) -> Traced:
+def _transposed(matrices: NDArray[Any]) -> NDArray[Any]:
+    return matrices.swapaxes(-1, -2)
+
+
+def _in_floats(
+    x: Traced, y: Traced, *, product: _Product, hybrid: tuple[Rule, Quantization] | None = None
+) -> Traced:
     batches = product.shape[:-2]
+    if product.adj_x:
+        x = maths.exactly(_transposed, (*x.shape[:-2], *x.shape[:-3:-1]), x)
+    if hybrid:
+        x, y = rounded_input(x, hybrid[0]), real_weights(y, hybrid[1])
 
     def broadcast(operand: Traced) -> Traced:
         shape = (*batches, *operand.shape[-2:])
         return maths.exactly(partial(np.broadcast_to, shape=shape), shape, operand)
 
     rank, leading = len(batches), tuple(range(len(batches)))
-    numbers = (((rank + (not product.adj_x),), (rank + product.adj_y,)), (leading, leading))
+    numbers = (((rank + 1,), (rank + product.adj_y,)), (leading, leading))
     return maths.apply(
         "dot_general", product.shape, broadcast(x), broadcast(y), dimension_numbers=numbers
     )
@@ -112,17 +132,31 @@ def _samples(draw: Draw) -> Samples:
     "BATCH_MATMUL",
     types=["float32", "int8", "int8->int32", "int16"],
     options_table="BatchMatMulOptions",
-    rules={"int8": Rules(_AWAY, xnnpack=FLOAT32_EVEN), "int16": Rules(_NARROW)},
-    ignores=["asymmetric_quantize_inputs"],
+    rules={
+        "int8": Rules(_AWAY, xnnpack=FLOAT32_EVEN),
+        "int16": Rules(_NARROW),
+        **hybrid_rules(delegated=True),
+    },
     floats=_in_floats,
     samples=_samples,
 )
 def batch_matmul(
-    context: Context, x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False
+    context: Context,
+    x: Tensor,
+    y: Tensor,
+    *,
+    adj_x: bool = False,
+    adj_y: bool = False,
+    asymmetric_quantize_inputs: bool = False,
 ) -> Plan:
     """x @ y, with batches that broadcast. An int32 result is the sum of the stored products."""
-    require_type("y", y, x.dtype.name, *["int8"] * (x.dtype == np.int16))
+    require_type("y", y, *dict.fromkeys([x.dtype.name, "int8"]))
     product = _Product.of(x, y, adj_x, adj_y)
+    if is_hybrid(x, y):
+        weights = weight_scales("y", y, axis=y.ndim - 1 - adj_y)
+        choice = context.choose(hybrid_variant(asymmetric_quantize_inputs))
+        settings = {"product": product, "hybrid": (choice.rule, weights)}
+        return Plan(product.shape, x.dtype, choice=choice, settings=settings)
     if x.dtype == np.float32:
         return Plan(product.shape, x.dtype, settings={"product": product})
     if context.dtype == np.int32:
