@@ -44,7 +44,13 @@ def concatenation(context: Context, *inputs: Tensor, axis: int = 0) -> Plan:
         return np.concatenate([np.atleast_1d(part) for part in parts], axis)
 
     if context.dtype != np.uint8 or context.quantization is None:
-        return Plan(shape, context.dtype, join, quantization=inherited(context, **named))
+        shared = inherited(context, **named)
+        for name, each in named.items():
+            require(
+                each.dtype != np.int8 or not shared or _is_alike(each.quantization, shared),
+                f"no runtime rescales or copies int8 here: {name} must be quantized as the output",
+            )
+        return Plan(shape, context.dtype, join, quantization=shared)
     output = per_tensor("output", context)
     sources = [per_tensor(name, each) for name, each in named.items()]
 
@@ -52,6 +58,11 @@ def concatenation(context: Context, *inputs: Tensor, axis: int = 0) -> Plan:
         return join(*(_rescaled(*each, output) for each in zip(parts, sources, strict=True)))
 
     return Plan(shape, context.dtype, compute, limits=dtypes.integer_range(context.dtype))
+
+
+def _is_alike(source: Quantization | None, output: Quantization) -> bool:
+    """Runtimes compare only single scales."""
+    return source is None or source.per_channel or source == output
 
 
 def _joined_shape(inputs: dict[str, Tensor], axis: int) -> Shape:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from literal import dtypes
 from refutil import ops, quant
 from refutil.numerics import maths
 from refutil.numerics.maths import Traced
-from refutil.quant import Quantized, Rule
+from refutil.quant import Quantization, Quantized, Rule
 from refutil.tflite.kernel import EIGHT_BIT, Context, Kernel, Plan, Rules, Shape, Tensor
-from refutil.tflite.kernels._checks import require, require_positive, require_rank
+from refutil.tflite.kernels._checks import per_tensor, require, require_positive, require_rank
 from refutil.tflite.kernels._convolution import padding_parameters
 from refutil.tflite.kernels._limits import (
     CLAMP_INFINITIES,
@@ -28,8 +29,14 @@ _WINDOW_AXES = (4, 5, 6, 7)
 _ON_A_TIE = "8-bit, an activation's limit on a tie"
 _LIMITS_AWAY = Rule("limits-away", "the activation's limits round with ties away from zero")
 _LIMITS_EVEN = Rule("limits-even", "the activation's limits round with ties to even")
+_ONE_PIXEL = "8-bit, a 1 x 1 filter, the output quantized otherwise"
+_COPIED = Rule("copied", "the integers are copied, whatever the output's quantization")
+_RESCALED = Rule("rescaled", "each value is dequantized, clamped and quantized in float32")
 _L2_RULES = {"float32": Rules(CLAMP_INFINITIES)}  # XNNPACK has no such pool
-_MAXIMUM_RULES = INFINITIES | {_ON_A_TIE: Rules(_LIMITS_AWAY, xnnpack=_LIMITS_EVEN)}
+_MAXIMUM_RULES = INFINITIES | {
+    _ON_A_TIE: Rules(_LIMITS_AWAY, xnnpack=_LIMITS_EVEN),
+    _ONE_PIXEL: Rules(_COPIED, xnnpack=_RESCALED),
+}
 
 
 # The image, the filter's size, the strides and the padding.
@@ -84,7 +91,7 @@ def _float_average(input: Traced, window: ops.Window) -> Traced:
     return total / Traced.constant(_counts(window, input.shape), input.dtype)
 
 
-def _average_plan(context: Context, plan: Plan, window: ops.Window, activation: str) -> Plan:
+def _average_plan(context: Context, plan: Plan, window: ops.Window, **_: Any) -> Plan:
     """Each window's mean, not counting padding. Integers round with ties away from zero."""
     average = partial(_average, window)
     if plan.dtype == np.float32:
@@ -96,12 +103,14 @@ def _float_l2(input: Traced, window: ops.Window) -> Traced:
     return maths.sqrt(_float_average(input * input, window))
 
 
-def _l2_plan(context: Context, plan: Plan, window: ops.Window, activation: str) -> Plan:
+def _l2_plan(context: Context, plan: Plan, window: ops.Window, **_: Any) -> Plan:
     """The root of each window's mean square, not counting padding."""
     return replace(plan, settings={"window": window})
 
 
-def _maximum_plan(context: Context, plan: Plan, window: ops.Window, activation: str) -> Plan:
+def _maximum_plan(
+    context: Context, plan: Plan, window: ops.Window, activation: str, lone: Tensor | None
+) -> Plan:
     """Each window's greatest value, not counting padding or NaN."""
     least, _ = quant.activation_range("NONE", plan.dtype)
     plan = replace(
@@ -109,10 +118,27 @@ def _maximum_plan(context: Context, plan: Plan, window: ops.Window, activation: 
     )
     if plan.quantization is None or plan.dtype not in EIGHT_BIT:
         return plan
+    if lone and lone.quantization and lone.quantization != plan.quantization:
+        choice = context.choose(_ONE_PIXEL)
+        if choice.rule == _COPIED:
+            return replace(plan, choice=choice)
+        compute = partial(_rescaled, per_tensor("input", lone), plan.quantization, activation)
+        return replace(
+            plan, compute=compute, limits=dtypes.integer_range(plan.dtype), choice=choice
+        )
     if (even := xnnpack_range(activation, plan.dtype, plan.quantization)) == plan.limits:
         return plan
     choice = context.choose(_ON_A_TIE)
     return replace(plan, limits=even if choice.rule == _LIMITS_EVEN else plan.limits, choice=choice)
+
+
+def _rescaled(
+    source: Quantization, output: Quantization, activation: str, values: NDArray[Any]
+) -> Any:
+    """XNNPACK runs a filter of one pixel as a clamp of real numbers."""
+    real = (values - np.float32(source.zero_point)) * np.float32(source.scale)
+    steps = real.clip(*quant.ACTIVATIONS[activation]) * (1 / np.float32(output.scale))
+    return np.rint(steps + np.float32(output.zero_point))
 
 
 def _pool(opcode: str, completed: Callable[..., Plan], **parts: Any) -> Kernel:
@@ -147,7 +173,9 @@ def _pool(opcode: str, completed: Callable[..., Plan], **parts: Any) -> Kernel:
         else:
             limits = quant.activation_range(activation, input.dtype, output)
             plan = Plan(window.counts, input.dtype, limits=limits, quantization=output)
-        return completed(context, replace(plan, parameters=parameters), window, activation)
+        lone = input if sizes == strides == (1, 1, 1, 1) else None  # each window is one pixel
+        plan = replace(plan, parameters=parameters)
+        return completed(context, plan, window, activation=activation, lone=lone)
 
     prepare.__name__, prepare.__doc__ = opcode.lower(), completed.__doc__
     parts = {"types": ["float32", "uint8", "int8", "int16"]} | parts

@@ -66,7 +66,6 @@ def test_a_huge_filter_costs_no_more_than_a_global_one():
         ({"stride_w": 0}, "stride_w must be a positive integer"),
         ({"padding": "FULL"}, "padding must be SAME or VALID"),
         ({"activation": "TANH"}, "activation must be one of"),
-        ({"output": Quantization(0.25)}, "output must have the quantization of input, scale 0.5"),
     ],
 )
 def test_refusals(arguments, message):
