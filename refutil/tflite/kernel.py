@@ -41,6 +41,7 @@ class Trait(enum.Flag):
     IGNORES_SCALE = enum.auto()  # that function is the same whatever the input's scale
     CONVERTS = enum.auto()  # it changes only how its numbers are stored
     READS_ONLY_SHAPES = enum.auto()  # the values of its operands play no part
+    LISTS_ABSENT_OPERANDS = enum.auto()  # runtimes count its operands, the absent last ones too
     XNNPACK_NEEDS_BIAS = enum.auto()
     XNNPACK_TAKES_ANY_WEIGHTS = enum.auto()  # a bias of any rank, and floats that are computed
 
@@ -120,6 +121,8 @@ class Kernel:
         """`operands`, followed by those given by name, which are taken out of `keywords`."""
         named = [keywords.pop(name, None) for name in self.operands[len(operands) :]]
         ordered = [*operands, *named]
+        if Trait.LISTS_ABSENT_OPERANDS in self.traits:
+            return tuple(ordered)
         while ordered and ordered[-1] is None:  # some of LiteRT's kernels refuse a bias of index -1
             ordered.pop()
         return tuple(ordered)
