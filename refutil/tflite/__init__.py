@@ -10,6 +10,7 @@ from refutil.tflite.inputs import random_inputs
 from refutil.tflite.profiles import PROFILES
 from refutil.tflite.reader import load
 from refutil.tflite.runner import run, run_all
+from refutil.tflite.sparsity import Sparse, Sparsity
 from refutil.tflite.vectors.checking import check_vectors
 from refutil.tflite.vectors.folder import read_vectors, write_vectors
 from refutil.tflite.vectors.result import VectorsResult
@@ -25,6 +26,8 @@ __all__ = [
     "Graph",
     "Op",
     "OpResult",
+    "Sparse",
+    "Sparsity",
     "Tensor",
     "UnsupportedError",
     "Vector",

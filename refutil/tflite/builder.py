@@ -11,9 +11,10 @@ from literal import dtypes
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import registry
 from refutil.tflite.graph import Graph, Op, Tensor
-from refutil.tflite.kernel import Kernel, Operand, unpack
+from refutil.tflite.kernel import Kernel, Operand, as_constant, unpack
 from refutil.tflite.plan import evaluate
 from refutil.tflite.profiles import DEFAULT_PROFILE
+from refutil.tflite.sparsity import Sparse
 
 
 class Builder:
@@ -42,10 +43,8 @@ class Builder:
         """State that an op keeps, which starts at zero."""
         return self._add(replace(like, is_variable=True), f"variable_{len(self._tensors)}")
 
-    def constant(self, values: ArrayLike | Quantized, *, name: str = "") -> int:
-        array, quantization = unpack(values)
-        tensor = Tensor(array.shape, array.dtype, quantization, array)
-        return self._add(tensor, name or f"constant_{len(self._tensors)}")
+    def constant(self, values: ArrayLike | Quantized | Sparse, *, name: str = "") -> int:
+        return self._add(as_constant(values), name or f"constant_{len(self._tensors)}")
 
     def op(
         self,
@@ -73,8 +72,11 @@ class Builder:
             tensor = Tensor(tuple(map(int, plan.shape)), plan.dtype, output or plan.quantization)
             numbered = f"{name}:{plan.part}" if name and plan.part else name
             results.append(self._add(tensor, numbered or f"{kernel.name}_{len(self._tensors)}"))
+        version = plans[0].version
         inner = tuple(self._add(each, each.name) for each in intermediates)
-        self._ops.append(Op(opcode, operands, tuple(results), options, intermediates=inner))
+        self._ops.append(
+            Op(opcode, operands, tuple(results), options, version, intermediates=inner)
+        )
         data: list[Any] = [each and each.data for each in tensors]
         if all(each.data is not None for each in tensors if each):
             folded = evaluate(plans, [data[slot] for slot in kernel.eval_slots(tensors)])

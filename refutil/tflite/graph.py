@@ -15,6 +15,7 @@ from literal.dtypes import DType
 from literal.report.rendering import type_and_shape
 from refutil.errors import NotApplicableError
 from refutil.quant import Quantization
+from refutil.tflite.sparsity import Sparsity
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -34,11 +35,11 @@ class UnsupportedError(NotApplicableError):
 class Tensor:
     """A tensor's description, with its values in `data` if it is a constant.
 
-    `unsupported` says why no kernel can take it (it is sparse, say, or holds strings); the writer
+    `unsupported` says why no kernel can take it (it holds strings, say); the writer
     then copies `stored`, its schema object and its buffer. `shape_signature` has -1 for each size
     that may change. `quantized_dimension` is what a file states where it means nothing, as for a
     single scale; it can still decide whether XNNPACK takes an op. A variable is state that
-    an op keeps from one run to the next.
+    an op keeps from one run to the next. `sparsity` is how a file stores `data`, which is dense.
     """
 
     shape: Shape
@@ -51,6 +52,7 @@ class Tensor:
     shape_signature: Shape = field(default=(), repr=False)
     quantized_dimension: int = field(default=0, repr=False)
     is_variable: bool = field(default=False, repr=False)
+    sparsity: Sparsity | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         check_shape(self.shape)

@@ -22,10 +22,11 @@ from refutil.quant import Quantization, Quantized, Rule
 from refutil.tflite.graph import EIGHT_BIT, QUANTIZED, Shape, Tensor, UnsupportedError, check_shape
 from refutil.tflite.plan import Constant, Context, Plan, Variable, evaluate
 from refutil.tflite.profiles import DEFAULT_PROFILE, Rules, check_profile
+from refutil.tflite.sparsity import Sparse
 
 __all__ = ["EIGHT_BIT", "QUANTIZED", "Constant", "Context", "Plan", "Rules", "Shape", "Tensor"]
 
-Operand: TypeAlias = ArrayLike | Quantized | None
+Operand: TypeAlias = ArrayLike | Quantized | Sparse | None
 Prepare: TypeAlias = Callable[..., Plan | Sequence[Plan]]
 Maths: TypeAlias = Callable[..., Traced | Sequence[Traced]]
 
@@ -135,14 +136,13 @@ class Kernel:
             if operand is None:
                 tensors.append(None)
                 continue
+            if self.is_constant(position):
+                tensors.append(as_constant(operand))
+                continue
             array, quantization = unpack(operand)
-            data = array if self.is_constant(position) else None
             is_variable = self.is_variable(position)
-            tensors.append(
-                Tensor(array.shape, array.dtype, quantization, data, is_variable=is_variable)
-            )
-            if data is None:
-                arrays.append(array)
+            tensors.append(Tensor(array.shape, array.dtype, quantization, is_variable=is_variable))
+            arrays.append(array)
         return tensors, arrays
 
     def is_constant(self, position: int) -> bool:
@@ -265,7 +265,7 @@ class Kernel:
             raise NotApplicableError(
                 f"the values of {self.operands[position]} are needed: pass a constant"
             )
-        return Constant(tensor.shape, tensor.dtype, tensor.quantization, tensor.data, tensor.name)
+        return Constant(**vars(tensor))
 
     def _known(self, options: Mapping[str, Any]) -> dict[str, Any]:
         for name in sorted(options.keys() - self.options.keys() - self.ignores):
@@ -284,7 +284,15 @@ def traced_constant(tensor: Tensor) -> Traced:
     return Traced.constant(tensor.data, tensor.dtype)
 
 
-def unpack(operand: ArrayLike | Quantized) -> tuple[NDArray[Any], Quantization | None]:
+def as_constant(operand: ArrayLike | Quantized | Sparse) -> Tensor:
+    array, quantization = unpack(operand)
+    sparsity = operand.sparsity if isinstance(operand, Sparse) else None
+    return Tensor(array.shape, array.dtype, quantization, array, sparsity=sparsity)
+
+
+def unpack(operand: ArrayLike | Quantized | Sparse) -> tuple[NDArray[Any], Quantization | None]:
+    if isinstance(operand, Sparse):
+        return unpack(operand.values)
     if isinstance(operand, Quantized):
         return as_array(operand.values), operand.quantization
     return as_array(operand), None

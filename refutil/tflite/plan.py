@@ -101,6 +101,7 @@ class Plan:
         choice: the rule that is followed, if runtimes differ.
         settings: the keyword arguments of the float maths.
         with_rounding: for an op that divides, its result under another rounding function.
+        version: the op's version that a model must state, where a runtime goes by it.
         part: which of several results this is. The kernel fills it in.
     """
 
@@ -115,6 +116,7 @@ class Plan:
     choice: Choice | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     with_rounding: Callable[..., NDArray[Any]] | None = None
+    version: int = 1
     part: int | None = None
 
     @property

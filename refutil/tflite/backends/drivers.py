@@ -14,9 +14,15 @@ Steps: TypeAlias = list[list[Any]]
 
 def encode(text: str, groups: Steps) -> bytes:
     """A request or a reply, as an .npz."""
-    arrays = (array for group in groups for array in group)
+    arrays = (_as_taken(np.asarray(array)) for group in groups for array in group)
     np.savez(message := io.BytesIO(), np.array(text), np.array(list(map(len, groups))), *arrays)
     return message.getvalue()
+
+
+def _as_taken(array: Any) -> Any:
+    """LiteRT takes integers of under 8 bits as bytes, and packs them itself."""
+    wider = {"int2": np.int8, "int4": np.int8, "uint4": np.uint8}.get(array.dtype.name)
+    return array.astype(wider) if wider else array
 
 
 def decode(message: bytes) -> tuple[str, Steps]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from literal.c_header import render_header
-from refutil.tflite import registry
+from refutil.tflite import packing, registry
 from refutil.tflite.graph import Tensor
 from refutil.tflite.vectors.vector import Vector
 
@@ -81,6 +81,8 @@ def _named_tensors(vector: Vector) -> dict[str, Tensor]:
 def _described(name: str, tensor: Tensor) -> dict[str, Any]:
     """A constant's values, and a quantization, with each offset signed as CMSIS-NN signs it."""
     described: dict[str, Any] = {} if tensor.data is None else {name: tensor.data}
+    if tensor.data is not None and tensor.dtype.name in packing.PACKED_BITS:
+        described[f"{name}_packed"] = np.frombuffer(packing.to_buffer(tensor.data), np.int8)
     if tensor.quantization is None or name == "bias":
         return described
     scales = np.array(tensor.quantization.scales, np.float32)
