@@ -50,6 +50,20 @@ LATE_LEFT_SHIFT = Requantization(
 )
 
 
+def _always_twice(scale: NDArray[np.float64]) -> Rescale:
+    right = np.maximum(-quant.quantize_multiplier(scale)[1], 1)
+    rescale = SINGLE_ROUNDING.for_scale(np.ldexp(scale, right))
+    return lambda values: quant.rounding_shift_right(rescale(values), right)
+
+
+ALWAYS_TWICE = Requantization(
+    "double-rounding-up/always-twice",
+    "double-rounding-up, with a right shift of at least 1: CMSIS-NN's for 4-bit weights on Helium, "
+    "if built to round once",
+    _always_twice,
+)
+
+
 def is_matrix_vector(output: Shape, depth: int) -> bool:
     """Whether a matrix-vector kernel runs in place of ruy, for sums of `depth` 8-bit products."""
     return all(size == 1 for size in output[:-1]) and output[-1] >= 4 and depth >= 8

@@ -14,6 +14,7 @@ from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, Q
 from refutil.tflite.graph import UnsupportedError
 from refutil.tflite.kernel import Context, Plan, Rules, Shape, Tensor, kernel
 from refutil.tflite.kernels._arithmetic import Scales, is_plain, offsets, quantizations, unquantized
+from refutil.tflite.kernels._arm import RNDNU
 from refutil.tflite.kernels._binary_samples import POOL, ROWS, SHAPE, arithmetic_cases
 from refutil.tflite.kernels._checks import broadcast_shape
 from refutil.tflite.kernels._limits import INFINITIES, activation_range
@@ -56,7 +57,9 @@ def _narrowing_cases(draw: Draw) -> Samples:
     options_table="MulOptions",
     rules={
         **INFINITIES,
-        "8-bit": Rules(DOUBLE_ROUNDING_AWAY, xnnpack=FLOAT32_EVEN, others=_KNOWN),
+        "8-bit": Rules(
+            DOUBLE_ROUNDING_AWAY, xnnpack=FLOAT32_EVEN, xnnpack_arm64=RNDNU, others=_KNOWN
+        ),
         "int16": Rules(DOUBLE_ROUNDING_AWAY, others=_KNOWN),
     },
     floats=operator.mul,

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,8 @@ from refutil.tflite.kernels._unary_samples import MATRIX, ROW, directed_cases, u
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import REACH, Draw, Sample, Samples
 
+_Rounding: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
+
 DIVIDE_AWAY = Rule("divide-away", "a float32 division by the scale, with ties away from zero")
 RECIPROCAL_EVEN = Rule(
     "reciprocal-even", "a float32 product with the scale's reciprocal, with ties to even"
@@ -28,6 +31,10 @@ RECIPROCAL_EVEN = Rule(
 RECIPROCAL_BY_8 = Rule(
     "reciprocal-even-by-8-elements",
     "reciprocal-even in whole groups of 8 elements; in the rest, a float64 division with ties away",
+)
+ADD_HALF_BY_8 = Rule(
+    "reciprocal-away-by-8-elements",
+    "reciprocal-even-by-8-elements, but whole groups add a half in float32 and truncate: ARMv7's",
 )
 
 
@@ -70,8 +77,12 @@ def _samples(draw: Draw) -> Samples:
         *("int8->int32", "int16", "int16->int8", "int16->int32", "int32->int8", "int32->int16"),
     ],
     rules={
-        "float32 to 8-bit": Rules(DIVIDE_AWAY, litert=RECIPROCAL_BY_8, xnnpack=RECIPROCAL_EVEN),
-        "float32 to int16": Rules(DIVIDE_AWAY, litert=RECIPROCAL_BY_8, others=[RECIPROCAL_EVEN]),
+        "float32 to 8-bit": Rules(
+            DIVIDE_AWAY, litert=RECIPROCAL_BY_8, xnnpack=RECIPROCAL_EVEN, others=[ADD_HALF_BY_8]
+        ),
+        "float32 to int16": Rules(
+            DIVIDE_AWAY, litert=RECIPROCAL_BY_8, others=[RECIPROCAL_EVEN, ADD_HALF_BY_8]
+        ),
         "float32, per channel": Rules(DIVIDE_AWAY, others=[RECIPROCAL_EVEN]),
         "8-bit to 8-bit": Rules(
             _AWAY, litert=UP_BY_16_ELEMENTS, xnnpack=MULTIPLIER_8, others=REQUANTIZATIONS
@@ -113,16 +124,22 @@ def _reciprocal_even(values: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
     return np.rint(in_steps(values * (1 / scale)))
 
 
-def _reciprocal_by_8(values: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
+def _reciprocal_add_half(values: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
+    steps = values * (1 / scale)
+    return np.trunc(in_steps(steps + np.copysign(np.float32(0.5), steps)))
+
+
+def _by_8(vector: _Rounding, values: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
     whole = in_vector_loop(values.size, 8).reshape(values.shape)
     tail = _divide_away(dtypes.widen(values), scale)
-    return np.where(whole, _reciprocal_even(values, scale), tail)
+    return np.where(whole, vector(values, scale), tail)
 
 
-_ROUNDINGS: dict[Rule, Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]] = {
+_ROUNDINGS: dict[Rule, _Rounding] = {
     DIVIDE_AWAY: _divide_away,
     RECIPROCAL_EVEN: _reciprocal_even,
-    RECIPROCAL_BY_8: _reciprocal_by_8,
+    RECIPROCAL_BY_8: partial(_by_8, _reciprocal_even),
+    ADD_HALF_BY_8: partial(_by_8, _reciprocal_add_half),
 }
 
 

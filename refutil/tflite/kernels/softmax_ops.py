@@ -1,6 +1,7 @@
 """SOFTMAX and LOG_SOFTMAX, along the last axis."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -15,6 +16,7 @@ from refutil.quant import (
     DOUBLE_ROUNDING_AWAY,
     SINGLE_ROUNDING,
     Quantization,
+    Quantized,
     Requantization,
     Rule,
     tables,
@@ -26,10 +28,20 @@ from refutil.quant.transcendental import Fixed, bit_length
 from refutil.tflite.kernel import EIGHT_BIT, Context, Plan, Rules, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import float32_option, per_tensor, require, require_rows
 from refutil.tflite.kernels._output import fixed
+from refutil.tflite.kernels._simd import UP_BY_16_CHANNELS
 from refutil.tflite.kernels._unary import FIXED_POINT, Derived, like_libm, quantized_plan
-from refutil.tflite.kernels._unary_samples import unary_cases
+from refutil.tflite.kernels._unary_samples import MATRIX, unary_cases
+from refutil.tflite.samples import Draw, Sample, Samples
 
 FLOAT32_EXP = Rule("float32-exp", "exponentials from a float32 table, summed and scaled in float32")
+ADD_HALF = Rule(
+    "float32-exp/add-half", "float32-exp, rounded by adding a half in float32 and truncating"
+)
+UINT16_EXP = Rule(
+    "uint16-exp",
+    "exponentials from a 16-bit table, summed exactly, and scaled by "
+    f"{UP_BY_16_CHANNELS} with a float32 reciprocal",
+)
 
 _EIGHT_BIT = Rules(FIXED_POINT, litert=FLOAT32_EXP)
 _FLOAT32_TABLES = [
@@ -44,15 +56,48 @@ _SIXTEEN_BIT = Rules(
 )
 _INPUT_BITS = 5  # integer bits of beta * (x - max)
 _SUM_BITS = 12  # integer bits of the sum of the exponentials
+_USUAL_RULES = {
+    "int8": Rules(FIXED_POINT, litert=FLOAT32_EXP, litert_arm64=UINT16_EXP),
+    # On aarch64, compilers other than clang give float32-exp.
+    "uint8": Rules(FIXED_POINT, litert=ADD_HALF, litert_arm64=UINT16_EXP, others=[FLOAT32_EXP]),
+    "8-bit to int16": _EIGHT_BIT,
+    "int16": _SIXTEEN_BIT,
+}
+# The reference kernels ignore the output's quantization, which makes them wrong on any other.
+_UNUSUAL_RULES = {
+    "uint8, unusual output": Rules(ADD_HALF, litert_arm64=UINT16_EXP, others=[FLOAT32_EXP]),
+    "8-bit to int16, unusual output": Rules(FLOAT32_EXP),
+}
+
+
+def _samples(draw: Draw) -> Samples:
+    yield from unary_cases(draw, without=[ADD_HALF])
+    if draw.output_dtype == np.uint8:
+        yield draw.case("scale_1_over_255", draw.operand(MATRIX), output=Quantization(1 / 255))
+        yield _just_under_a_half(draw)
+
+
+def _just_under_a_half(draw: Draw) -> Sample:
+    """A result at the float32 below 0.5, which is the only one that adding a half rounds up."""
+    for count in range(3, 64):
+        # The last value gets 1/512 of the sum, to within a few float32 values.
+        values = np.array([[200] * count + [0]], np.uint8)
+        row = Quantized(values, Quantization(math.log(511 / count) / 200))
+        for nudge in range(-8, 8):
+            output = Quantization(2**-8 * (1 + nudge * 2**-23))
+            sample = draw.case("just_under_a_half", row, output=output)
+            if np.any(sample.result(ADD_HALF) != sample.result(FLOAT32_EXP)):
+                return sample
+    raise AssertionError("no case parts the two roundings")
 
 
 @kernel(
     "SOFTMAX",
     types=["float32", "uint8", "int8", "int16", "uint8->int16", "int8->int16"],
     options_table="SoftmaxOptions",
-    rules={"8-bit": _EIGHT_BIT, "int16": _SIXTEEN_BIT},
+    rules=_USUAL_RULES | _UNUSUAL_RULES,
     floats=maths.softmax,
-    samples=unary_cases,
+    samples=_samples,
     traits=Trait.APPROXIMATES_ROWS,
 )
 def softmax(context: Context, input: Tensor, *, beta: float = 1.0) -> Plan:
@@ -68,10 +113,25 @@ def softmax(context: Context, input: Tensor, *, beta: float = 1.0) -> Plan:
         derived = _by_tables(choice.requantization, scale, beta)
         return quantized_plan(context, input, output, *derived, choice)
     bits = 8 if context.dtype in EIGHT_BIT else 16
-    output = fixed(context, 2.0**-bits, dtypes.integer_range(context.dtype)[0])
-    if (choice := context.choose("8-bit")).rule == FIXED_POINT:
+    output, variant = _output_and_variant(context, bits)
+    if (choice := context.choose(variant)).rule == FIXED_POINT:
         return quantized_plan(context, input, output, *_in_fixed_point(scale * beta, bits), choice)
-    return quantized_plan(context, input, output, _in_float32(scale * beta, output), {}, choice)
+    steps = partial(_BY_RECIPROCAL[choice.rule], scale * beta, output.scale)
+    return quantized_plan(context, input, output, steps, {}, choice)
+
+
+def _output_and_variant(context: Context, bits: int) -> tuple[Quantization, str]:
+    """From an 8-bit input, LiteRT takes any quantization of the output but for int8."""
+    variant = context.dtype.name if bits == 8 else "8-bit to int16"
+    lowest = dtypes.integer_range(context.dtype)[0]
+    if context.dtype == np.int8 or context.quantization is None:
+        return fixed(context, 2.0**-bits, lowest), variant
+    output = per_tensor("output", context, symmetric=False)
+    # Old converters spread the range over 255 steps, which the reference kernels miss by one.
+    is_usual = output.zero_point == lowest and any(
+        math.isclose(output.scale, 1 / steps, rel_tol=1e-3) for steps in (2**bits, 2**bits - 1)
+    )
+    return output, variant if is_usual else f"{variant}, unusual output"
 
 
 @kernel(
@@ -145,19 +205,35 @@ def _log_in_fixed_point(scale: float) -> Derived:
     return compute, parameters
 
 
+def _float32_table(scale: float) -> NDArray[Any]:
+    return like_libm(np.exp, np.float32(-scale) * np.arange(256, dtype=np.float32))
+
+
 def _float32_exponentials(scale: float, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each exponential, and their sum taken from left to right."""
-    table = like_libm(np.exp, np.float32(-scale) * np.arange(256, dtype=np.float32))
-    exponentials = table[_below_maximum(values)]
+    exponentials = _float32_table(scale)[_below_maximum(values)]
     return exponentials, np.cumsum(exponentials, -1)[..., -1:]
 
 
-def _in_float32(scale: float, output: Quantization) -> Function:
-    def compute(values: NDArray[Any]) -> NDArray[Any]:
-        exponentials, total = _float32_exponentials(scale, values)
-        return quant.round_half_away(exponentials * (1 / (total * output.scale)))
+def _in_float32(
+    rounding: Function, scale: float, output_scale: float, values: NDArray[Any]
+) -> NDArray[Any]:
+    exponentials, total = _float32_exponentials(scale, values)
+    return rounding(exponentials * (1 / (total * output_scale)))
 
-    return compute
+
+def _in_uint16(scale: float, output_scale: float, values: NDArray[Any]) -> NDArray[Any]:
+    table = quant.round_half_away(_float32_table(scale) * 65535).astype(np.int32)
+    exponentials = table[_below_maximum(values)]
+    total = exponentials.sum(-1, np.int64, keepdims=True).astype(np.float32)
+    return UP_BY_16_CHANNELS.prepare(1 / (total * output_scale))(exponentials)
+
+
+_BY_RECIPROCAL: dict[Rule, Callable[[float, float, NDArray[Any]], NDArray[Any]]] = {
+    FLOAT32_EXP: partial(_in_float32, quant.round_half_away),
+    ADD_HALF: partial(_in_float32, lambda steps: np.trunc(steps + 0.5)),
+    UINT16_EXP: _in_uint16,
+}
 
 
 def _log_in_float32(scale: float) -> Function:

@@ -1,14 +1,18 @@
 """Where vectors and runtimes part ways, in a module for each family of ops.
 
 FAULTY: by (op, type, output type), the runtimes that get a case wrong, as the docs list them.
+ERRATIC: likewise, those whose result changes from run to run, and so may be right.
+ARM_FAULTY: likewise, the aarch64 runtimes, where they are not just those that are FAULTY on x86.
 ALIKE: by op, the rules that no sound case can part. The op's samples say why.
 """
 
 import importlib
 import pkgutil
 
-FAULTY, ALIKE = {}, {}
+FAULTY, ERRATIC, ARM_FAULTY, ALIKE = {}, {}, {}, {}
 for _found in pkgutil.iter_modules(__path__):
     _module = importlib.import_module(f"{__name__}.{_found.name}")
     FAULTY |= getattr(_module, "FAULTY", {})
+    ERRATIC |= getattr(_module, "ERRATIC", {})
+    ARM_FAULTY |= getattr(_module, "ARM_FAULTY", {})
     ALIKE |= getattr(_module, "ALIKE", {})

@@ -7,11 +7,13 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from literal import compare
 from refutil import tflite
 from refutil.tflite import registry
 from refutil.tflite.backends import BACKENDS, BackendError
-from tests.support.runtime_faults import ALIKE, FAULTY
+from refutil.tflite.graph import QUANTIZED
+from refutil.tflite.vectors.vector import invocations
+from tests.support import arm
+from tests.support.runtime_faults import ALIKE, ARM_FAULTY, ERRATIC, FAULTY
 
 SEEDS = range(int(os.environ.get("REFUTIL_CAMPAIGN", "1")))
 LITERT = {"litert-ref", "litert", "xnnpack"}
@@ -19,6 +21,9 @@ EVERY_OP_AND_TYPE = [
     (opcode, source.name, result.name)
     for opcode, each in registry.by_opcode().items()
     for source, result in each.types
+]
+QUANTIZED_OPS_AND_TYPES = [
+    each for each in EVERY_OP_AND_TYPE if {dtype.name for dtype in QUANTIZED} & set(each)
 ]
 
 # The runtimes that round alike, as measured on them: the kernels' own tables play no part.
@@ -34,19 +39,32 @@ CAMPS = {
 }
 
 
-def outputs_on(runtime, vectors, models):
+def outputs_on(backend, vectors):
     """None for a case that the runtime refuses."""
-    for vector, model in zip(vectors, models, strict=True):
+    for vector in vectors:
         try:
-            yield BACKENDS[runtime](model, vector.inputs)[0]
+            yield backend(tflite.to_bytes(vector.model), vector.inputs)
         except BackendError as error:
             assert not error.aborted, f"{vector.name}: {error}"
             yield None
 
 
-def failures(vectors, expected, actual):
-    cases = zip(vectors, expected, actual, strict=True)
-    return [v.name for v, wanted, got in cases if got is None or not compare(wanted, got, v.spec)]
+def results(vector, **how):
+    return [call.result for call in invocations(vector.model, vector.inputs, **how)]
+
+
+def failures(vectors, profile, actual):
+    return [
+        vector.name
+        for vector, got in zip(vectors, actual, strict=True)
+        if got is None or not vector.compare(got, results(vector, profile=profile))
+    ]
+
+
+def faulty_runtimes(vectors, actual):
+    """Of those that run any case, the ones that fail some, with the names of those cases."""
+    running = [name for name in actual if any(each is not None for each in actual[name])]
+    return {name: found for name in running if (found := failures(vectors, name, actual[name]))}
 
 
 def assert_rules_differ(vectors):
@@ -60,8 +78,8 @@ def assert_rules_differ(vectors):
         cases.sort(key=lambda vector: "rounding" not in vector.case)
         pairs = set(combinations(rules, 2))
         for vector in cases:
-            results = {r: vector.plan(r)(*vector.inputs) for pair in pairs for r in pair}
-            pairs = {(a, b) for a, b in pairs if np.array_equal(results[a], results[b])}
+            given = {rule: results(vector, rule=rule) for rule in set().union(*pairs)}
+            pairs = {(a, b) for a, b in pairs if all(map(np.array_equal, given[a], given[b]))}
         assert not pairs, f"{cases[0].name}: no case parts {[tuple(map(str, p)) for p in pairs]}"
 
 
@@ -73,20 +91,29 @@ def test_vectors_on_the_real_runtimes(op, dtype, output_dtype):
         assert len({each.name for each in vectors}) == len(vectors) > 0
         assert max(each.size for v in vectors for each in v.model.tensors) <= 2048
         assert_rules_differ(vectors)
-        models = [tflite.to_bytes(each.model) for each in vectors]
-        actual = {name: list(outputs_on(name, vectors, models)) for name in BACKENDS}
-        running = [name for name in BACKENDS if any(each is not None for each in actual[name])]
-        assert running
-        expected = {name: [v.plan(profile=name)(*v.inputs) for v in vectors] for name in running}
-        failed = {name: failures(vectors, expected[name], actual[name]) for name in running}
-        faulty = FAULTY.get((op, dtype, output_dtype), set())
-        assert {name for name in running if failed[name]} == faulty, failed
+        actual = {name: list(outputs_on(backend, vectors)) for name, backend in BACKENDS.items()}
+        assert any(each is not None for outputs in actual.values() for each in outputs)
+        failed, key = faulty_runtimes(vectors, actual), (op, dtype, output_dtype)
+        assert failed.keys() - ERRATIC.get(key, set()) == FAULTY.get(key, set()), failed
         for camp in CAMPS.get((op, dtype), []) if dtype == output_dtype else []:
             for made_for in camp:
-                passing = {
-                    n for n in BACKENDS if not failures(vectors, expected[made_for], actual[n])
-                }
+                passing = {n for n in BACKENDS if not failures(vectors, made_for, actual[n])}
                 assert passing == camp, f"seed {seed}, made for {made_for}"
+
+
+@pytest.mark.needs("arm64")
+@pytest.mark.parametrize(("op", "dtype", "output_dtype"), QUANTIZED_OPS_AND_TYPES)
+def test_vectors_on_arm(op, dtype, output_dtype):
+    key = op, dtype, output_dtype
+    on_x86 = {name for name, x86 in arm.DRIVERS.items() if x86 in FAULTY.get(key, ())}
+    for seed in SEEDS:
+        vectors = tflite.make_vectors(op, dtype, seed=seed, output_dtype=output_dtype)
+        actual = {name: list(outputs_on(arm.runtime(name), vectors)) for name in arm.DRIVERS}
+        for name, x86 in arm.DRIVERS.items():
+            if all(each is None for each in actual[name]):
+                assert all(each is None for each in outputs_on(BACKENDS[x86], vectors))
+        failed = faulty_runtimes(vectors, actual)
+        assert failed.keys() == ARM_FAULTY.get(key, on_x86), failed
 
 
 @pytest.mark.parametrize(("op", "dtype"), CAMPS)
