@@ -1,0 +1,216 @@
+"""Sample cases of the ops with state. A state starts at zero, as it does in a model."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from literal import dtypes
+from refutil import quant
+from refutil.quant import Quantization, Quantized
+from refutil.tflite.kernel import Operand, Shape, Tensor
+from refutil.tflite.kernels._lstm import GATES
+from refutil.tflite.rule_solver import rules_apart
+from refutil.tflite.samples import Draw, Sample, Samples
+
+_CELL = Quantization(2**-11)
+_EVERY_PART = "peepholes", "norms", "projection"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The sizes of a case. `parts` are those of `_EVERY_PART`, "coupled", "diagonal" and "aux"."""
+
+    batch: int = 2
+    steps: int = 3
+    depth: int = 11
+    cells: int = 9
+    outputs: int = 9  # with a projection
+    parts: Collection[str] = ()
+    hybrid: bool = False
+
+
+def svdf_cases(draw: Draw) -> Samples:
+    """From a state of zeros, only the last time weight of each filter counts."""
+    yield svdf_case(draw, "typical", Layer(batch=3, steps=5), rank=2)
+    yield svdf_case(draw, "rank_1", Layer(batch=1, steps=8))
+    yield svdf_case(draw, "no_memory", Layer(steps=1), rank=3)
+    if draw.quantized:
+
+        def rounding(draw: Draw, rows: int) -> Sample:
+            return svdf_case(draw, "rounding", Layer(batch=rows, steps=2))
+
+        yield from rules_apart(draw, rounding, rows=7, pool=2000)
+        return
+    for activation in "NONE", "RELU6", "TANH":
+        yield svdf_case(draw, activation.lower(), Layer(), rank=2, activation=activation)
+
+
+def svdf_case(
+    draw: Draw, name: str, layer: Layer, memory_type: str = "int16", **options: Any
+) -> Sample:
+    """`layer.steps` is the length of each filter's memory."""
+    options = {"rank": 1, "activation": "RELU"} | options
+    input, filters = _input(draw, (layer.batch, layer.depth)), layer.cells * options["rank"]
+    feature = _weights(draw, layer, (filters, layer.depth), 0.5)
+    time = _weights(draw, layer, (filters, layer.steps), 1, memory_type)
+    shape, memories = (layer.batch, filters * layer.steps), None
+    if draw.quantized:
+        memories = Quantization(draw.scale_near(8 / dtypes.integer_range(np.dtype(memory_type))[1]))
+        options["output"] = Quantization(draw.scale_near(6 / 255), -128)
+    state = _state(shape, memory_type, memories)
+    return draw.case(
+        name, input, feature, time, _bias(draw, layer.cells, state, time), state, **options
+    )
+
+
+def rnn_cases(draw: Draw) -> Samples:
+    yield rnn_case(draw, "typical", Layer())
+    yield rnn_case(draw, "one_row", Layer(batch=1, depth=35), activation="RELU")
+    yield rnn_case(draw, "no_activation", Layer(), activation="NONE")
+    for name, layer, options in _other_ways(draw):
+        yield rnn_case(draw, name, layer, **options)
+
+
+def rnn_case(draw: Draw, name: str, layer: Layer, **options: Any) -> Sample:
+    operands, cells = _sequences(draw, layer, options), layer.cells
+    for way in _ways(draw):
+        operands[f"{way}weights"] = _weights(draw, layer, (cells, layer.depth), 0.4)
+        operands[f"{way}recurrent_weights"] = _weights(draw, layer, (cells, cells), cells**-0.5)
+        operands[f"{way}bias"] = _bias(draw, cells)
+        operands[f"{way}state"] = _state((layer.batch, cells))
+        if "aux" in layer.parts:
+            operands[f"{way}aux_weights"] = _weights(draw, layer, (cells, layer.depth), 0.4)
+    return draw.case(name, *draw.kernel.in_order([], operands), **options)
+
+
+def lstm_cases(draw: Draw) -> Samples:
+    yield lstm_case(draw, "typical", Layer())
+    yield lstm_case(draw, "one_row", Layer(batch=1, steps=8, depth=19, cells=20))
+    yield lstm_case(draw, "cell_clip", Layer(), cell_clip=0.4)
+    for name, layer, options in _other_ways(draw):
+        yield lstm_case(draw, name, layer, **options)
+    roundings = (
+        {"rounding": Layer(steps=8, cells=17)} if "time_major" in draw.kernel.options else {}
+    )
+    if draw.dtype != np.int16:
+        parts = [part for part in _EVERY_PART if part != "norms" or _ways(draw) == [""]]
+        for part in "coupled", *parts:
+            yield lstm_case(draw, part, Layer(outputs=6, parts=[part]))
+        whole = Layer(steps=4, cells=17, outputs=17, parts=parts)
+        yield lstm_case(draw, "every_part", whole, cell_clip=1.5, proj_clip=0.6)
+        roundings["every_part_rounding"] = whole
+    for name, layer in roundings.items() if draw.quantized else ():
+        yield from _rounding_cases(draw, name, layer)
+
+
+def _rounding_cases(draw: Draw, name: str, layer: Layer) -> Samples:
+    def sampler(draw: Draw, rows: int) -> Sample:
+        return lstm_case(draw, name, replace(layer, batch=rows))
+
+    return rules_apart(draw, sampler, rows=4, pool=600)
+
+
+def lstm_case(draw: Draw, name: str, layer: Layer, **options: Any) -> Sample:
+    operands = _sequences(draw, layer, options)
+    hidden = draw.quantization(1.3) if draw.quantized else None
+    projects = "projection" in layer.parts
+    output = draw.quantization(1.3) if projects and hidden else hidden
+    for way in _ways(draw):
+        cell = _lstm_cell(draw, layer, operands["input"], _state((), draw.dtype.name, hidden))
+        rows = layer.batch, layer.outputs if projects else layer.cells
+        cell["output_state"] = _state(rows, draw.dtype.name, output)
+        cell["cell_state"] = _state((layer.batch, layer.cells), "int16", hidden and _CELL)
+        operands |= {way + key: each for key, each in cell.items()}
+    if hidden:
+        sums = [Quantization(draw.scale_near(2**-11)) for _ in GATES]
+        stated = [*(Tensor((0,), np.dtype(np.int16), each) for each in sums)]
+        options["intermediates"] = [*stated, Tensor((0,), draw.dtype, hidden)]
+    return draw.case(name, *draw.kernel.in_order([], operands), output=output, **options)
+
+
+def _lstm_cell(draw: Draw, layer: Layer, input: Operand, hidden: Operand) -> dict[str, Operand]:
+    """Its weights and biases."""
+    cells, parts, found = layer.cells, layer.parts, {}
+    outputs = layer.outputs if "projection" in parts else cells
+    for gate in GATES["coupled" in parts :]:
+        weights = found[f"input_to_{gate}_weights"] = _weights(
+            draw, layer, (cells, layer.depth), 0.5
+        )
+        found[f"recurrent_to_{gate}_weights"] = (
+            draw.values((cells,), within=1)
+            if "diagonal" in parts
+            else _weights(draw, layer, (cells, outputs), 2 * outputs**-0.5)
+        )
+        found[f"{gate}_gate_bias"] = _bias(draw, cells, input, weights)
+        if "peepholes" in parts and gate != "cell":
+            found[f"cell_to_{gate}_weights"] = _weights(draw, layer, (cells,), 1, "int16")
+        if "norms" in parts:
+            norm = _weights(draw, replace(layer, hybrid=False), (cells,), 1.5, "int16")
+            found[f"{gate}_layer_norm_coefficients"] = norm
+            normalized = _state((), "int16", Quantization(2**-10) if draw.quantized else None)
+            found[f"{gate}_gate_bias"] = _bias(draw, cells, normalized, norm)
+        if "aux" in parts:
+            found[f"aux_input_to_{gate}_weights"] = _weights(draw, layer, (cells, layer.depth), 0.5)
+    if "projection" in parts:
+        weights = found["projection_weights"] = _weights(draw, layer, (outputs, cells), 0.6)
+        found["projection_bias"] = _bias(draw, outputs, hidden, weights, reach=0.3)
+    return found
+
+
+def _other_ways(draw: Draw) -> list[tuple[str, Layer, dict[str, Any]]]:
+    """The cases that only an op on sequences has."""
+    cases: list[tuple[str, Layer, dict[str, Any]]] = []
+    if "time_major" in draw.kernel.options:
+        cases.append(("time_major", Layer(batch=3), {"time_major": True}))
+    if "merge_outputs" in draw.kernel.options:
+        cases.append(("merged", Layer(), {"merge_outputs": True, "time_major": True}))
+        cases.append(("aux_input", Layer(parts=["aux"]), {}))
+        cases.append(("backward_input", Layer(parts=["backward_input"]), {"time_major": True}))
+    return cases
+
+
+def _ways(draw: Draw) -> list[str]:
+    return ["fw_", "bw_"] if "merge_outputs" in draw.kernel.options else [""]
+
+
+def _sequences(draw: Draw, layer: Layer, options: dict[str, Any]) -> dict[str, Operand]:
+    """The inputs. It states `time_major` in `options`, if the op has it."""
+    shape: Shape = layer.batch, layer.depth
+    if "time_major" in draw.kernel.options:
+        rows = layer.batch, layer.steps
+        shape = *rows[:: -1 if options.setdefault("time_major", False) else 1], layer.depth
+    has_aux = "aux" in layer.parts or "backward_input" in layer.parts
+    return {name: _input(draw, shape) for name in ["input", "aux_input"][: 1 + has_aux]}
+
+
+def _input(draw: Draw, shape: Shape) -> Operand:
+    return draw.operand(shape, draw.quantization(2)) if draw.quantized else draw.values(shape, 0, 2)
+
+
+def _weights(draw: Draw, layer: Layer, shape: Shape, reach: float, dtype: str = "int8") -> Operand:
+    """Real values up to about `reach`. `dtype` is their type in an integer op."""
+    if not (draw.quantized or layer.hybrid):
+        return draw.values(shape, within=reach)
+    dtype = dtype if draw.quantized else "int8"
+    # Few bits in 16-bit weights keep sums within 32 bits, and leave ties in the products.
+    most = 127 if dtype == "int8" else 15 if draw.ties else 511
+    values = draw.rng.integers(-most, most, shape, dtype, endpoint=True)
+    return Quantized(values, Quantization(draw.scale_near(reach / most)))
+
+
+def _bias(draw: Draw, count: int, *factors: Operand, reach: float = 1) -> Operand:
+    """If the op is quantized, it is in the units of the product of `factors`."""
+    real = draw.rng.uniform(-reach, reach, count).astype(np.float32)
+    if not draw.quantized:
+        return real
+    scales = [each.quantization.scale for each in factors if isinstance(each, Quantized)]
+    unit, dtype = Quantization(np.prod(scales)), np.int64 if draw.dtype == np.int16 else np.int32
+    return Quantized(quant.quantize(real, unit, np.int32).astype(dtype), unit)
+
+
+def _state(shape: Shape, dtype: str = "", quantization: Quantization | None = None) -> Operand:
+    if quantization is None:
+        return np.zeros(shape, np.float32)
+    return Quantized(np.full(shape, quantization.zero_point, dtype), quantization)
