@@ -4,10 +4,12 @@ import atexit
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from refutil import tflite
 from refutil.tflite.backends.drivers import run_request
 from refutil.tflite.backends.runtime import Runtime
 from refutil.worker import Worker
@@ -33,6 +35,16 @@ def runtime(profile, core=A72):
     """The backend for "litert-arm64" or "xnnpack-arm64"."""
     require("arm64")
     return Runtime(DRIVERS[profile], _worker(core))
+
+
+def in_float16(model, inputs):
+    """A backend: XNNPACK on a core with float16 arithmetic, told that the model allows it.
+
+    The tensors stay float32, and the ops that XNNPACK declines are computed so.
+    """
+    graph = tflite.load(model)
+    metadata = (*graph.metadata, (b"reduced_precision_support", b"fp16accfp16"))
+    return runtime("xnnpack-arm64", A76)(tflite.to_bytes(replace(graph, metadata=metadata)), inputs)
 
 
 @cache
