@@ -1,5 +1,6 @@
 """FILL, TILE and BROADCAST_TO, which repeat their input, and BROADCAST_ARGS."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,8 @@ def broadcast_to(context: Context, input: Tensor, shape: Constant) -> Plan:
         input.ndim <= len(result) and all(have in (1, want) for have, want in pairs),
         f"input {input} does not broadcast to shape {list(result)}",
     )
-    return moved(context, result, lambda values: np.broadcast_to(values, result), input=input)
+    plan = moved(context, result, lambda values: np.broadcast_to(values, result), input=input)
+    return replace(plan, version=2)  # LiteRT has no version 1
 
 
 def _shape_pairs(draw: Draw) -> Samples:

@@ -25,9 +25,10 @@ _OPS_BY_TFLM_TYPES = {
 }
 _TFLM_TYPES = {op: types.split() for types, ops in _OPS_BY_TFLM_TYPES.items() for op in ops.split()}
 
+# Each (runtime, op, types) for which there is no kernel.
 REFUSED = {
     ("tflm", op, f"{source}->{result}")
     for op, taken in _TFLM_TYPES.items()
     for source, result in registry.find(op).types
     if not {source.name, result.name} <= set(taken) or (op, result.name) == ("SHAPE", "int64")
-}
+} | {(runtime, "DEPTH_TO_SPACE", "float16->float16") for runtime in ("litert-ref", "litert")}
