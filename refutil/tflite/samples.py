@@ -112,7 +112,8 @@ class Draw:
         low, high = self.ends
         if within is not None:
             low, high = max(low, around - int(within)), min(high, around + int(within))
-        uniform = self.rng.integers(low, high, shape, endpoint=True)
+        wide = np.uint64 if self.dtype == np.uint64 else np.int64
+        uniform = self.rng.integers(low, high, shape, wide, endpoint=True)
         place = self.rng.integers(16, size=shape)
         return np.where(place == 0, low, np.where(place == 1, high, uniform)).astype(self.dtype)
 
