@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("op", metavar="OP", help="such as SUB or CONV_2D")
     add("--dtype", metavar="T", default="int8", help="the input's type (default: int8)")
     add("--output-dtype", metavar="T", help="the output's type, for an op that has a choice")
+    add("--weights", metavar="W", default="", help="another form of filter, such as int4 or sparse")
     add(
         "--profile",
         metavar="P",
@@ -26,7 +27,12 @@ def run(args: argparse.Namespace) -> int:
     from refutil import tflite
 
     vectors = tflite.make_vectors(
-        args.op, args.dtype, args.profile, args.seed, output_dtype=args.output_dtype
+        args.op,
+        args.dtype,
+        args.profile,
+        args.seed,
+        output_dtype=args.output_dtype,
+        weights=args.weights,
     )
     tflite.write_vectors(args.out, vectors)
     print("\n".join(vector.name for vector in vectors))

@@ -27,11 +27,13 @@ def may_delegate(graph: Graph, op: Op, kernel: Kernel) -> bool:
 
 
 def _takes(name: str, tensor: Tensor) -> bool:
+    if tensor.sparsity:
+        return False
     if tensor.quantization is None:
         return name != "bias" or tensor.dtype == np.float32
     if name == "bias" and min(tensor.quantization.scales) < SMALLEST_NORMAL:
         return False
-    return not tensor.quantized_dimension or (name == "filter" and tensor.dtype == np.int8)
+    return not tensor.quantized_dimension or (name == "filter" and tensor.dtype != np.uint8)
 
 
 def _has_usable_bias(graph: Graph, op: Op, kernel: Kernel) -> bool:

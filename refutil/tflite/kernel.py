@@ -56,6 +56,7 @@ class Kernel:
         floats: for a float result, `floats(*operands, **plan.settings)` over `numerics.maths`,
             which gives the value and its tolerance; or "exact" if Eval only copies or selects.
         samples: a function from a `samples.Draw` to the op's sample cases.
+        weights: by the input's type, other forms of the weights that `samples` can draw.
         options_table: the schema's table, such as "SubOptions".
         rules: for each variant of the op in which runtimes may differ, the rule of each profile.
         ignores: fields of the table that cannot change the result.
@@ -70,6 +71,7 @@ class Kernel:
         types: Iterable[str],
         floats: Maths | Literal["exact"] | None = None,
         samples: Callable[[Any], Iterable[Any]] | None = None,
+        weights: Mapping[str, Sequence[str]] | None = None,
         options_table: str | None = None,
         rules: Mapping[str, Rules] | None = None,
         ignores: Iterable[str] = (),
@@ -79,6 +81,7 @@ class Kernel:
         self._prepare, self.name, self.__doc__ = prepare, prepare.__name__, prepare.__doc__
         self.opcode, self.options_table, self.ignores = opcode, options_table, frozenset(ignores)
         self.floats, self.samples, self.rules, self.traits = floats, samples, rules or {}, traits
+        self.weights = weights or {}
         self.types = tuple(map(_type_pair, types))
         _context, *parameters = inspect.signature(prepare, eval_str=True).parameters.values()
         self._operands = [each for each in parameters if each.kind != each.KEYWORD_ONLY]

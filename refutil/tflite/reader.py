@@ -9,20 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from literal import dtypes
-from refutil.quant import Quantization
 from refutil.tflite import registry, schema
-from refutil.tflite.graph import Graph, Op, Tensor, check_shape
+from refutil.tflite.graph import MAX_ELEMENTS, Graph, Op
+from refutil.tflite.stored_tensors import ints, read_tensor
 
 Model: TypeAlias = Graph | bytes | bytearray | memoryview | str | os.PathLike[str]
 
 MAX_OBJECTS = 100_000
 """The most tensors and ops, together, that a model may have."""
-
-_PLAIN_TYPES = {
-    *("BOOL", "FLOAT16", "BFLOAT16", "FLOAT32", "FLOAT64", "COMPLEX64", "COMPLEX128"),
-    *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
-}
 
 
 def load(model: Model) -> Graph:
@@ -54,6 +48,7 @@ def _parse(content: bytes) -> Graph:
         raise ValueError(f"the model has schema version {model.version}, not {schema.VERSION}")
     if not model.subgraphs:
         raise ValueError("the model has no graph")
+    _check_sparse_sizes(model)
     buffers = [_buffer(each, content) for each in model.buffers or []]
     for op in (op for subgraph in model.subgraphs for op in subgraph.operators or []):
         if op.largeCustomOptionsOffset > 1:
@@ -88,6 +83,14 @@ def _unpack(content: bytes) -> Any:
     raise ValueError(f"the model is damaged, or past the limit of {MAX_OBJECTS:,} tensors and ops")
 
 
+def _check_sparse_sizes(model: Any) -> None:
+    """They are held dense, so a small file could otherwise ask for any amount of memory."""
+    tensors = (each for subgraph in model.subgraphs for each in subgraph.tensors or [])
+    total = sum(abs(math.prod(ints(each.shape)[:33])) for each in tensors if each.sparsity)
+    if total > MAX_ELEMENTS:
+        raise ValueError(f"its sparse tensors are past the limit of {MAX_ELEMENTS:,} elements")
+
+
 def _buffer(buffer: Any, content: bytes) -> memoryview:
     if buffer.offset <= 1:
         return memoryview(b"" if buffer.data is None else buffer.data)
@@ -105,67 +108,16 @@ def _graph(subgraph: Any, codes: list[Any], buffers: list[memoryview]) -> Graph:
     tensors = []
     for index, stored in enumerate(subgraph.tensors or []):
         try:
-            tensors.append(_tensor(stored, buffers))
+            tensors.append(read_tensor(stored, subgraph.tensors, buffers))
         except ValueError as error:
             raise ValueError(f"tensor {index}: {error}") from error
     ops = [_op(position, each, codes) for position, each in enumerate(subgraph.operators or [])]
-    written = {*_ints(subgraph.inputs), *(i for op in ops for i in op.outputs + op.intermediates)}
+    written = {*ints(subgraph.inputs), *(i for op in ops for i in op.outputs + op.intermediates)}
     for index, each in enumerate(tensors):
         # An empty constant, such as the shape of a scalar, has no bytes to tell it by.
         if each.size == 0 and index not in written and not each.unsupported:
             tensors[index] = replace(each, data=np.empty(each.shape, each.dtype))
-    return Graph(tuple(tensors), tuple(ops), _ints(subgraph.inputs), _ints(subgraph.outputs))
-
-
-def _tensor(stored: Any, buffers: list[memoryview]) -> Tensor:
-    if stored.buffer and stored.buffer >= len(buffers):
-        raise ValueError(f"buffer {stored.buffer} is out of range; there are {len(buffers)}")
-    content = buffers[stored.buffer] if stored.buffer else memoryview(b"")
-    shape = _ints(stored.shape)
-    check_shape(shape)
-    name = (stored.name or b"").decode(errors="replace")
-    type_name = schema.names("TensorType").get(stored.type, str(stored.type))
-    dtype = dtypes.element_type(type_name.lower()) if type_name in _PLAIN_TYPES else np.dtype("V1")
-    if reason := _why_unsupported(stored, type_name, content):
-        return Tensor(shape, dtype, name=name, unsupported=reason, stored=(stored, content))
-    data = None
-    if content:
-        if len(content) != math.prod(shape) * dtype.itemsize:
-            raise ValueError(f"{len(content)} bytes do not fill {dtype}{list(shape)}")
-        data = np.frombuffer(content, dtype).reshape(shape)
-    quantization = _quantization(stored.quantization, shape)
-    stated = stored.quantization.quantizedDimension if quantization else 0
-    return Tensor(
-        shape,
-        dtype,
-        quantization,
-        data,
-        name,
-        shape_signature=_ints(stored.shapeSignature),
-        quantized_dimension=0 if quantization and quantization.per_channel else stated,
-        is_variable=stored.isVariable,
-    )
-
-
-def _why_unsupported(stored: Any, type_name: str, content: memoryview) -> str:
-    reasons = {
-        f"of type {type_name}": type_name not in _PLAIN_TYPES,
-        "sparse": stored.sparsity is not None,
-        "a variable with stored values": stored.isVariable and content,
-        "stored in another file": stored.externalBuffer,
-        "quantized by blocks or a custom scheme": getattr(stored.quantization, "detailsType", 0),
-    }
-    return next((reason for reason, holds in reasons.items() if holds), "")
-
-
-def _quantization(stored: Any, shape: tuple[int, ...]) -> Quantization | None:
-    if stored is None or stored.scale is None or not np.any(stored.scale):
-        return None
-    if stored.zeroPoint is None:
-        raise ValueError("it has a scale but no zero point")
-    # Early converters gave a bias the quantized dimension of its filter.
-    axis = stored.quantizedDimension if len(shape) > 1 else 0
-    return Quantization(stored.scale, stored.zeroPoint, axis)
+    return Graph(tuple(tensors), tuple(ops), ints(subgraph.inputs), ints(subgraph.outputs))
 
 
 def _op(position: int, stored: Any, codes: list[Any]) -> Op:
@@ -176,16 +128,12 @@ def _op(position: int, stored: Any, codes: list[Any]) -> Op:
     code = codes[stored.opcodeIndex]
     number = max(code.builtinCode, code.deprecatedBuiltinCode)  # old models set only the second
     name = schema.names("BuiltinOperator").get(number, f"BUILTIN_{number}")
-    inputs = tuple(None if index == -1 else index for index in _ints(stored.inputs))
-    outputs = _ints(stored.outputs)
+    inputs = tuple(None if index == -1 else index for index in ints(stored.inputs))
+    outputs = ints(stored.outputs)
     if definition := registry.definition(name):
         options = schema.read_options(definition, stored)
-        inner = _ints(stored.intermediates)
+        inner = ints(stored.intermediates)
         return Op(name, inputs, outputs, options, code.version, intermediates=inner)
     if name == "CUSTOM":
         name = f"CUSTOM:{(code.customCode or b'').decode(errors='replace')}"
     return Op(name, inputs, outputs, version=code.version, stored=(stored, code))
-
-
-def _ints(vector: Any) -> tuple[int, ...]:
-    return () if vector is None else tuple(vector.tolist())

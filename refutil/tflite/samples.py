@@ -57,7 +57,7 @@ class Draw:
     """Random operands of type `dtype`, for a kernel whose output has type `output_dtype`.
 
     `quantized` says whether operands get a scale. With `ties`, every scale is a power of two, so
-    that results often lie just halfway between two integers.
+    that results often lie just halfway between two integers. `weights` is one of the kernel's.
     """
 
     kernel: Kernel
@@ -66,6 +66,7 @@ class Draw:
     rng: np.random.Generator
     quantized: bool
     ties: bool = False
+    weights: str = ""
 
     @property
     def ends(self) -> tuple[int, int]:

@@ -3,9 +3,12 @@
 import copy
 from typing import Any
 
+from numpy.typing import NDArray
+
 from literal.extras import import_extra
 from refutil.tflite import registry, schema
 from refutil.tflite.graph import Graph, Op, Tensor
+from refutil.tflite.stored_tensors import write_tensor
 
 
 def to_bytes(graph: Graph) -> bytes:
@@ -19,7 +22,7 @@ def to_bytes(graph: Graph) -> bytes:
     model = module.ModelT(schema.VERSION, operatorCodes=[], buffers=[_Buffer(b"")])
     model.subgraphs = [
         module.SubGraphT(
-            [_tensor(tensor, model.buffers) for tensor in each.tensors],
+            _tensors(each, model.buffers),
             list(each.inputs),
             list(each.outputs),
             [_op(op, model.operatorCodes) for op in each.ops],
@@ -54,30 +57,25 @@ class _Buffer:
         return module.BufferEnd(builder)
 
 
-def _tensor(tensor: Tensor, buffers: list[_Buffer]) -> Any:
-    module = schema.module()
-    if tensor.unsupported:
-        stored, content = copy.copy(tensor.stored[0]), bytes(tensor.stored[1])
-    else:
-        stored = module.TensorT(list(tensor.shape), schema.type_code(tensor.dtype), hasRank=True)
-        stored.isVariable = tensor.is_variable
-        content = b"" if tensor.data is None else tensor.data.tobytes()
-        sizes = zip(tensor.shape_signature, tensor.shape, strict=False)
-        if len(tensor.shape_signature) == tensor.ndim > 0:
-            stored.shapeSignature = [-1 if stated == -1 else size for stated, size in sizes]
-    if tensor.quantization is not None:
-        stored.quantization = module.QuantizationParametersT(
-            scale=list(tensor.quantization.scales),
-            zeroPoint=list(tensor.quantization.zero_points),
-            quantizedDimension=tensor.quantization.axis
-            if tensor.quantization.per_channel
-            else tensor.quantized_dimension,
-        )
-    stored.name = tensor.name
-    stored.buffer = len(buffers) if content else 0
-    if content:
-        buffers.append(_Buffer(content))
-    return stored
+def _tensors(graph: Graph, buffers: list[_Buffer]) -> list[Any]:
+    """The scales of blocks need a tensor. One that the graph lacks goes after its own."""
+    tensors, written = list(graph.tensors), []
+
+    def index_of(values: NDArray[Any]) -> int:
+        for index, each in enumerate(tensors):
+            is_alike = (each.dtype, each.size, each.sparsity) == (values.dtype, values.size, None)
+            if is_alike and each.data is not None and each.data.tobytes() == values.tobytes():
+                return index
+        tensors.append(Tensor(values.shape, values.dtype, data=values, name="block_scales"))
+        return len(tensors) - 1
+
+    for tensor in tensors:
+        stored, content = write_tensor(tensor, index_of)
+        stored.buffer = len(buffers) if content else 0
+        if content:
+            buffers.append(_Buffer(content))
+        written.append(stored)
+    return written
 
 
 def _op(op: Op, codes: list[Any]) -> Any:

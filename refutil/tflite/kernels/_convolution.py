@@ -75,6 +75,8 @@ def convolution(
 
 
 def in_floats(input: Traced, filter: Traced, bias: Traced | None = None, **settings: Any) -> Traced:
+    if hybrid := settings.pop("hybrid", None):
+        input, filter = hybrid.operands(input, filter)
     return maths.convolve(settings.pop("shape"), input, filter, *flat(bias), **settings)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,9 +12,10 @@ from literal import dtypes
 from refutil.numerics.maths import Traced
 from refutil.quant import DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, REQUANTIZATIONS, Quantization
 from refutil.tflite.delegation import SMALLEST_NORMAL
-from refutil.tflite.graph import UnsupportedError
 from refutil.tflite.kernel import Constant, Context, Plan, Shape, Tensor
 from refutil.tflite.kernels._checks import per_tensor, quantization_of, require, require_type
+from refutil.tflite.kernels._hybrid import is_hybrid
+from refutil.tflite.kernels._hybrid_layers import hybrid_plan
 from refutil.tflite.kernels._limits import activated_float, activation_range
 
 SumOfProducts: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
@@ -47,14 +48,11 @@ class Products:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
-def check_types(input: Tensor, filter: Tensor, bias: Tensor | None, *also: str) -> None:
-    """`also` are the op's further filter types for int16."""
-    if input.dtype == np.float32 and dtypes.is_integer(filter.dtype):
-        raise UnsupportedError(f"hybrid weights: the input is float32, the filter {filter.dtype}")
-    if input.dtype == np.int16:
-        filters, biases = ["int8", *also], ["int32", "int64"]
-    else:
-        filters, biases = [input.dtype.name], ["float32" if input.dtype == np.float32 else "int32"]
+def check_types(input: Tensor, filter: Tensor, bias: Tensor | None, **also: str) -> None:
+    """`also` has, by the input's type, the op's further filter types, with spaces between."""
+    usual = {"float32": ["float32", "int8"], "uint8": ["uint8"]}.get(input.dtype.name, ["int8"])
+    filters = usual + also.get(input.dtype.name, "").split()
+    biases = {"float32": ["float32"], "int16": ["int32", "int64"]}.get(input.dtype.name, ["int32"])
     require_type("filter", filter, *filters)
     require(filter.size, f"filter must not be empty, got {filter}")
     if bias is not None:
@@ -81,11 +79,26 @@ def weighted_sum(
     operands: tuple[Tensor, Constant, Constant | None],
     activation: str,
 ) -> Plan:
-    """The plan for activation(products + bias), under the rule for `variant` if it is quantized."""
+    """The plan for activation(products + bias), under the rule that `variant` has."""
     input, filter, bias = operands
     channels = products.shape[-1]
     if bias is not None:
         require(bias.size == channels, f"bias must have {channels} values, got {bias}")
+    if filter.quantization is not None and dtypes.is_integer(filter.dtype):
+        context = context.delegated_if(min(filter.quantization.scales) >= SMALLEST_NORMAL)
+    if is_hybrid(input, filter):
+        length = filter.shape[1] if filter.ndim == 2 else math.prod(input.shape[1:])
+        how: dict[str, Any] = {
+            "shape": products.shape,
+            "length": length,
+            "axis": products.channel_axis,
+        }
+        plan = hybrid_plan(context, variant, filter, activation=activation, **how)
+        return replace(
+            plan,
+            parameters={**products.parameters, **plan.parameters},
+            settings={**products.settings, **plan.settings},
+        )
     if input.dtype == np.float32:
         fields = {"parameters": products.parameters, "settings": products.settings}
         return activated_float(context, products.shape, activation, **fields)
@@ -95,7 +108,7 @@ def weighted_sum(
     weights = _filter_quantization(filter, products)
     if bias is not None and bias.quantization is not None:
         require(not any(bias.quantization.zero_points), "the zero point of bias must be 0")
-    choice = context.delegated_if(min(weights.scales) >= SMALLEST_NORMAL).choose(variant)
+    choice = context.choose(variant)
     rule = choice.requantization
     scales = np.full(channels, weights.scales)
     rescale = rule.prepare(source.scale, _along_rows(scales, products.shape), output.scale)
@@ -136,6 +149,7 @@ def _filter_quantization(filter: Tensor, products: Products) -> Quantization:
     if filter.dtype == np.uint8:
         return per_tensor("filter", filter)
     weights, axis = quantization_of("filter", filter), products.channel_axis
+    require(not weights.block_size, "filter has blocks, so the input must be float32")
     require(
         not weights.per_channel or weights.axis == axis,
         f"the scales of filter must run along axis {axis}, not {weights.axis}",

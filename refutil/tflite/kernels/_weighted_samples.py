@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from literal import dtypes
 from refutil.quant import Quantization, Quantized
-from refutil.tflite.kernel import EIGHT_BIT, Operand, Shape
+from refutil.tflite.kernel import EIGHT_BIT, Operand, Shape, unpack
+from refutil.tflite.kernels._hybrid_samples import parting_rows
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import (
     FUSED,
@@ -21,6 +23,7 @@ from refutil.tflite.samples import (
     past_int16,
     saturating,
 )
+from refutil.tflite.sparsity import Sparse, Sparsity
 
 # An image (for TRANSPOSE_CONV, the output), the filter's size, its count and the options.
 # 19 channels fill a vector of 2, 4, 8 or 16 lanes and leave a tail.
@@ -36,6 +39,7 @@ GEOMETRIES: dict[str, tuple[Shape, Shape, int, dict[str, Any]]] = {
 }
 ROUNDING: tuple[Shape, Shape, int, dict[str, Any]] = ((1, 4, 4, 19), (1, 1), 19, {})
 DEPTH = 67  # under a 3 x 3 filter, enough to pass 2**24 in int8 and 2**31 in int16
+BLOCK = 32  # weights that share a scale
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,10 @@ class Layer:
     def channels(self) -> int:
         return self.filter[self.axis]
 
+    @property
+    def depth(self) -> int:
+        return math.prod(self.filter) // self.channels
+
     def with_batch(self, count: int) -> "Layer":
         output_shape = self.output_shape and (count, *self.output_shape[1:])
         return replace(self, input=(count, *self.input[1:]), output_shape=output_shape)
@@ -67,6 +75,8 @@ def layer_cases(draw: Draw, layers: dict[str, Layer], deep: Layer) -> Samples:
         options = typical.options | {"activation": activation}
         yield layer_case(draw, activation.lower(), replace(typical, options=options))
     if not draw.quantized:
+        if _has_integer_weights(draw):
+            yield _aligned(draw, deep)
         return
     yield saturating(layer_case(draw, "saturation", typical))
     relu = replace(typical, options=typical.options | {"activation": "RELU"})
@@ -95,6 +105,10 @@ def rounding_cases(
 
     if draw.quantized:
         yield from rules_apart(draw, sampler, rows, pool=8 * rows, with_rivals=with_rivals)
+    elif _has_integer_weights(draw):
+        layer = layer.with_batch(max(rows, 2))
+        input = parting_rows(draw.rng, layer.input[0], math.prod(layer.input[1:]))
+        yield _float_case(draw, name, layer, input.reshape(layer.input))
 
 
 def narrow_bias_cases(draw: Draw, layer: Layer, rows: int = 1) -> Samples:
@@ -115,28 +129,68 @@ def layer_case(
     bias_factor: int = 1,
 ) -> Sample:
     """Inputs lie `within` steps of their zero point, and weights within `peak` of theirs."""
-    depth = math.prod(layer.filter) // layer.channels
     if not draw.quantized:
-        weights = draw.values(layer.filter, within=2 / math.sqrt(depth))
-        bias = draw.values((layer.channels,), within=2)
-        return _assembled(draw, name, layer, draw.values(layer.input), weights, bias)
-    source = source or draw.quantization()
-    spread = math.sqrt(depth) * peak * (within or draw.steps / 2) / 3  # of the sums
+        return _float_case(draw, name, layer)
+    source, peak = source or draw.quantization(), min(peak, _largest_weight(draw))
+    spread = math.sqrt(layer.depth) * peak * (within or draw.steps / 2) / 3  # of the sums
     centred = draw.rng.integers(-peak, peak, layer.filter, endpoint=True)
     filter = _filter(draw, layer, centred, REACH / (spread * source.scale))
     bias = np.round(draw.rng.uniform(-0.5, 0.5, layer.channels) * spread * bias_factor)
     return _assembled(draw, name, layer, draw.operand(layer.input, source, within), filter, bias)
 
 
+def pruned(rng: np.random.Generator, operand: NDArray[Any] | Quantized, block: Shape) -> Sparse:
+    """The operand with about half of its blocks set to 0."""
+    values, quantization = unpack(operand)
+    kept = rng.random(np.floor_divide(values.shape, block)) < 0.5
+    values = np.where(np.kron(kept, np.ones(block, bool)), values, np.zeros_like(values))
+    dense = Quantized(values, quantization) if quantization else values
+    return Sparse(dense, Sparsity.of_blocks(*block))
+
+
+def _weight_type(draw: Draw) -> dtypes.DType:
+    """A name such as "int4-blocks" may have a type among its words."""
+    stated = [word for word in draw.weights.split("-") if word.startswith("int")]
+    usual = "int8" if draw.dtype == np.int16 else draw.dtype
+    return dtypes.element_type(stated[0] if stated else usual)
+
+
+def _has_integer_weights(draw: Draw) -> bool:
+    return dtypes.is_integer(_weight_type(draw))
+
+
+def _largest_weight(draw: Draw) -> int:
+    return min(dtypes.integer_range(_weight_type(draw))[1], 127)
+
+
+def _float_case(draw: Draw, name: str, layer: Layer, input: NDArray[Any] | None = None) -> Sample:
+    reach = 2 / math.sqrt(layer.depth)
+    filter: NDArray[Any] | Quantized = draw.values(layer.filter, within=reach)
+    if _has_integer_weights(draw):
+        peak = _largest_weight(draw)
+        centred = draw.rng.integers(-peak - (peak < 127), peak, layer.filter, endpoint=True)
+        filter = _filter(draw, layer, centred, reach / peak)
+    bias = draw.values((layer.channels,), within=2)
+    if input is None:  # a hybrid op's batches each need their own scale and zero point
+        input = draw.values(layer.input)
+        if isinstance(filter, Quantized):
+            input[1::2] = input[1::2] / 2 + 3
+    return _assembled(draw, name, layer, input, filter, bias)
+
+
 def _aligned(draw: Draw, layer: Layer) -> Sample:
     """The largest products, which share a sign: sums pass any accumulator that is too narrow."""
-    low, high = draw.ends
-    near_end = partial(draw.values, layer.input[1:], within=draw.steps // 64)
-    source = draw.quantization(zero_point=low if draw.has_zero_points else 0)
-    input = Quantized(np.stack([near_end(around=high), near_end(around=low)]), source)
+    input: NDArray[Any] | Quantized
+    if draw.quantized:
+        low, high = draw.ends
+        near_end = partial(draw.values, layer.input[1:], within=draw.steps // 64)
+        source = draw.quantization(zero_point=low if draw.has_zero_points else 0)
+        input = Quantized(np.stack([near_end(around=high), near_end(around=low)]), source)
+    else:
+        input = np.stack([draw.values(layer.input[1:], end, within=0.1) for end in (8, -8)])
     signs = np.resize([1, -1], layer.channels)
     signs = np.expand_dims(signs, [axis for axis in range(len(layer.filter)) if axis != layer.axis])
-    centred = signs * draw.rng.choice([127, 127, 127, 126], layer.filter)
+    centred = signs * (_largest_weight(draw) - draw.rng.choice([0, 0, 0, 1], layer.filter))
     filter = _filter(draw, layer, centred, 2**-10)
     return _assembled(draw, "largest_sums", layer, input, filter, np.zeros(layer.channels))
 
@@ -144,19 +198,34 @@ def _aligned(draw: Draw, layer: Layer) -> Sample:
 def _filter(draw: Draw, layer: Layer, centred: NDArray[Any], scale: float) -> Quantized:
     if draw.dtype == np.uint8:
         zero_point = int(draw.rng.integers(110, 127))
-        values = np.clip(centred + zero_point, 0, 255).astype(np.uint8)
+        values = np.clip(centred + zero_point, 1, 255).astype(np.uint8)  # as converters do
         return Quantized(values, Quantization(draw.scale_near(scale), zero_point))
+    values = centred.astype(_weight_type(draw))
+    if "blocks" in draw.weights:
+        by_block = np.float16(scale) * draw.rng.uniform(0.5, 2, values.size // BLOCK)
+        return Quantized(values, Quantization(by_block.astype(np.float16), block_size=BLOCK))
     count = layer.channels if layer.per_channel else 1
     scales = [draw.scale_near(scale / 2 ** (channel % 2)) for channel in range(count)]
-    return Quantized(centred.astype(np.int8), Quantization(scales, 0, layer.axis))
+    return Quantized(values, Quantization(scales, 0, layer.axis))
 
 
 def _assembled(
-    draw: Draw, name: str, layer: Layer, input: Operand, filter: Operand, bias: NDArray[Any]
+    draw: Draw,
+    name: str,
+    layer: Layer,
+    input: Operand,
+    weights: NDArray[Any] | Quantized,
+    bias: NDArray[Any],
 ) -> Sample:
+    filter: Operand = weights
+    if "sparse" in draw.weights:  # in the only blocks that LiteRT takes
+        width = 16 if _has_integer_weights(draw) else 1 if layer.depth % 4 else 4
+        filter = pruned(draw.rng, weights, (1, width))
     if draw.quantized:
         wide = draw.dtype == np.int16 and layer.bias == "widest"
         bias = bias.astype(np.int64 if wide else np.int32)
+    else:
+        bias = bias.astype(draw.dtype)
     operands = [input, filter]
     if layer.output_shape:
         operands = [int32s(layer.output_shape), filter, input]

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from refutil.quant import (
     DOUBLE_ROUNDING_AWAY,
     DOUBLE_ROUNDING_UP,
@@ -27,6 +29,8 @@ from refutil.tflite.kernel import (
 from refutil.tflite.kernels._arm import RNDNU, RNDNU16, is_matrix_vector
 from refutil.tflite.kernels._checks import require
 from refutil.tflite.kernels._convolution import convolution, in_floats, require_images
+from refutil.tflite.kernels._hybrid import hybrid_rules, hybrid_variant, is_hybrid
+from refutil.tflite.kernels._hybrid_layers import BY_PIXEL, special_cases
 from refutil.tflite.kernels._limits import INFINITIES
 from refutil.tflite.kernels._weighted import (
     ONE_SCALE_RULES,
@@ -60,6 +64,13 @@ def _samples(draw: Draw) -> Samples:
     deep = layer((2, 3, 3, DEPTH), (3, 3), 3, {"padding": "VALID"})
     yield from layer_cases(draw, layers, deep)
     yield from rounding_cases(draw, "rounding", layer(*ROUNDING))
+    if draw.weights and not draw.quantized:
+        one_scale = replace(layer(*ROUNDING), per_channel=False)
+        yield from rounding_cases(draw, "one_scale_rounding", one_scale)
+        for name, per_channel in ("3x3_rounding", True), ("3x3_one_scale_rounding", False):
+            yield from rounding_cases(
+                draw, name, replace(layers["typical"], per_channel=per_channel)
+            )
     if draw.dtype in EIGHT_BIT:
         one_place = layer((1, 2, 2, 2), (2, 2), 131, {"padding": "VALID"})
         yield layer_case(replace(draw, ties=True), "matrix_vector", one_place, within=16, peak=2)
@@ -75,6 +86,8 @@ def _samples(draw: Draw) -> Samples:
     options_table="Conv2DOptions",
     rules={
         **INFINITIES,
+        **hybrid_rules(delegated=True),
+        **special_cases("pointwise", xnnpack=BY_PIXEL, xnnpack_arm64=BY_PIXEL),
         "uint8": _Uint8(litert=_UP, litert_arm64=_ONCE),
         "uint8, matrix-vector": _Uint8(litert=_UP),
         "uint8, grouped": _Uint8(),
@@ -87,6 +100,7 @@ def _samples(draw: Draw) -> Samples:
     },
     floats=in_floats,
     samples=_samples,
+    weights={"float32": ["int8", "int4"], "int8": ["int4"], "int16": ["int4"]},
     traits=Trait.XNNPACK_NEEDS_BIAS,
 )
 def conv_2d(
@@ -104,7 +118,7 @@ def conv_2d(
     quantized_bias_type: str = UNSET,
 ) -> Plan:
     """An NHWC input under an OHWI filter. A filter with fewer input channels makes groups."""
-    check_types(input, filter, bias)
+    check_types(input, filter, bias, float32="uint8 int4", int8="int4", int16="int4")
     require_images(input, filter)
     groups, rest = divmod(input.shape[3], filter.shape[3])
     require(not rest, f"the channels of input {input} are no multiple of those of filter {filter}")
@@ -112,7 +126,13 @@ def conv_2d(
     dilation = dilation_h_factor, dilation_w_factor
     products = convolution(input, filter, "OHWI", (stride_h, stride_w), dilation, padding)
     variant = type_variant(input, bias, quantized_bias_type)
-    if groups > 1 and "int64" not in variant:
+    context = context.delegated_if(filter.dtype in (input.dtype, np.int8))
+    if is_hybrid(input, filter):  # there is no option to say how, so LiteRT goes by the scales
+        scales = set(filter.quantization.scales if filter.quantization else ())
+        variant = hybrid_variant(asymmetric=len(scales) > 1 or groups > 1)
+        is_matrix = (groups, stride_h, stride_w, *filter.shape[1:3]) == (1,) * 5 and filter.size > 1
+        variant += ", pointwise" * is_matrix  # XNNPACK runs it as a FULLY_CONNECTED
+    elif groups > 1 and "int64" not in variant:
         variant += ", grouped"
     elif input.dtype in EIGHT_BIT and is_matrix_vector(products.shape, math.prod(filter.shape[1:])):
         variant += ", matrix-vector"

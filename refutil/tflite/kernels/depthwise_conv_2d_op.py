@@ -29,6 +29,7 @@ from refutil.tflite.kernel import (
 from refutil.tflite.kernels._arm import LATE_LEFT_SHIFT, RNDNU, fits_3x3_kernel
 from refutil.tflite.kernels._checks import per_tensor, quantization_of, require, require_type
 from refutil.tflite.kernels._convolution import convolution, in_floats, require_images
+from refutil.tflite.kernels._hybrid import hybrid_rules, hybrid_variant, is_hybrid
 from refutil.tflite.kernels._limits import INFINITIES
 from refutil.tflite.kernels._simd import UP_BY_8_CHANNELS
 from refutil.tflite.kernels._weighted import ONE_SCALE_RULES, check_types, weighted_sum
@@ -46,6 +47,7 @@ _AWAY, _UP = DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP
 _Int8 = partial(Rules, _AWAY, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS)
 _Uint8 = partial(_Int8, xnnpack_arm64=RNDNU, others=ONE_SCALE_RULES)
 _WHOLE_VECTORS = Layer((1, 4, 4, 16), (1, 3, 3, 16), 3)
+_HYBRID = hybrid_variant(asymmetric=True)
 
 
 def _samples(draw: Draw) -> Samples:
@@ -80,6 +82,7 @@ def _one_left_shift(draw: Draw, rows: int) -> Sample:
     options_table="DepthwiseConv2DOptions",
     rules={
         **INFINITIES,
+        _HYBRID: hybrid_rules(delegated=False)[_HYBRID],
         "uint8": _Uint8(),
         "uint8, 3x3": _Uint8(litert_arm64=_UP),
         "int8": _Int8(litert=UP_BY_8_CHANNELS),
@@ -88,6 +91,7 @@ def _one_left_shift(draw: Draw, rows: int) -> Sample:
     },
     floats=in_floats,
     samples=_samples,
+    weights={"float32": ["int8"], "int8": ["int4"]},
     traits=Trait.XNNPACK_NEEDS_BIAS,
 )
 def depthwise_conv_2d(
@@ -108,7 +112,7 @@ def depthwise_conv_2d(
 
     The shapes decide the depth multiplier, as in LiteRT, whatever the option says.
     """
-    check_types(input, filter, bias)
+    check_types(input, filter, bias, int8="int4")
     if input.dtype == np.int16 and bias is not None:
         require_type("bias", bias, "int64")
     require_images(input, filter)
@@ -119,12 +123,13 @@ def depthwise_conv_2d(
     )
     strides, dilation = (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
     products = convolution(input, filter, "IHWO", strides, dilation, padding)
-    variant = input.dtype.name
+    variant = _HYBRID if is_hybrid(input, filter) else input.dtype.name
     if input.dtype in EIGHT_BIT and fits_3x3_kernel(
         input.shape, filter.shape, strides, dilation, products.parameters
     ):
         variant = _variant_of_3x3(context, input, filter)
     context = context.delegated_if(depth_multiplier in (None, multiplier))
+    context = context.delegated_if(filter.dtype == input.dtype)
     plan = weighted_sum(context, variant, products, (input, filter, bias), activation)
     implied = {"depth_multiplier": multiplier}
     return replace(plan, parameters={**plan.parameters, **implied}, implied_options=implied)

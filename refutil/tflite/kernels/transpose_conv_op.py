@@ -19,6 +19,7 @@ from refutil.tflite.kernels._convolution import (
     require_images,
     window,
 )
+from refutil.tflite.kernels._hybrid import hybrid_rules, hybrid_variant, is_hybrid
 from refutil.tflite.kernels._limits import INFINITIES
 from refutil.tflite.kernels._simd import UP_BY_8_CHANNELS, UP_BY_16_ELEMENTS
 from refutil.tflite.kernels._weighted import (
@@ -39,6 +40,7 @@ from refutil.tflite.kernels._weighted_samples import (
 from refutil.tflite.samples import Draw, Samples
 
 _AWAY = DOUBLE_ROUNDING_AWAY
+_HYBRID = hybrid_variant(asymmetric=True)
 
 
 def _in_floats(_: Traced, filter: Traced, input: Traced, *bias: Traced, **settings: Any) -> Traced:
@@ -67,6 +69,7 @@ def _samples(draw: Draw) -> Samples:
     options_table="TransposeConvOptions",
     rules={
         **INFINITIES,
+        _HYBRID: hybrid_rules(delegated=True)[_HYBRID],
         "uint8": Rules(
             _AWAY,
             litert=UP_BY_16_ELEMENTS,
@@ -82,6 +85,7 @@ def _samples(draw: Draw) -> Samples:
     },
     floats=_in_floats,
     samples=_samples,
+    weights={"float32": ["int8"]},
 )
 def transpose_conv(
     context: Context,
@@ -129,4 +133,6 @@ def transpose_conv(
     leaves_gaps = forward.shape[0] < stride_h or forward.shape[1] < stride_w
     context = context.delegated_if(padding != "SAME" or not leaves_gaps)
     variant = type_variant(input, bias, quantized_bias_type)
+    if is_hybrid(input, filter):
+        variant = _HYBRID
     return weighted_sum(context, variant, products, (input, filter, bias), activation)

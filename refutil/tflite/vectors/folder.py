@@ -39,7 +39,7 @@ def write_vectors(folder: str | os.PathLike[str], vectors: Iterable[Vector]) -> 
                 "profile": vector.profile,
                 "seed": vector.seed,
                 "model_sha256": hashlib.sha256(model).hexdigest(),
-            }
+            } | ({"weights": vector.weights} if vector.weights else {})
             files[path.with_suffix(golden.SUFFIX)] = golden.encode(*_stored(vector), provenance)
             files |= {path: model, path.with_suffix(".h"): header.encode()}
     refuse_foreign(files, lambda path: path.read_bytes() == files[path] or _is_ours(path))
@@ -120,4 +120,4 @@ def _read(model_path: Path) -> tuple[Vector, list[str]]:
     outputs = [x.value.astype(x.dtype) if isinstance(x, Bounded) else x for x in stored]
     specs = [ErrorSpec(x.tolerance) if isinstance(x, Bounded) else arrays.spec for x in stored]
     fields = made["case"], model, inputs, outputs, specs, made["profile"], made["seed"]
-    return Vector(*fields), made.get("cases", [])
+    return Vector(*fields, made.get("weights", "")), made.get("cases", [])

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class Vector:
     specs: list[ErrorSpec | None]
     profile: str
     seed: int
+    weights: str = ""
 
     @property
     def expected(self) -> NDArray[Any]:
@@ -56,11 +57,12 @@ class Vector:
 
     @property
     def types(self) -> str:
-        """Such as "int8", or "float32 to int8"."""
+        """Such as "int8", "float32 to int8" or "float32 with int4 weights"."""
         typed = self.model.ops[0].inputs[registry.find(self.op).typed_by]
         assert typed is not None
         source, result = self.model.tensors[typed].dtype, self.expected.dtype
-        return source.name if source == result else f"{source} to {result}"
+        types = source.name if source == result else f"{source} to {result}"
+        return f"{types} with {self.weights} weights" if self.weights else types
 
     @property
     def name(self) -> str:
@@ -99,10 +101,12 @@ def make_vectors(
     seed: int = 0,
     *,
     output_dtype: DTypeLike | None = None,
+    weights: str = "",
 ) -> list[Vector]:
     """The op's cases. A seed gives every profile the same models and inputs.
 
     `output_dtype` is by default `dtype` or, if the op cannot give that, the first type that it can.
+    `weights` names another form of the filter, such as "int8" for a hybrid op, or "int4".
     """
     check_profile(profile)
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
@@ -110,8 +114,12 @@ def make_vectors(
     if not 0 <= seed < 2**64:
         raise ValueError(f"the seed must be from 0 to 2**64 - 1, got {seed}")
     kernel = _kernel(op)
-    samples = _samples(kernel, *_types(kernel, dtype, output_dtype), int(seed))
-    return [_vector(sample, profile, int(seed)) for sample in samples]
+    source, result = _types(kernel, dtype, output_dtype)
+    if weights and weights not in (forms := kernel.weights.get(source.name, ())):
+        known = ", ".join(forms) or "no other form of"
+        raise UnsupportedError(f"{kernel.opcode} of {source} has {known} weights; not {weights}")
+    samples = _samples(kernel, source, result, int(seed), weights)
+    return [replace(_vector(sample, profile, int(seed)), weights=weights) for sample in samples]
 
 
 def _kernel(op: str) -> Kernel:
@@ -137,11 +145,14 @@ def _types(kernel: Kernel, dtype: DTypeLike, output: DTypeLike | None) -> tuple[
     return source, result
 
 
-def _samples(kernel: Kernel, dtype: DType, output_dtype: DType, seed: int) -> list[Sample]:
+def _samples(
+    kernel: Kernel, dtype: DType, output_dtype: DType, seed: int, weights: str
+) -> list[Sample]:
     assert kernel.samples is not None
     key = zlib.crc32(f"{kernel.opcode} {dtype} {output_dtype}".encode())
     rng = np.random.default_rng([key, seed])
-    return list(kernel.samples(Draw(kernel, dtype, output_dtype, rng, dtype in QUANTIZED)))
+    draw = Draw(kernel, dtype, output_dtype, rng, dtype in QUANTIZED, weights=weights)
+    return list(kernel.samples(draw))
 
 
 def _vector(sample: Sample, profile: str, seed: int) -> Vector:

@@ -39,7 +39,7 @@ def test_what_has_no_kernel_is_written_back():
     lstm = graph.operators[1]
     lstm.opcodeIndex, lstm.builtinOptionsType = 7, schema.BuiltinOptions.LSTMOptions
     lstm.builtinOptions = schema.LSTMOptionsT(cellClip=2.5)
-    graph.tensors[2].type = schema.TensorType.INT4
+    graph.tensors[2].type = schema.TensorType.STRING
     model.subgraphs.append(unpacked(small_network()).subgraphs[0])
 
     loaded = tflite.load(packed(model))
@@ -49,11 +49,9 @@ def test_what_has_no_kernel_is_written_back():
     assert custom.customOptions.tolist() == [1, 2, 3]
     assert written.operatorCodes[custom.opcodeIndex].customCode == b"Mine"
     assert lstm.builtinOptions.cellClip == 2.5
-    packed_weights = written.subgraphs[0].tensors[2]
-    assert packed_weights.type == schema.TensorType.INT4
-    assert_equal(
-        model.buffers[graph.tensors[2].buffer].data, written.buffers[packed_weights.buffer].data
-    )
+    strings = written.subgraphs[0].tensors[2]
+    assert strings.type == schema.TensorType.STRING
+    assert_equal(model.buffers[graph.tensors[2].buffer].data, written.buffers[strings.buffer].data)
     assert len(written.subgraphs) == 2
 
 

@@ -174,7 +174,6 @@ WEIGHTS = ones(4, 1, 1, 4, dtype="int8")
         ("conv_2d", [IMAGE, ones(2, 1, 1, 4)], {"stride_w": 0}, "stride_w must be a positive"),
         ("conv_2d", [IMAGE, ones(2, 1, 1, 4)], {"padding": "FULL"}, "SAME or VALID"),
         ("conv_2d", [IMAGE, ones(2, 2, 2, 4)], {"dilation_h_factor": 2**30}, "past the limit"),
-        ("conv_2d", [IMAGE, WEIGHTS], {}, "hybrid weights"),
         ("conv_2d", [BYTES, WEIGHTS, ones(4)], {}, "bias must be int32, got float32"),
         ("conv_2d", [BYTES, WEIGHTS.values], {}, "filter is int8, so it needs a scale"),
         (
