@@ -219,7 +219,7 @@ class _IntegerCell:
         rescale = _in_float32(rule, scale, hidden.scale, self._state.scale)
         # LiteRT, which alone defines this, clips about the integer 0 and not about the zero point,
         # and stores the hidden values with their zero point negated.
-        steps = int(min(np.float32(clip) / np.float32(self.output.scale), 127))
+        steps = int(min(float(np.float32(clip) / np.float32(self.output.scale)), 127))
         limits = (-steps, steps) if steps else self._ends
         low, high = (end + hidden.zero_point for end in self._ends)
 

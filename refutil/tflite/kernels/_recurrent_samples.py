@@ -48,11 +48,11 @@ def svdf_cases(draw: Draw) -> Samples:
 
 
 def svdf_case(
-    draw: Draw, name: str, layer: Layer, memory_type: str = "int16", **options: Any
+    draw: Draw, name: str, layer: Layer, memory_type: str = "int16", rank: int = 1, **options: Any
 ) -> Sample:
     """`layer.steps` is the length of each filter's memory."""
-    options = {"rank": 1, "activation": "RELU"} | options
-    input, filters = _input(draw, (layer.batch, layer.depth)), layer.cells * options["rank"]
+    options.setdefault("activation", "RELU")
+    input, filters = _input(draw, (layer.batch, layer.depth)), layer.cells * rank
     feature = _weights(draw, layer, (filters, layer.depth), 0.5)
     time = _weights(draw, layer, (filters, layer.steps), 1, memory_type)
     shape, memories = (layer.batch, filters * layer.steps), None
@@ -61,7 +61,14 @@ def svdf_case(
         options["output"] = Quantization(draw.scale_near(6 / 255), -128)
     state = _state(shape, memory_type, memories)
     return draw.case(
-        name, input, feature, time, _bias(draw, layer.cells, state, time), state, **options
+        name,
+        input,
+        feature,
+        time,
+        _bias(draw, layer.cells, state, time),
+        state,
+        rank=rank,
+        **options,
     )
 
 

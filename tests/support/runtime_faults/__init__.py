@@ -4,15 +4,21 @@ FAULTY: by (op, type, output type), the runtimes that get a case wrong, as the d
 ERRATIC: likewise, those whose result changes from run to run, and so may be right.
 ARM_FAULTY: likewise, the aarch64 runtimes, where they are not just those that are FAULTY on x86.
 ALIKE: by op, the rules that no sound case can part. The op's samples say why.
+LACKING: by (runtime, op), the cases with a feature that it refuses, although it runs the others.
 """
 
 import importlib
 import pkgutil
 
-FAULTY, ERRATIC, ARM_FAULTY, ALIKE = {}, {}, {}, {}
+FAULTY, ERRATIC, ARM_FAULTY, ALIKE, LACKING = {}, {}, {}, {}, {}
 for _found in pkgutil.iter_modules(__path__):
     _module = importlib.import_module(f"{__name__}.{_found.name}")
     FAULTY |= getattr(_module, "FAULTY", {})
     ERRATIC |= getattr(_module, "ERRATIC", {})
     ARM_FAULTY |= getattr(_module, "ARM_FAULTY", {})
     ALIKE |= getattr(_module, "ALIKE", {})
+    LACKING |= getattr(_module, "LACKING", {})
+
+
+def lacks(runtime, op, case):
+    return case.startswith(LACKING.get((runtime, op), ()))

@@ -13,7 +13,7 @@ from refutil.tflite.backends import BACKENDS, BackendError
 from refutil.tflite.graph import QUANTIZED
 from refutil.tflite.vectors.vector import invocations
 from tests.support import arm
-from tests.support.runtime_faults import ALIKE, ARM_FAULTY, ERRATIC, FAULTY
+from tests.support.runtime_faults import ALIKE, ARM_FAULTY, ERRATIC, FAULTY, lacks
 
 SEEDS = range(int(os.environ.get("REFUTIL_CAMPAIGN", "1")))
 LITERT = {"litert-ref", "litert", "xnnpack"}
@@ -57,7 +57,11 @@ def failures(vectors, profile, actual):
     return [
         vector.name
         for vector, got in zip(vectors, actual, strict=True)
-        if got is None or not vector.compare(got, results(vector, profile=profile))
+        if not (
+            lacks(profile, vector.op, vector.case)
+            if got is None
+            else vector.compare(got, results(vector, profile=profile))
+        )
     ]
 
 
