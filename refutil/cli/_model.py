@@ -22,20 +22,39 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
         type=Path,
         action="extend",
         nargs="+",
-        help="a file for each of the model's inputs, in order, or one archive that holds them all",
+        help="a file for each of the model's inputs, in order, or one archive that holds them all; "
+        "further ones are for further time steps",
     )
     given.add_argument("--seed", type=int, metavar="N", help="of the random inputs (default 0)")
+    parser.add_argument(
+        "--steps", type=int, metavar="N", help="how many times to run a model that keeps state"
+    )
+    parser.add_argument("--signature", metavar="NAME", help="an entry point other than the main")
 
 
-def read_inputs(graph: "Graph", paths: Sequence[Path]) -> list[NDArray[Any]]:
-    """The model's inputs. Raw and text files take their type and shape from the model."""
-    from refutil.tflite.inputs import checked_input
-
-    if len(paths) != len(graph.inputs) and not (
-        len(paths) == 1 and named_arrays.is_collection(paths[0])
-    ):
+def read_steps(graph: "Graph", args: argparse.Namespace) -> list[list[NDArray[Any]]]:
+    """The inputs of each time step: a file for each input, or an archive for each step."""
+    if not (paths := args.input):
+        return []
+    are_archives = all(named_arrays.is_collection(path) and len(_open(path)) > 1 for path in paths)
+    count = 1 if are_archives else len(graph.inputs)
+    if not count or len(paths) % count:
         raise ValueError(f"the model takes {len(graph.inputs)} input(s), got {len(paths)} file(s)")
-    opened = {path: named_arrays.open_arrays(path, whole=False) for path in paths}
+    steps = [_read_inputs(graph, paths[at : at + count]) for at in range(0, len(paths), count)]
+    if len(steps) > 1 and args.steps not in (None, len(steps)):
+        raise ValueError(f"--steps is {args.steps}, but --input has {len(steps)} time steps")
+    return steps
+
+
+def _open(path: Path) -> dict[str, StoredArray]:
+    return named_arrays.open_arrays(path, whole=False)
+
+
+def _read_inputs(graph: "Graph", paths: Sequence[Path]) -> list[NDArray[Any]]:
+    """The model's inputs. Raw and text files take their type and shape from the model."""
+    from refutil.tflite.inputs import checked_input, read_as
+
+    opened = {path: _open(path) for path in paths}
     arrays = []
     for position, index in enumerate(graph.inputs):
         tensor, path = graph.tensors[index], paths[min(position, len(paths) - 1)]
@@ -43,7 +62,7 @@ def read_inputs(graph: "Graph", paths: Sequence[Path]) -> list[NDArray[Any]]:
             (stored,) = opened[path].values()
         else:
             stored = _named(path, opened[path], [tensor.name, str(index), f"input{position}"])
-        values = stored.read(tensor.dtype, tensor.shape)
+        values = read_as(stored, tensor)
         arrays.append(checked_input(f"{stored.source}: input {position}", tensor, values))
     return arrays
 

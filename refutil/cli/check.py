@@ -10,7 +10,7 @@ the backend follows for each op. It exits 0 only if every case gives its stored 
 import argparse
 from pathlib import Path
 
-from refutil.cli._model import add_input_flags, read_inputs
+from refutil.cli._model import add_input_flags, read_steps
 from refutil.cli._output import add_json_flag, print_result
 
 
@@ -22,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--dumps",
         metavar="PATH",
         type=Path,
-        help="an archive or a folder of files, each named by a tensor's index or name",
+        action="append",
+        help="an archive or a folder of files, each named by a tensor's index or name; "
+        "repeat it for each time step of a model that keeps state",
     )
     source.add_argument("--backend", metavar="B", help="litert-ref, litert, xnnpack or tflm")
     add_input_flags(parser)
@@ -39,19 +41,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from refutil import tflite
+    from refutil.tflite.signatures import entry_point
 
     if args.model.is_dir():
-        if args.dumps or args.input or args.skip or args.seed is not None:
+        if (
+            args.dumps
+            or args.input
+            or args.skip
+            or args.seed is not None
+            or args.steps
+            or args.signature
+        ):
             raise ValueError("a folder of vectors takes only --backend, --profile and --json")
         return print_result(tflite.check_vectors(args.model, args.backend, args.profile), args)
     if args.dumps and args.seed is not None:
         raise ValueError("--seed is for --backend: dumps bring their own inputs")
-    graph = tflite.load(args.model)
+    graph = entry_point(args.model, args.signature)
+    stream = read_steps(graph, args)
     result = tflite.check(
         graph,
         args.dumps,
         backend=args.backend,
-        inputs=read_inputs(graph, args.input) if args.input else None,
+        inputs=stream[0] if len(stream) == 1 else None,
+        steps=stream if len(stream) > 1 else args.steps,
         seed=args.seed or 0,
         profile=args.profile,
         skip=args.skip,

@@ -6,7 +6,7 @@ Prints the model's outputs. With no --input, the inputs are random.
 import argparse
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 from literal.files import named_arrays
 from literal.report.rendering import type_and_shape
 from literal.report.strict_json import json_number
-from refutil.cli._model import add_input_flags, read_inputs
+from refutil.cli._model import add_input_flags, read_steps
 from refutil.cli._output import add_json_flag, print_result
+
+_STEP = "{step}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--profile",
         metavar="P",
         default="litert-ref",
-        help="whose arithmetic: litert-ref (default), litert, xnnpack, tflm or single-rounding",
+        help="whose arithmetic: litert-ref (default), litert, xnnpack, litert-arm64, "
+        "xnnpack-arm64, tflm or single-rounding",
     )
     parser.add_argument(
         "--out",
@@ -35,17 +38,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
 
 
+Outputs: TypeAlias = list[tuple[int, str, NDArray[Any]]]
+
+
 @dataclass(frozen=True)
-class _Outputs:
+class _Result:
     profile: str
-    outputs: list[tuple[int, str, NDArray[Any]]]
+    steps: list[Outputs]
     ok: bool = True
 
     def __str__(self) -> str:
         return "\n".join(
-            f"tensor {index} {name!r}: {type_and_shape(values.dtype, values.shape)}\n"
+            f"time step {step}, " * (len(self.steps) > 1)
+            + f"tensor {index} {name!r}: {type_and_shape(values.dtype, values.shape)}\n"
             + np.array2string(values, max_line_width=100, separator=", ")
-            for index, name, values in self.outputs
+            for step, outputs in enumerate(self.steps)
+            for index, name, values in outputs
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -57,26 +65,36 @@ class _Outputs:
                 "shape": list(values.shape),
                 "values": [json_number(value) for value in values.ravel().tolist()],
             }
-            for index, name, values in self.outputs
+            | ({"step": step} if len(self.steps) > 1 else {})
+            for step, outputs in enumerate(self.steps)
+            for index, name, values in outputs
         ]
         return {"ok": self.ok, "profile": self.profile, "outputs": outputs}
 
 
 def run(args: argparse.Namespace) -> int:
     from refutil import tflite
-    from refutil.tflite.runner import prepared
+    from refutil.tflite.runner import Runner
+    from refutil.tflite.signatures import entry_point
+    from refutil.tflite.streams import check_count, random_stream
 
-    graph = tflite.load(args.model)
-    prepared(graph, args.profile)  # unsupported ops matter more than a wrong input
+    graph = entry_point(args.model, args.signature)
+    Runner(graph, args.profile).validate(0)  # unsupported ops matter more than a wrong input
     provenance = {"command": "refutil run", "profile": args.profile}
-    if args.input:
-        inputs = read_inputs(graph, args.input)
-    else:
+    stream, count = read_steps(graph, args), check_count(1 if args.steps is None else args.steps)
+    if not stream:
         provenance["seed"] = args.seed or 0
-        inputs = tflite.random_inputs(graph, provenance["seed"])
-    values = tflite.run_all(graph, inputs, args.profile)
-    if args.out:
-        tensors = {str(index): values[index] for index in sorted(values)}
-        named_arrays.write_arrays(args.out, tensors, provenance, [args.model, *(args.input or [])])
-    outputs = [(index, graph.tensors[index].name, values[index]) for index in graph.outputs]
-    return print_result(_Outputs(args.profile, outputs), args)
+        stream = list(random_stream(graph, provenance["seed"], count))
+    elif len(stream) == 1:
+        stream *= count
+    if args.out and len(stream) > 1 and _STEP not in args.out:
+        raise ValueError(f"--out needs {_STEP} in its name, to save each time step on its own")
+    session, steps = tflite.Session(graph, args.profile), []
+    for step, inputs in enumerate(stream):
+        values = session.run_all(inputs)
+        if args.out:
+            tensors = {str(index): values[index] for index in sorted(values)}
+            path, sources = args.out.replace(_STEP, str(step)), [args.model, *(args.input or [])]
+            named_arrays.write_arrays(path, tensors, provenance, sources)
+        steps.append([(index, graph.tensors[index].name, values[index]) for index in graph.outputs])
+    return print_result(_Result(args.profile, steps), args)

@@ -9,7 +9,7 @@ from refutil.tflite.graph import Graph, Op, Tensor, UnsupportedError
 from refutil.tflite.inputs import random_inputs
 from refutil.tflite.profiles import PROFILES
 from refutil.tflite.reader import load
-from refutil.tflite.runner import run, run_all
+from refutil.tflite.session import Session, run, run_all
 from refutil.tflite.sparsity import Sparse, Sparsity
 from refutil.tflite.vectors.checking import check_vectors
 from refutil.tflite.vectors.folder import read_vectors, write_vectors
@@ -26,6 +26,7 @@ __all__ = [
     "Graph",
     "Op",
     "OpResult",
+    "Session",
     "Sparse",
     "Sparsity",
     "Tensor",

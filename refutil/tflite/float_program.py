@@ -14,7 +14,7 @@ from refutil.numerics.error_model import ErrorModel, with_overflows
 from refutil.numerics.maths import Traced
 from refutil.numerics.program import Program
 from refutil.tflite.invocation import Invocation
-from refutil.tflite.kernel import traced_constant
+from refutil.tflite.kernel import Trait, traced_constant
 
 # The reference kernels sum serially. No runtime needs the room for cheap formulas or for CUDA.
 ERROR_MODEL = ErrorModel(sums_serially=True, budgets={"rsqrt": Budget(2), "sqrt": Budget(1)})
@@ -45,7 +45,7 @@ def program_of(
 def _result(call: Invocation, inexact: Mapping[int | None, Traced]) -> Traced:
     plan, dtype = call.plan, call.output.dtype
     moved = {slot: inexact[index] for slot, index in enumerate(call.op.inputs) if index in inexact}
-    if not (moved or call.kernel.has_maths(plan)):
+    if Trait.READS_ONLY_SHAPES in call.kernel.traits or not (moved or call.kernel.has_maths(plan)):
         return Traced.constant(call.result, dtype)
     if not call.kernel.has_maths(plan) and any(
         not dtypes.is_float(each) for each in (dtype, *(x.dtype for x in moved.values()))

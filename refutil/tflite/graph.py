@@ -26,6 +26,9 @@ QUANTIZED = EIGHT_BIT | {np.dtype(np.int16)}
 MAX_ELEMENTS = 2**27
 """The most elements that a tensor may have."""
 
+RESOURCE = "of type RESOURCE"
+"""Why no kernel takes the handle of a resource variable."""
+
 
 class UnsupportedError(NotApplicableError):
     """The model may be valid, but no kernel here computes it."""
@@ -76,6 +79,35 @@ class Tensor:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def open_shape(self) -> Shape:
+        """The shape, with -1 for each size that may change."""
+        if len(self.shape_signature) != self.ndim:
+            return self.shape
+        pairs = zip(self.shape_signature, self.shape, strict=True)
+        return tuple(-1 if stated == -1 else size for stated, size in pairs)
+
+    @property
+    def may_change_shape(self) -> bool:
+        """Converters declare no shape at all for the outputs of a custom op."""
+        return not self.shape or -1 in self.open_shape
+
+    def allows(self, shape: Shape) -> bool:
+        pairs = zip(self.open_shape, shape, strict=False)
+        return len(shape) == self.ndim and all(own in (-1, size) for own, size in pairs)
+
+    def shape_for(self, count: int) -> Shape:
+        """The shape that holds `count` values, if one size is open; else the declared one."""
+        known = math.prod(size for size in self.open_shape if size != -1)
+        if self.open_shape.count(-1) != 1 or not known or not count or count % known:
+            return self.shape
+        return tuple(count // known if size == -1 else size for size in self.open_shape)
+
+    @property
+    def is_resource(self) -> bool:
+        """Whether it is the handle of a resource variable."""
+        return self.unsupported == RESOURCE
 
     def zeros(self) -> NDArray[Any]:
         """The values that stand for 0."""
@@ -140,14 +172,24 @@ class Graph:
         return tuple(index for op in self.ops for index in op.outputs)
 
     @cached_property
-    def fixed(self) -> frozenset[int]:
-        """The constants, and what depends on them alone, such as dequantized weights."""
-        fixed = {
+    def variables(self) -> tuple[int, ...]:
+        return tuple(
+            at for at, each in enumerate(self.tensors) if each.is_variable and at not in self.inputs
+        )
+
+    @cached_property
+    def stored_values(self) -> frozenset[int]:
+        """The constants, with those that no kernel can read."""
+        return frozenset(
             index
             for index, each in enumerate(self.tensors)
-            if each.data is not None
-            or (each.stored and each.stored[1] and not each.stored[0].isVariable)
-        } - set(self.inputs)
+            if each.data is not None or (each.unsupported and each.stored and each.stored[1])
+        )
+
+    @cached_property
+    def fixed(self) -> frozenset[int]:
+        """The constants, and what depends on them alone, such as dequantized weights."""
+        fixed = set(self.stored_values).difference(self.inputs, self.variables)
         for op in self.ops:
             if op.inputs and all(index is None or index in fixed for index in op.inputs):
                 fixed.update(op.outputs)
@@ -162,7 +204,7 @@ class Graph:
         left_out = self.fixed | set(self.outputs)
         return tuple(
             index
-            for index in dict.fromkeys(self.computed)
+            for index in dict.fromkeys(self.variables + self.computed)
             if index not in left_out and not self.tensors[index].unsupported
         )
 

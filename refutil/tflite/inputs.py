@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from literal import dtypes
 from literal.conversion import as_array, has_type
+from literal.files.stored import StoredArray
 from literal.report.rendering import type_and_shape
 from refutil.tflite.graph import Graph, Tensor, UnsupportedError
 from refutil.tflite.reader import Model, load
@@ -16,7 +17,7 @@ _PATCHES = 4  # along each inner axis
 
 
 def checked_inputs(graph: Graph, inputs: Sequence[ArrayLike]) -> list[NDArray[Any]]:
-    """`inputs` as arrays, each of just the type and shape that the model declares."""
+    """`inputs` as arrays, each of the declared type, and of a shape that the model allows."""
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"inputs must be a list of arrays, got {type(inputs).__name__}")
     if len(inputs) != len(graph.inputs):
@@ -30,10 +31,19 @@ def checked_inputs(graph: Graph, inputs: Sequence[ArrayLike]) -> list[NDArray[An
 def checked_input(label: str, tensor: Tensor, values: ArrayLike) -> NDArray[Any]:
     """An array keeps its type, so a wrong one is an error; Python numbers take the tensor's."""
     array = as_array(values, None if has_type(values) else tensor.dtype)
-    if (array.dtype, array.shape) != (tensor.dtype, tensor.shape):
+    if array.dtype != tensor.dtype or not tensor.allows(array.shape):
         error = ValueError if array.dtype == tensor.dtype else TypeError
-        raise error(f"{label} must be {tensor}, got {type_and_shape(array.dtype, array.shape)}")
+        wanted = type_and_shape(tensor.dtype, tensor.open_shape).replace("-1", "?")
+        raise error(f"{label} must be {wanted}, got {type_and_shape(array.dtype, array.shape)}")
     return array
+
+
+def read_as(stored: StoredArray, tensor: Tensor) -> NDArray[Any]:
+    """A raw or text file takes the tensor's type and shape. Its length decides an open size."""
+    if stored.shape is not None or -1 not in tensor.open_shape:
+        return stored.read(tensor.dtype, tensor.shape)
+    values, layout = stored.read_with_layout(tensor.dtype, None)
+    return stored.shaped(values, layout, tensor.shape_for(values.size))
 
 
 def random_inputs(model: Model, seed: int = 0) -> list[NDArray[Any]]:

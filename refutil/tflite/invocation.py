@@ -16,7 +16,7 @@ from refutil.tflite.delegation import may_delegate
 from refutil.tflite.graph import Graph, Op, Tensor
 from refutil.tflite.kernel import Kernel
 from refutil.tflite.plan import Plan
-from refutil.tflite.preparation import Values, operands_of, prepare
+from refutil.tflite.preparation import Values, not_as_declared, operands_of, prepare
 from refutil.tflite.profiles import DEFAULT_PROFILE
 
 
@@ -64,6 +64,8 @@ class Invocation:
         plans = prepare(
             self.op, self.operands, self.outputs, intermediates=self.intermediates, **how
         )
+        if plans[self.part].shape != self.output.shape:
+            raise not_as_declared(plans[self.part], self.output)
         return plans[self.part]
 
     @cached_property

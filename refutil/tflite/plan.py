@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from literal import dtypes
 from literal.dtypes import DType
 from refutil.errors import NotApplicableError
 from refutil.quant import Quantization, Requantization, Rule
-from refutil.tflite.graph import Graph, Shape, Tensor, UnsupportedError
+from refutil.tflite.graph import Shape, Tensor
 from refutil.tflite.profiles import DEFAULT_PROFILE, Choice, Rules
 
 
@@ -23,17 +23,6 @@ class Constant(Tensor):
 
 class Variable(Tensor):
     """An operand that holds state. Its new value is a further result, after the op's outputs."""
-
-
-class Subgraph(NamedTuple):
-    """Another graph of the model, and a function from its inputs to its outputs."""
-
-    graph: Graph
-    run: Callable[..., list[NDArray[Any]]]
-
-
-def no_subgraph(index: int) -> Subgraph:
-    raise UnsupportedError(f"it calls subgraph {index}, which only `run` follows")
 
 
 @dataclass(frozen=True)
@@ -56,7 +45,6 @@ class Context:
     delegated: bool = True
     outputs: Sequence[Tensor] = ()
     intermediates: Sequence[Tensor] = ()
-    subgraph: Callable[[int], Subgraph] = no_subgraph
 
     def of_output(self, position: int) -> "Context":
         """With the type and quantization of another output."""
@@ -126,6 +114,11 @@ class Plan:
     @property
     def rules(self) -> Rules | None:
         return self.choice.rules if self.choice else None
+
+    @property
+    def chooses_only_infinities(self) -> bool:
+        """Whether the rules agree on every result that does not overflow."""
+        return self.choice is not None and self.choice.variant == "float32"
 
     def __call__(self, *operands: NDArray[Any]) -> NDArray[Any]:
         return self.saturate(self.unsaturated(*operands))

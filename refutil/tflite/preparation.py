@@ -31,34 +31,67 @@ class PreparedOp(NamedTuple):
 
 
 def prepare_at(graph: Graph, position: int, values: Values | None = None, **how: Any) -> PreparedOp:
-    """`values` has the tensors that `needed_to_prepare` lists. `how` is for `Kernel.prepare`."""
+    """For the shapes of `values`, which has at least the tensors that `needed_to_prepare` lists.
+
+    `how` is for `Kernel.prepare`.
+    """
+    op, values = graph.ops[position], values or {}
+    needed = needed_to_prepare(graph, op)
+    tensors = {
+        index: replace(
+            graph.tensors[index],
+            shape=values[index].shape,
+            data=values[index] if index in needed else None,
+        )
+        for index in op.inputs
+        if index is not None and index in values and graph.varies(index)
+    }
+    return prepare_for(graph, position, tensors, **how)
+
+
+def prepare_for(
+    graph: Graph, position: int, tensors: Mapping[int, Tensor], **how: Any
+) -> PreparedOp:
+    """With `tensors` in place of the operands that the graph declares."""
     op = graph.ops[position]
     kernel = supported_kernel(graph, op)
-    operands = operands_of(graph, op, {i: (values or {})[i] for i in needed_to_prepare(graph, op)})
-    outputs = [graph.tensors[index] for index in op.outputs]
+    operands = [None if i is None else tensors.get(i, graph.tensors[i]) for i in op.inputs]
+    written = [*op.outputs, *state_of(graph, op, kernel)]
     how["intermediates"] = [graph.tensors[index] for index in op.intermediates]
-    plans = prepare(op, operands, outputs, delegated=may_delegate(graph, op, kernel), **how)
-    inputs = [
-        index for slot in kernel.eval_slots(operands) if (index := op.inputs[slot]) is not None
-    ]
-    variables = [index for index in inputs if graph.tensors[index].is_variable]
-    return PreparedOp(plans, inputs, [*op.outputs, *variables])
+    how["delegated"] = may_delegate(graph, op, kernel)
+    plans = prepare(op, operands, [graph.tensors[index] for index in op.outputs], **how)
+    inputs = [i for slot in kernel.eval_slots(operands) if (i := op.inputs[slot]) is not None]
+    return PreparedOp(plans, inputs, written)
+
+
+def state_of(graph: Graph, op: Op, kernel: Kernel) -> list[int]:
+    """The variable tensors that the op updates."""
+    state = [i for slot, i in enumerate(op.inputs) if i is not None and kernel.is_variable(slot)]
+    for index in state:
+        if not graph.tensors[index].is_variable:
+            raise NotApplicableError(f"it keeps state in tensor {index}, which is no variable")
+    return state
 
 
 def prepare(
     op: Op, operands: Sequence[Tensor | None], outputs: Sequence[Tensor], **how: Any
 ) -> list[Plan]:
-    """The op's plans, which must give just the outputs that are declared."""
+    """The op's plans, which must give the declared types. As in LiteRT, they decide the shapes."""
+    kernel = registry.find(op.name)
     how |= {"output": outputs[0].quantization, "dtype": outputs[0].dtype, "outputs": outputs}
-    plans = registry.find(op.name).prepare(operands, op.options, **how)
-    variables = [each for each in operands if each and each.is_variable]
-    if (count := len(plans) - len(variables)) != len(outputs):
+    plans = kernel.prepare(operands, op.options, **how)
+    state = [x for at, x in enumerate(operands) if x and x.is_variable and kernel.is_variable(at)]
+    if (count := len(plans) - len(state)) != len(outputs):
         raise NotApplicableError(f"it gives {count} output(s), but {len(outputs)} are declared")
-    for plan, output in zip(plans, [*outputs, *variables], strict=True):
-        if (plan.shape, plan.dtype) != (output.shape, output.dtype):
-            given = type_and_shape(plan.dtype, plan.shape)
-            raise NotApplicableError(f"the output is declared {output}, but the op gives {given}")
+    for plan, output in zip(plans, [*outputs, *state], strict=True):
+        if plan.dtype != output.dtype:
+            raise not_as_declared(plan, output)
     return plans
+
+
+def not_as_declared(plan: Plan, output: Tensor) -> NotApplicableError:
+    given = type_and_shape(plan.dtype, plan.shape)
+    return NotApplicableError(f"the output is declared {output}, but the op gives {given}")
 
 
 def operands_of(graph: Graph, op: Op, values: Values) -> list[Tensor | None]:
@@ -93,13 +126,9 @@ def blaming(graph: Graph, position: int) -> Iterator[None]:
 def supported_kernel(graph: Graph, op: Op) -> Kernel:
     if not (kernel := registry.by_opcode().get(op.name)):
         raise UnsupportedError("no kernel")
-    for slot, index in enumerate(op.inputs + op.outputs):
-        if index is None:
-            continue
-        tensor, is_state = graph.tensors[index], slot < len(op.inputs) and kernel.is_variable(slot)
-        if tensor.unsupported or tensor.is_variable != is_state:
-            what = tensor.unsupported or ("no variable" if is_state else "a variable")
-            raise UnsupportedError(f"tensor {index} is {what}")
+    for index in op.inputs + op.outputs:
+        if index is not None and (reason := graph.tensors[index].unsupported):
+            raise UnsupportedError(f"tensor {index} is {reason}")
     if not op.outputs:
         raise UnsupportedError("it has no output")
     kernel.output_type(operands_of(graph, op, {}), graph.tensors[op.outputs[0]].dtype)

@@ -1,126 +1,104 @@
-"""Runs a model on the reference kernels."""
+"""Applies the reference kernels to arrays. Each op is prepared for its operands' real shapes."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, TypeAlias
+from contextlib import suppress
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from numpy.typing import ArrayLike, NDArray
+import numpy as np
+from numpy.typing import NDArray
 
 from refutil.errors import NotApplicableError
-from refutil.tflite.graph import Graph, UnsupportedError
-from refutil.tflite.inputs import checked_inputs
-from refutil.tflite.plan import Subgraph
-from refutil.tflite.preparation import PreparedOp, blaming, needed_to_prepare, prepare_at
+from refutil.tflite import registry
+from refutil.tflite.graph import Graph, Tensor, UnsupportedError
+from refutil.tflite.machine import Handle, Machine, Site, check_order, reachable
+from refutil.tflite.preparation import PreparedOp, Values, blaming, needed_to_prepare, prepare_at
 from refutil.tflite.profiles import DEFAULT_PROFILE, check_profile
-from refutil.tflite.reader import Model, load
-
-Tensors: TypeAlias = dict[int, NDArray[Any]]
-
-# None stands for an op that can be prepared only once its operands are known.
-_PREPARED: WeakKeyDictionary[Graph, dict[str, list[PreparedOp | None]]] = WeakKeyDictionary()
 
 
-def run(
-    model: Model, inputs: Sequence[ArrayLike], profile: str = DEFAULT_PROFILE
-) -> list[NDArray[Any]]:
-    """The model's outputs. A loaded graph is prepared once for each profile."""
-    graph = load(model)
-    values = run_all(graph, inputs, profile)
-    return [values[index] for index in graph.outputs]
+class _Preparations:
+    """The ops of one graph, each as it was last prepared. `unsupported` says which cannot be."""
+
+    def __init__(self, graph: Graph, profile: str) -> None:
+        self._profile = profile
+        self._last: dict[int, tuple[list[Any], PreparedOp]] = {}
+        self._read = [[index for index in op.inputs if index is not None] for op in graph.ops]
+        self._needed: dict[int, list[int]] = {}
+        self.unsupported: list[str] = []
+        for position, op in enumerate(graph.ops):
+            # An op that is invalid with the declared shapes may be valid with the real ones.
+            with suppress(NotApplicableError):
+                try:
+                    with blaming(graph, position):
+                        if op.name not in registry.controls():
+                            self._prepare_as_declared(graph, position)
+                except UnsupportedError as error:
+                    self.unsupported.append(str(error))
+
+    def _prepare_as_declared(self, graph: Graph, position: int) -> None:
+        self._needed[position] = needed_to_prepare(graph, graph.ops[position])
+        if not self._needed[position]:
+            shapes = [graph.tensors[index].shape for index in self._read[position]]
+            self._last[position] = shapes, prepare_at(graph, position, profile=self._profile)
+
+    def for_values(self, graph: Graph, position: int, values: Values) -> PreparedOp:
+        key: list[Any] = [values[index].shape for index in self._read[position]]
+        key += [values[index].tobytes() for index in self._needed.get(position, ())]
+        last = self._last.get(position)
+        if last is None or last[0] != key:
+            last = key, prepare_at(graph, position, values, profile=self._profile)
+            self._last[position] = last
+        return last[1]
 
 
-def run_all(model: Model, inputs: Sequence[ArrayLike], profile: str = DEFAULT_PROFILE) -> Tensors:
-    """Every tensor by its index: constants, inputs, intermediates, variables and outputs."""
-    graph = load(model)
-    return invoke(graph, inputs, initial_state(graph), profile)
+_PREPARED: WeakKeyDictionary[Graph, dict[str, _Preparations]] = WeakKeyDictionary()
 
 
-def initial_state(graph: Graph) -> Tensors:
-    return {index: each.zeros() for index, each in enumerate(graph.tensors) if each.is_variable}
+class Runner(Machine[NDArray[Any]]):
+    def __init__(self, model: Graph, profile: str = DEFAULT_PROFILE) -> None:
+        super().__init__(model)
+        check_profile(profile)
+        self._profile = profile
+        self._prepared: dict[int, _Preparations] = {}
 
+    def validate(self, number: int) -> None:
+        """Checks a subgraph and all that it calls, and reports every unsupported op at once."""
+        if number in self._prepared:
+            return
+        found, unsupported, fresh = {}, [], []
+        for each, graph in reachable(self.graphs[0], number):
+            by_profile = _PREPARED.get(graph, {})
+            if self._profile not in by_profile:
+                fresh.append((each, graph))
+            found[each] = by_profile.get(self._profile) or _Preparations(graph, self._profile)
+            place = f"subgraph {each}: " * (each != number)
+            unsupported += [place + reason for reason in found[each].unsupported]
+        if unsupported:
+            raise UnsupportedError(
+                f"{len(unsupported)} unsupported op(s): {'; '.join(unsupported)}"
+            )
+        for _, graph in fresh:
+            check_order(graph)
+        for each, graph in fresh:
+            _PREPARED.setdefault(graph, {})[self._profile] = found[each]
+        self._prepared |= found
 
-def invoke(
-    graph: Graph,
-    inputs: Sequence[ArrayLike],
-    state: Tensors,
-    profile: str,
-    subgraph: Callable[[int], Subgraph] | None = None,
-) -> Tensors:
-    """Every tensor. `state` has the variables, and is left with their new values."""
-    subgraph = subgraph or partial(_subgraph, graph.subgraphs, profile, ())
-    ops = prepared(graph, profile, subgraph)
-    given = zip(graph.inputs, checked_inputs(graph, inputs), strict=True)
-    values = {**graph.constants, **state, **dict(given)}
-    for position, ready in enumerate(ops):
-        try:
-            op = ready or prepare_at(graph, position, values, profile=profile, subgraph=subgraph)
-            values.update(op(values))
-        except NotApplicableError:
-            with blaming(graph, position):
-                raise
-    state.update({index: values[index] for index in state})
-    return values
+    def constants(self, graph: Graph) -> dict[int, NDArray[Any]]:
+        return dict(graph.constants)
 
+    def zeros(self, tensor: Tensor) -> NDArray[Any]:
+        return tensor.zeros()
 
-def prepared(
-    graph: Graph, profile: str = DEFAULT_PROFILE, subgraph: Callable[[int], Subgraph] | None = None
-) -> list[PreparedOp | None]:
-    """Checks the whole graph, and reports every unsupported op at once."""
-    check_profile(profile)
-    by_profile = _PREPARED.setdefault(graph, {})
-    if profile not in by_profile:
-        subgraph = subgraph or partial(_subgraph, graph.subgraphs, profile, ())
-        by_profile[profile] = _prepare(graph, profile=profile, subgraph=subgraph)
-    return by_profile[profile]
+    def apply(self, site: Site, values: dict[int, NDArray[Any]]) -> None:
+        op = self._prepared[site.number].for_values(site.graph, site.position, values)
+        values.update(op(values))
 
+    def array(self, value: NDArray[Any]) -> NDArray[Any]:
+        return value
 
-def _subgraph(
-    graphs: Sequence[Graph], profile: str, callers: Sequence[int], index: int
-) -> Subgraph:
-    """Subgraph 0 is the model's main graph."""
-    if not 0 < index <= len(graphs) or index in callers:
-        raise NotApplicableError(f"subgraph {index} is missing, or calls itself")
-    graph, inner = graphs[index - 1], partial(_subgraph, graphs, profile, (*callers, index))
-    if initial_state(graph):
-        raise UnsupportedError(f"subgraph {index} has variables of its own")
-    prepared(graph, profile, inner)
+    def received(self, value: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
+        if value.dtype != tensor.dtype:
+            raise NotApplicableError(f"a value of type {value.dtype} meets a tensor {tensor}")
+        return np.array(value)  # so that no output shares memory with an input or the state
 
-    def run(*inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        values = invoke(graph, inputs, {}, profile, inner)
-        return [values[each] for each in graph.outputs]
-
-    return Subgraph(graph, run)
-
-
-def _prepare(graph: Graph, **how: Any) -> list[PreparedOp | None]:
-    ops, unsupported, invalid = [], [], []
-    for position, op in enumerate(graph.ops):
-        try:
-            with blaming(graph, position):
-                ops.append(
-                    None if needed_to_prepare(graph, op) else prepare_at(graph, position, **how)
-                )
-        except UnsupportedError as error:
-            unsupported.append(str(error))
-        except NotApplicableError as error:
-            invalid.append(error)
-    if unsupported:
-        raise UnsupportedError(f"{len(unsupported)} unsupported op(s): {'; '.join(unsupported)}")
-    if invalid:
-        raise invalid[0]
-    _check_order(graph)
-    return ops
-
-
-def _check_order(graph: Graph) -> None:
-    known = {*graph.constants, *initial_state(graph), *graph.inputs}
-    for position, op in enumerate(graph.ops):
-        with blaming(graph, position):
-            for index in sorted({index for index in op.inputs if index is not None} - known):
-                raise NotApplicableError(f"it reads tensor {index} before anything writes it")
-            for index in known.intersection(op.outputs):
-                raise NotApplicableError(f"it writes tensor {index}, which has a value already")
-        known.update(op.outputs)
-    for index in sorted(set(graph.outputs) - known):
-        raise ValueError(f"nothing writes tensor {index}, an output of the model")
+    def stored(self, handle: Handle, value: NDArray[Any]) -> NDArray[Any]:
+        return np.array(value)

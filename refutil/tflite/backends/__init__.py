@@ -1,23 +1,32 @@
 """Runs a model on a real runtime, or on a user's own, and returns every tensor."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, cast
 
 from numpy.typing import ArrayLike, NDArray
 
 from literal.conversion import as_array
-from refutil.tflite.backends.drivers import DRIVERS
-from refutil.tflite.backends.patching import with_bias_axes_mended, with_outputs
+from refutil.tflite.backends.drivers import DRIVERS, Steps
 from refutil.tflite.backends.runtime import BackendError, Runtime
 from refutil.tflite.graph import Graph
 from refutil.tflite.inputs import checked_inputs
+from refutil.tflite.machine import keeps_state
+from refutil.tflite.patching import with_bias_axes_mended, with_outputs
 from refutil.tflite.reader import Model, load
+from refutil.tflite.session import Tensors
 from refutil.tflite.writer import to_bytes
 
 __all__ = ["BACKENDS", "Backend", "BackendError", "Deployment", "run_backend"]
 
 Backend: TypeAlias = Callable[[bytes, list[NDArray[Any]]], Sequence[ArrayLike]]
 """Takes a model's bytes and its inputs, and returns its outputs in order."""
+
+
+class StreamingBackend(Protocol):
+    """A backend that can also run a model several times over, keeping its state."""
+
+    def stream(self, model: bytes, steps: Steps) -> Iterable[Sequence[ArrayLike]]: ...
+
 
 BACKENDS: Mapping[str, Backend] = {name: Runtime(name) for name in DRIVERS}
 
@@ -27,9 +36,7 @@ _MENDED = (
 )
 
 
-def run_backend(
-    backend: str | Backend, model: Model, inputs: Sequence[ArrayLike]
-) -> dict[int, NDArray[Any]]:
+def run_backend(backend: str | Backend, model: Model, inputs: Sequence[ArrayLike]) -> Tensors:
     """The inputs and every tensor that depends on them, by index.
 
     The backend is given the model's file with each such tensor made an output. A real runtime
@@ -51,9 +58,18 @@ class Deployment:
         self._backend, self._graph, self._content = backend, graph, to_bytes(graph)
         self.mended = ""
 
-    def run(self, inputs: Sequence[ArrayLike], shown: Sequence[int]) -> dict[int, NDArray[Any]]:
+    @property
+    def streams(self) -> bool:
+        """Whether the backend can keep a model's state over several time steps."""
+        return hasattr(self._backend, "stream")
+
+    def run(self, inputs: Sequence[ArrayLike], shown: Sequence[int]) -> Tensors:
         """The inputs, the model's outputs and the tensors in `shown`, by index."""
-        arrays = checked_inputs(self._graph, inputs)
+        return self.stream([inputs], shown)[0]
+
+    def stream(self, steps: Sequence[Sequence[ArrayLike]], shown: Sequence[int]) -> list[Tensors]:
+        """The same for each time step."""
+        arrays = [checked_inputs(self._graph, inputs) for inputs in steps]
         try:
             return self._run(self._content, arrays, shown)
         except BackendError as refusal:
@@ -64,19 +80,33 @@ class Deployment:
         self._content, self.mended = content, _MENDED
         return values
 
-    def _run(
-        self, content: bytes, inputs: list[NDArray[Any]], shown: Sequence[int]
-    ) -> dict[int, NDArray[Any]]:
+    def _run(self, content: bytes, steps: Steps, shown: Sequence[int]) -> list[Tensors]:
         indices = (*self._graph.outputs, *shown)
         model = with_outputs(content, indices) if shown else content
-        outputs = self._backend(model, [array.copy() for array in inputs])
-        if not isinstance(outputs, list | tuple):
-            raise TypeError(f"a backend must return a list of arrays, got {type(outputs).__name__}")
-        if len(outputs) != len(indices):
-            raise ValueError(
-                f"the backend returned {len(outputs)} array(s), but the model that it was given "
-                f"has {len(indices)} outputs"
-            )
-        # Copies, as a backend may use its buffers again.
-        arrays = [*inputs, *(as_array(output).copy() for output in outputs)]
-        return dict(zip(self._graph.inputs + indices, arrays, strict=True))
+        copies = [[array.copy() for array in inputs] for inputs in steps]
+        results: Iterable[Sequence[ArrayLike]]
+        if len(steps) > 1 and self.streams:
+            results = cast(StreamingBackend, self._backend).stream(model, copies)
+        elif len(steps) == 1 or not keeps_state(self._graph, 0):
+            results = (self._backend(model, inputs) for inputs in copies)
+        else:
+            raise TypeError("to keep a model's state over time steps, a backend needs `stream`")
+        outputs = [_copied(each, len(indices)) for each in results]
+        if len(outputs) != len(steps):
+            raise ValueError(f"the backend ran {len(outputs)} of {len(steps)} time steps")
+        return [
+            dict(zip(self._graph.inputs + indices, [*inputs, *arrays], strict=True))
+            for inputs, arrays in zip(steps, outputs, strict=True)
+        ]
+
+
+def _copied(outputs: object, count: int) -> list[NDArray[Any]]:
+    """A backend may use its buffers again."""
+    if not isinstance(outputs, list | tuple):
+        raise TypeError(f"a backend must return a list of arrays, got {type(outputs).__name__}")
+    if len(outputs) != count:
+        raise ValueError(
+            f"the backend returned {len(outputs)} array(s), but the model that it was given "
+            f"has {count} outputs"
+        )
+    return [as_array(output).copy() for output in outputs]

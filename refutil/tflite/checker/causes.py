@@ -30,5 +30,6 @@ def find_causes(
             wrong = mistake(calls[place])
             dump = None if wrong is None else carried(calls, place, wrong)
             if dump is not None and compare(dump, segment.actual, spec):
-                found[place, mistake.family] = Cause(segment.positions[place], mistake)
+                origin = segment.graph.origins[segment.positions[place]]
+                found[place, mistake.family] = Cause(origin.position, mistake)
     return tuple(found.values())

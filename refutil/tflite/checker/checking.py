@@ -1,79 +1,142 @@
 """`check`, and its assertion form."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+import numpy as np
+from numpy.typing import ArrayLike
 
 from literal.comparison.assertions import assert_ok
 from refutil.tflite.backends import Backend, Deployment
-from refutil.tflite.checker.dumps import Dumps, read_dumps
+from refutil.tflite.checker.dumps import Dump, Dumps, find_dumps
 from refutil.tflite.checker.judge import judge_all
 from refutil.tflite.checker.on_backend import check_on_backend
 from refutil.tflite.checker.result import CheckResult
-from refutil.tflite.checker.verdicts import settled
+from refutil.tflite.checker.standard import Standard
+from refutil.tflite.checker.unrolling import unroll
+from refutil.tflite.checker.verdicts import OpResult, settled
+from refutil.tflite.checker.wording import listed
 from refutil.tflite.graph import Graph
-from refutil.tflite.inputs import checked_inputs, varied_inputs
-from refutil.tflite.preparation import Values
-from refutil.tflite.profiles import check_profile
-from refutil.tflite.reader import Model, load
+from refutil.tflite.inputs import checked_inputs
+from refutil.tflite.machine import callees, keeps_state, reachable
+from refutil.tflite.reader import Model
+from refutil.tflite.signatures import entry_point
+from refutil.tflite.streams import Stream, check_count, steps_to_fill, varied_streams
 
 # pytest and unittest leave these frames out, so a traceback ends in the user's test.
 __tracebackhide__ = True
 __unittest = True
 
+_NO_STREAM = "The backend has no `stream` method, so only one time step was run."
+
 
 def check(
     model: Model,
-    dumps: Dumps | None = None,
+    dumps: Dumps | Sequence[Dumps] | None = None,
     *,
     backend: str | Backend | None = None,
     inputs: Sequence[ArrayLike] | None = None,
+    steps: int | Stream | None = None,
     seed: int = 0,
     profile: str | None = None,
+    signature: str | None = None,
     skip: Iterable[str | int] | str = (),
 ) -> CheckResult:
     """Recomputes each op from the device's own inputs to it, and gives it a verdict.
 
     Args:
-        dumps: arrays by tensor index or name, or the path of an archive or a folder of them.
+        dumps: arrays by tensor index or name, or the path of an archive or a folder of them. For
+            a model that keeps state, a list of those, with one for each time step since a reset.
         backend: in place of `dumps`, a runtime's name or a callable to run the model on.
-        inputs: the model's inputs. By default a backend gets random ones from `seed`, and
-            further ones while those leave an op unproved.
+        inputs: the model's inputs, at every time step. By default a backend gets random ones from
+            `seed`, and further ones while those leave an op unproved.
+        steps: the number of time steps or, in place of `inputs`, a list of the inputs of each.
+            By default a backend runs as many as it takes to fill the model's state.
         profile: if given, only its rules pass.
+        signature: the entry point to check, if not the model's main graph.
         skip: ops that may be unchecked or wrong, by opcode, index or their output's name.
     """
     if (dumps is None) == (backend is None):
         raise TypeError("give either dumps or a backend")
-    if profile is not None:
-        check_profile(profile)
-    graph = load(model)
+    standard = Standard(profile)
+    graph = entry_point(model, signature)
     skipped = _skipped(graph, [skip] if isinstance(skip, str) else skip)
+    is_random = False
     if backend is None:
-        assert dumps is not None
-        values = _with_inputs(graph, read_dumps(graph, dumps), inputs)
-        result = CheckResult(graph, tuple(judge_all(graph, values, profile)))
+        by_step = [dumps] if isinstance(dumps, str | os.PathLike | Mapping) else dumps
+        if not isinstance(by_step, list | tuple):
+            raise TypeError(
+                f"dumps must map tensor indices or names to arrays, got {type(dumps).__name__}"
+            )
+        count, stream = _time_steps(inputs, steps, len(by_step))
+        if count != len(by_step):
+            raise ValueError(f"there are {count} time steps, but dumps of {len(by_step)}")
+        found = [find_dumps(graph, each) for each in by_step]
+        if stream:
+            found = [_with_inputs(graph, *each) for each in zip(found, stream, strict=True)]
+        unrolled, values = unroll(graph, found)
+        result = CheckResult(graph, tuple(judge_all(unrolled, values, standard)))
+        visited: Set[int] = unrolled.visited
     else:
-        candidates = varied_inputs(graph, seed) if inputs is None else [inputs]
-        result = check_on_backend(graph, Deployment(backend, graph), candidates, profile, skipped)
-    ops = (replace(settled(op), skipped=op.index in skipped) for op in result.ops)
-    return replace(result, ops=tuple(ops))
+        deployment = Deployment(backend, graph)
+        usual = steps_to_fill(graph, seed) if steps is None and deployment.streams else 1
+        count, stream = _time_steps(inputs, steps, usual)
+        is_random = stream is None
+        candidates = varied_streams(graph, seed, count) if stream is None else [stream]
+        result, visited = check_on_backend(graph, deployment, candidates, standard, skipped)
+        if keeps_state(graph, 0) and not deployment.streams:
+            result = replace(result, notes=(*result.notes, _NO_STREAM))
+    ops = (_with_branches(graph, op, visited, is_random) for op in result.ops)
+    return replace(
+        result, ops=tuple(replace(settled(op), skipped=op.index in skipped) for op in ops)
+    )
 
 
-def assert_correct(model: Model, dumps: Dumps | None = None, **options: Any) -> None:
+def assert_correct(
+    model: Model, dumps: Dumps | Sequence[Dumps] | None = None, **options: Any
+) -> None:
     """Raises AssertionError with the report, unless `check` with these arguments is ok."""
     assert_ok(check(model, dumps, **options))
 
 
+def _time_steps(
+    inputs: Sequence[ArrayLike] | None, steps: int | Stream | None, usual: int
+) -> tuple[int, Stream | None]:
+    """Their number, and their inputs if those are given."""
+    if isinstance(steps, list | tuple):
+        if inputs is not None:
+            raise TypeError("give either inputs or a list of steps")
+        count = len(steps)
+    elif isinstance(steps, int | np.integer | None) and not isinstance(steps, bool):
+        count = usual if steps is None else int(steps)
+    else:
+        raise TypeError(f"steps must be a number or a list, got {type(steps).__name__}")
+    check_count(count)
+    if isinstance(steps, list | tuple):
+        return count, steps
+    return count, None if inputs is None else [inputs] * count
+
+
 def _with_inputs(
-    graph: Graph, dumps: dict[int, NDArray[Any]], inputs: Sequence[ArrayLike] | None
-) -> Values:
-    if inputs is None:
-        return dumps
+    graph: Graph, dumps: dict[int, Dump], inputs: Sequence[ArrayLike]
+) -> dict[int, Dump]:
     for index in dumps.keys() & graph.inputs:
         raise ValueError(f"tensor {index} is both among the dumps and given as an input; keep one")
-    return dumps | dict(zip(graph.inputs, checked_inputs(graph, inputs), strict=True))
+    arrays = dict(zip(graph.inputs, checked_inputs(graph, inputs), strict=True))
+    return dumps | find_dumps(graph, arrays)
+
+
+def _with_branches(graph: Graph, op: OpResult, visited: Set[int], is_random: bool) -> OpResult:
+    """A pass covers the inputs that the user chose, but random ones have to cover the model."""
+    missed = {number for number, _ in reachable(graph, *callees(graph.ops[op.index]))} - visited
+    if not (missed and op.passed):
+        return op
+    subgraphs = listed("subgraph", missed)
+    if is_random:
+        return replace(op, doubt=f"no random input ran {subgraphs}: give inputs that do")
+    return replace(op, reason="; ".join(filter(None, [op.reason, f"{subgraphs} did not run"])))
 
 
 def _skipped(graph: Graph, names: Iterable[str | int]) -> set[int]:

@@ -9,28 +9,29 @@ from numpy.typing import NDArray
 
 from literal import compare
 from refutil.tflite.checker.evidence import TELLING_SIZE
+from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.graph import Graph
 from refutil.tflite.preparation import Values
 
 
 def with_dump_faults(
-    graph: Graph, results: Sequence[OpResult], dumps: Values, constants: Values
+    graph: Unrolled, results: Sequence[OpResult], values: Values
 ) -> list[OpResult]:
-    """`constants` are the dumps of constants, and `dumps` the others."""
-    blank = _why_blank(dumps)
+    """`values` has the dumps, those of constants too."""
+    model = graph.model
     marked = [
-        _if_proved(result, dumps, blank)
-        if result.passed
-        else _hinted(graph, results, result, dumps)
-        for result in results
+        _hinted(model, results, each, graph.at_step(values, each.step or 0))
+        if each.verdict == "mismatch" and not each.causes and not each.hint
+        else each
+        for each in results
     ]
-    for index, dump in constants.items():
-        _blame_readers(graph, marked, index, dump)
+    for flat in sorted(values.keys() & graph.constants.keys()):
+        _blame_readers(model, marked, graph.numbers[flat], graph.constants[flat], values[flat])
     return marked
 
 
-def _why_blank(dumps: Values) -> str | None:
+def why_blank(dumps: Values) -> str | None:
     """Memory that was cleared or erased, and never written, passes through many ops unchanged."""
     if sum(dump.size for dump in dumps.values()) < TELLING_SIZE:
         return None
@@ -41,16 +42,15 @@ def _why_blank(dumps: Values) -> str | None:
     return None
 
 
-def _if_proved(result: OpResult, dumps: Values, blank: str | None) -> OpResult:
-    assert result.tensor is not None
-    if not blank and dumps[result.tensor].size and np.isnan(dumps[result.tensor]).all():
+def if_proved(result: OpResult, dump: NDArray[Any], blank: str | None) -> OpResult:
+    """`blank` says why all the dumps together prove nothing."""
+    if not blank and dump.size and np.isnan(dump).all():
         blank = f"the dump of tensor {result.tensor} is all NaN"
-    return replace(result, doubt=f"{blank}, which proves nothing") if blank else result
+    is_void = blank and result.passed
+    return replace(result, doubt=f"{blank}, which proves nothing") if is_void else result
 
 
 def _hinted(graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: Values) -> OpResult:
-    if result.verdict != "mismatch" or result.causes:
-        return result
     assert result.tensor is not None
     if _has_six_decimals(dumps[result.tensor]):
         hint = "No value has more than six decimals. Was it printed with %f? Use %.9g."
@@ -61,7 +61,15 @@ def _hinted(graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: 
             hint=f"The dump shares bytes with that of tensor {later}. Was it read after its place "
             "in the arena was reused?",
         )
+    if not result.step and any(_reads_state(graph, at) for at in result.together or [result.index]):
+        hint = "The dumps must start with the first run after a reset, or the state is not known."
+        return replace(result, hint=hint)
     return result
+
+
+def _reads_state(graph: Graph, position: int) -> bool:
+    operands = (graph.tensors[index] for index in graph.ops[position].inputs if index is not None)
+    return any(each.is_variable or each.is_resource for each in operands)
 
 
 def _has_six_decimals(dump: NDArray[Any]) -> bool:
@@ -90,8 +98,10 @@ def _overwriters(
                 yield index
 
 
-def _blame_readers(graph: Graph, results: list[OpResult], index: int, dump: object) -> None:
-    if comparison := compare(graph.tensors[index].data, dump):
+def _blame_readers(
+    graph: Graph, results: list[OpResult], index: int, constant: object, dump: object
+) -> None:
+    if comparison := compare(constant, dump):
         return
     reason = f"tensor {index} is a constant, and its dump differs from the model's"
     readers = [position for position, op in enumerate(graph.ops) if index in op.inputs]

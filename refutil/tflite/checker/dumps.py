@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,13 +15,57 @@ from literal.files.formats.layout import merges_axes
 from literal.files.stored import StoredArray
 from literal.report.rendering import type_and_shape
 from refutil.tflite.graph import Graph, Shape, Tensor
+from refutil.tflite.inputs import read_as
 
 Dumps: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
 """Arrays by tensor index or name, or the path of an archive or a folder of them."""
 
 
-def read_dumps(graph: Graph, dumps: Dumps) -> dict[int, NDArray[Any]]:
-    """Each dump by index, in its tensor's type and shape."""
+@dataclass(frozen=True)
+class Dump:
+    """The values of tensor `index` as they were given, which may tell neither type nor shape."""
+
+    index: int
+    source: str
+    content: Any
+
+    def read(self, tensor: Tensor) -> NDArray[Any]:
+        """In the tensor's type and shape."""
+        if isinstance(self.content, StoredArray):
+            return self._fitted(self.content.read(tensor.dtype, tensor.shape), tensor)
+        return self._fitted(self._array(tensor), tensor)
+
+    def read_in_any_shape(self, tensor: Tensor) -> NDArray[Any]:
+        """In one of the shapes that the model allows the tensor."""
+        if not tensor.may_change_shape:
+            return self.read(tensor)
+        if not isinstance(self.content, StoredArray):
+            array = self._array(tensor)
+        else:
+            array = (
+                read_as(self.content, tensor) if tensor.shape else self.content.read(tensor.dtype)
+            )
+        is_own = tensor.allows(array.shape) or (not tensor.shape and array.size != 1)
+        shape = array.shape if is_own else tensor.shape_for(array.size)
+        return self._fitted(array, replace(tensor, shape=shape, data=None))
+
+    def _array(self, tensor: Tensor) -> NDArray[Any]:
+        try:
+            return as_array(self.content, None if has_type(self.content) else tensor.dtype)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{self.source}: {error}") from None
+
+    def _fitted(self, array: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
+        if array.dtype != tensor.dtype or not _is_layout_of(array.shape, tensor.shape):
+            given = type_and_shape(array.dtype, array.shape)
+            raise ValueError(
+                f"{self.source}: it holds {given}, but tensor {self.index} is {tensor}"
+            )
+        return array.reshape(tensor.shape)
+
+
+def find_dumps(graph: Graph, dumps: Dumps) -> dict[int, Dump]:
+    """Each dump by its tensor's index."""
     if isinstance(dumps, str | os.PathLike):
         dumps = named_arrays.open_arrays(dumps, whole=False)  # the verdicts say what is missing
     if not isinstance(dumps, Mapping):
@@ -30,17 +75,14 @@ def read_dumps(graph: Graph, dumps: Dumps) -> dict[int, NDArray[Any]]:
     by_name = defaultdict(list)
     for index, tensor in enumerate(graph.tensors):
         by_name[tensor.name].append(index)
-    sources: dict[int, str] = {}
-    arrays = {}
-    for key, dump in dumps.items():
-        source = dump.source if isinstance(dump, StoredArray) else f"dump {key!r}"
+    found: dict[int, Dump] = {}
+    for key, content in dumps.items():
+        source = content.source if isinstance(content, StoredArray) else f"dump {key!r}"
         index = _index(graph, by_name, key, source)
-        if index in sources:
-            raise ValueError(f"{source}: {sources[index]} also holds tensor {index}; keep one")
-        sources[index] = source
-        if not graph.tensors[index].unsupported:
-            arrays[index] = _read(graph.tensors[index], index, dump, source)
-    return arrays
+        if index in found:
+            raise ValueError(f"{source}: {found[index].source} also holds tensor {index}; keep one")
+        found[index] = Dump(index, source, content)
+    return {index: dump for index, dump in found.items() if not graph.tensors[index].unsupported}
 
 
 def _index(graph: Graph, by_name: Mapping[str, Sequence[int]], key: object, source: str) -> int:
@@ -62,23 +104,6 @@ def _index(graph: Graph, by_name: Mapping[str, Sequence[int]], key: object, sour
             f"give its index{', with a leading 0' if digits.isdecimal() else ''}"
         )
     return found.pop()
-
-
-def _read(tensor: Tensor, index: int, dump: Any, source: str) -> NDArray[Any]:
-    if isinstance(dump, StoredArray):
-        array = dump.read(tensor.dtype, tensor.shape)
-    else:
-        try:
-            array = as_array(dump, None if has_type(dump) else tensor.dtype)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"{source}: {error}") from None
-    if array.dtype != tensor.dtype or not _is_layout_of(array.shape, tensor.shape):
-        given = type_and_shape(array.dtype, array.shape)
-        resized = "; shapes that change at run time are not supported" * (
-            -1 in tensor.shape_signature and array.dtype == tensor.dtype
-        )
-        raise ValueError(f"{source}: it holds {given}, but tensor {index} is {tensor}{resized}")
-    return array.reshape(tensor.shape)
 
 
 def _is_layout_of(given: Shape, declared: Shape) -> bool:

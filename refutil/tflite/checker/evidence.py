@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil.errors import NotApplicableError
 from refutil.tflite.checker.mixes import ENOUGH_VALUES
-from refutil.tflite.checker.segments import Segment, carried
+from refutil.tflite.checker.segments import Segment, carried, with_changes
+from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.graph import Graph
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.preparation import Values
@@ -24,7 +25,8 @@ Fault: TypeAlias = tuple[str, NDArray[Any]]
 TELLING_SIZE = 16
 """Fewer values could be zero, or equal, by chance."""
 
-_NO_WEIGHTS = "lost every weight"
+_NO_WEIGHTS, _NO_STATE = "lost every weight", "ignored its state"
+_MORE_VARIED, _MORE_STEPS = "use an input that varies more", "check a further time step"
 _FEWEST_CHANNELS = 4
 _WORK_LIMIT = 2**20  # elements computed again for the channels of one op
 _MATERIAL_SHARE = 0.25  # of the typical channel's effect
@@ -46,18 +48,23 @@ def _doubt(
     place: int,
     passes: Callable[[NDArray[Any]], bool],
 ) -> str:
-    call, fixed = calls[place], segment.graph.fixed
-    tensor = call.tensor
+    call, graph = calls[place], segment.graph
+    tensor, origin = call.tensor, graph.origins[segment.positions[place]]
     # An op on constants alone is part of the weights, and is proved with the op that reads them.
-    if tensor in fixed or not call.output.size:
+    if tensor in graph.invariant or not call.output.size:
         return ""
-    faults = list(_gross_faults(call, fixed))
+    is_state = tensor in graph.state
+    if origin.is_inner and not is_state:  # a subgraph is judged as a whole
+        return ""
+    faults = list(_gross_faults(call, graph))
     is_dumped = place == len(calls) - 1
     for fault, wrong in faults:
         if passes(wrong) if is_dumped else np.array_equal(wrong, call.result, equal_nan=True):
-            return f"an op that {fault} would pass too: use an input that varies more"
+            remedy = _MORE_STEPS if fault == _NO_STATE else _MORE_VARIED
+            return f"an op that {fault} would pass too: {remedy}"
     if is_dumped:
-        return ""
+        is_idle = _passes_without_inputs(segment, calls, passes)
+        return f"an op that ignored its inputs would pass too: {_MORE_VARIED}" * is_idle
 
     def is_hidden(wrong: NDArray[Any]) -> bool:
         return (dump := carried(calls, place, wrong)) is not None and passes(dump)
@@ -68,6 +75,8 @@ def _doubt(
         is_proved = lost is None or not is_hidden(lost)
         return "" if is_proved else f"a fused op that {_NO_WEIGHTS} would pass too: {remedy}"
     hidden = (fault for fault, wrong in faults if is_hidden(wrong))
+    if is_state:  # part of it may rightly never be read, as the oldest slot of a delay line
+        return next((f"an op that {fault} would pass too: {_MORE_STEPS}" for fault in hidden), "")
     lost = dict(faults).get(_NO_WEIGHTS, call.output.zeros())
     thin = is_thin(segment.actual)
     affordable = _WORK_LIMIT // sum(later.output.size for later in calls[place:])
@@ -80,32 +89,54 @@ def _doubt(
         and (thin or not is_hidden(_with_channel(call, channel, _scrambled(call.result))))
     )
     for fault in chain(hidden, channels):
-        return f"an op that {fault} would pass too: dump tensor {tensor}"
+        return f"an op that {fault} would pass too: dump tensor {graph.numbers[tensor]}"
     return ""
 
 
-def _gross_faults(call: Invocation, fixed: frozenset[int]) -> Iterator[Fault]:
-    for fault, operands in _misreadings(call, fixed):
+def _passes_without_inputs(
+    segment: Segment, calls: Sequence[Invocation], passes: Callable[[NDArray[Any]], bool]
+) -> bool:
+    """Whether the subgraphs that the last op calls would give its result from zeros too."""
+    graph = segment.graph
+    origins = [graph.origins[position] for position in segment.positions]
+    inner = [
+        call
+        for call, origin in zip(calls, origins, strict=True)
+        if origin.is_inner and origin[:2] == origins[-1][:2]
+    ]
+    read = {index for call in inner for index in call.op.inputs if index is not None}
+    read -= graph.invariant | {call.tensor for call in inner}
+    if not read:
+        return False
+    dump = with_changes([*inner, calls[-1]], {i: graph.tensors[i].zeros() for i in read})
+    return dump is not None and passes(dump)
+
+
+def _gross_faults(call: Invocation, graph: Unrolled) -> Iterator[Fault]:
+    for fault, operands in _misreadings(call, graph):
         with suppress(NotApplicableError):  # the op refuses such operands, which would show
             yield fault, call.result_for(operands)
     yield "wrote only its zero point", call.output.zeros()
     yield "wrote nothing", np.zeros_like(call.result)
 
 
-def _misreadings(call: Invocation, fixed: frozenset[int]) -> Iterator[tuple[str, Operands]]:
+def _misreadings(call: Invocation, graph: Unrolled) -> Iterator[tuple[str, Operands]]:
     """Each fault, with the values that it puts in place of the operands in some slots."""
     kernel = call.kernel
-    ignored: dict[int | None, Operands] = defaultdict(dict)
+    ignored: dict[str, Operands] = defaultdict(dict)
     firsts: Operands = {}
     for slot, (index, operand) in enumerate(zip(call.op.inputs, call.operands, strict=True)):
         if operand is None or operand.data is None or not operand.size:
             continue
         if kernel.operands[slot : slot + 1] == ("filter",):
             yield _NO_WEIGHTS, {slot: operand.zeros()}
-        elif index not in fixed and not kernel.is_constant(slot):
-            ignored[index][slot] = operand.zeros()
+        elif index in graph.state or index in graph.initial:
+            ignored[_NO_STATE][slot] = operand.zeros()
+        elif index is not None and index not in graph.invariant and not kernel.is_constant(slot):
+            what = f"tensor {graph.numbers[index]}" if index in graph.numbers else "its inputs"
+            ignored[f"ignored {what}"][slot] = operand.zeros()
             firsts[slot] = _first_everywhere(operand.data)
-    yield from ((f"ignored tensor {index}", operands) for index, operands in ignored.items())
+    yield from ignored.items()
     if any(values.size >= TELLING_SIZE for values in firsts.values()):
         yield "read only the start of its input", firsts
 

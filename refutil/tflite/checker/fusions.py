@@ -18,9 +18,10 @@ from literal.comparison.bounded import peak
 from refutil.tflite.checker.evidence import is_thin
 from refutil.tflite.checker.judge import judge
 from refutil.tflite.checker.segments import cut, leading_to
+from refutil.tflite.checker.standard import Standard
+from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.checker.wording import listed
-from refutil.tflite.graph import Graph
 from refutil.tflite.preparation import Values
 
 _WIDER = 4  # times as many hidden tensors, among which a fused kernel may have rounded otherwise
@@ -30,14 +31,15 @@ _FLOAT_ROUNDING = 2.0**-12  # of the peak, where there is no kernel to bound it 
 class Fusions:
     """`run(shown)` gives the inputs, the model's outputs and the tensors in `shown`.
 
-    It is asked for the same tensors many times, so it should keep its results.
+    It takes the model's own indices, and gives values by those of the flat graph. It is asked
+    for the same tensors many times, so it should keep its results.
     """
 
     def __init__(
-        self, graph: Graph, run: Callable[[Sequence[int]], Values], profile: str | None
+        self, graph: Unrolled, run: Callable[[Sequence[int]], Values], standard: Standard
     ) -> None:
-        self._graph, self._run, self._profile = graph, run, profile
-        self._inner = graph.observable
+        self._graph, self._run, self._standard = graph, run, standard
+        self._inner = graph.model.observable
 
     def faults(self) -> list[OpResult]:
         """A result for each op that does not pass once it may be fused; the worst last."""
@@ -49,18 +51,22 @@ class Fusions:
     def doubts(self) -> dict[int, str]:
         """Why the untouched file proves nothing of some ops: only a thin output follows them."""
         dumps = dict(self._hiding(0, 0))
-        if not all(is_thin(dumps[index]) for index in self._graph.outputs if index in dumps):
+        if not self._are_thin(self._graph.model.outputs, dumps):
             return {}
-        for index in list(takewhile(lambda index: is_thin(dumps[index]), reversed(self._inner))):
+        thin = list(takewhile(lambda index: self._are_thin([index], dumps), reversed(self._inner)))
+        for index in self._graph.instances(thin):
             del dumps[index]
         tails = [
             each for each in cut(self._graph, dumps)[0] if each.tensors[-1] in self._graph.outputs
         ]
         found: dict[int, str] = {}
         for tail in tails:
-            for each in judge(replace(tail, fused=True), self._profile)[:-1]:
+            for each in judge(replace(tail, fused=True), self._standard)[:-1]:
                 found[each.index] = each.doubt and found.get(each.index, each.doubt)
         return found
+
+    def _are_thin(self, indices: Sequence[int], dumps: Values) -> bool:
+        return all(is_thin(dumps[i]) for i in self._graph.instances(indices) if i in dumps)
 
     def _hiding(self, start: int, stop: int) -> Values:
         return self._run(self._inner[:start] + self._inner[stop:])
@@ -71,8 +77,7 @@ class Fusions:
         while shown < len(self._inner):
             count = len(self._inner) - shown
             yield count
-            visible = (*self._graph.outputs, *self._inner[count:])
-            if not all(is_thin(copy[index]) for index in visible if index in copy):
+            if not self._are_thin((*self._graph.model.outputs, *self._inner[count:]), copy):
                 return
             shown = 2 * shown or 1
 
@@ -101,16 +106,20 @@ class Fusions:
         """Judges the run that hides `count` tensors, with all but `width` of them as last seen."""
         graph, dumps = self._graph, dict(self._hiding(0, count))
         changed = _differing(self._hiding(0, count - 1), dumps)
-        unseen = {*dumps, *self._inner[count - width : count]}
+        # Once the state has changed, what was last seen of other tensors no longer holds.
+        first_step = next(step for step in graph.steps if set(changed) & set(step.values()))
+        changed = [index for index in changed if index in first_step.values()]
+        unseen = {*dumps, *graph.instances(self._inner[count - width : count])}
+        unseen.update(set(graph.computed) - graph.numbers.keys())
         read = {i for op in graph.ops if not unseen.isdisjoint(op.outputs) for i in op.inputs}
         for place, index in enumerate(self._inner[: count - width]):
-            if index in read:
-                dumps[index] = self._hiding(0, place)[index]
+            for flat in filter(read.__contains__, graph.instances([index])):
+                dumps[flat] = self._hiding(0, place)[flat]
         segments = {each.tensors[-1]: each for each in cut(graph, dumps)[0]}
         results = []
         for tensor in changed:
             if tensor in segments:
-                results += judge(replace(segments[tensor], fused=True), self._profile)
+                results += judge(replace(segments[tensor], fused=True), self._standard)
             else:
                 results += self._without_a_kernel(tensor, count, dumps, changed)
         hidden = listed("tensor", self._inner[count - width : count])

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,59 +12,53 @@ from literal.progress import progress_over
 from refutil.errors import NotApplicableError
 from refutil.tflite.checker.approximations import drift
 from refutil.tflite.checker.causes import find_causes
-from refutil.tflite.checker.dump_faults import with_dump_faults
+from refutil.tflite.checker.dump_faults import if_proved, why_blank, with_dump_faults
 from refutil.tflite.checker.evidence import doubts
+from refutil.tflite.checker.folding import folded
 from refutil.tflite.checker.mixes import Attempt, Mixes
 from refutil.tflite.checker.segments import Mix, Segment, cut
+from refutil.tflite.checker.standard import Standard
 from refutil.tflite.checker.tolerance import Tolerance, find_tolerance, is_far
+from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.unrounded import fits_rounding_once
-from refutil.tflite.checker.verdicts import OpResult, Verdict, across_outputs, combined
+from refutil.tflite.checker.verdicts import OpResult, Verdict, combined
 from refutil.tflite.checker.wording import listed
-from refutil.tflite.graph import Graph
 from refutil.tflite.preparation import Values
 from refutil.tflite.profiles import DEFAULT_PROFILE
 
 
 def judge_all(
-    graph: Graph, values: Values, profile: str | None, proved: Set[int] = frozenset()
+    graph: Unrolled, values: Values, standard: Standard, proved: Set[int] = frozenset()
 ) -> list[OpResult]:
-    """Ops that another input has `proved` may be left unchecked."""
-    fixed = graph.constants.keys() - set(graph.inputs)
-    dumps = {index: dump for index, dump in values.items() if index not in fixed}
+    """A result for each op of the model. Those that another input has `proved` may be unchecked."""
+    dumps = {index: dump for index, dump in values.items() if index not in graph.constants}
     segments, reasons = cut(graph, dumps)
+    blank = why_blank(dumps)
     by_tensor: dict[int, OpResult] = {}
     for segment in progress_over(
-        [s for s in segments if not proved >= set(s.positions)], "checking"
+        [each for each in segments if not proved >= set(graph.positions(each.positions))],
+        "checking",
     ):
-        for tensor, result in zip(segment.tensors, judge(segment, profile), strict=True):
+        for tensor, result in zip(segment.tensors, judge(segment, standard), strict=True):
+            result = if_proved(result, segment.actual, blank)
             by_tensor[tensor] = (
                 combined(by_tensor[tensor], result) if tensor in by_tensor else result
             )
-    results = []
-    for position, op in enumerate(graph.ops):
-        absent = unchecked(graph, position, reasons.get(position, ""))
-        found = [by_tensor.get(index, absent) for index in op.outputs]
-        results.append(reduce(across_outputs, found or [absent]))
-    dumped_constants = {index: dump for index, dump in values.items() if index in fixed}
-    return with_dump_faults(graph, results, dumps, dumped_constants)
+    return with_dump_faults(graph, folded(graph, by_tensor, reasons), values)
 
 
-def unchecked(graph: Graph, position: int, reason: str) -> OpResult:
-    op = graph.ops[position]
-    return OpResult(position, op.name, next(iter(op.outputs), None), "unchecked", reason=reason)
-
-
-def judge(segment: Segment, profile: str | None) -> list[OpResult]:
+def judge(segment: Segment, standard: Standard) -> list[OpResult]:
     """A result for each of the segment's tensors."""
     try:
-        return _Judge(segment, profile).results()
+        return _Judge(segment, standard).results()
     except NotApplicableError as error:
         return segment.results("unchecked", reason=f"cannot compute {error}")
 
 
 class _Judge:
-    def __init__(self, segment: Segment, profile: str | None) -> None:
-        self.segment, self.profile = segment, profile
+    def __init__(self, segment: Segment, standard: Standard) -> None:
+        self.segment, self.standard = segment, standard
+        self.profile = profile = standard.profile
         self._tolerances: dict[tuple[Mix, bool], Tolerance | None] = {}
         self.mixes = Mixes(segment)
         self.alone = len(segment.positions) == 1
@@ -79,20 +72,34 @@ class _Judge:
 
     def results(self) -> list[OpResult]:
         tried = self.mixes.of_all_kinds() if self.alone else self.mixes.of_profiles()
-        if not self.profile and not any(attempt.fits for attempt in tried):
+        if not (self.profile or any(attempt.fits for attempt in tried) or self._near(tried)):
             tried = self.mixes.of_all_kinds()
         fits = [attempt for attempt in tried if attempt.fits]
         if fits and (not self.profile or self.usual[0] in fits):
-            return self._weighed(self._passed(fits), fits[0], tried)
+            return self._weighed(self._passed(fits, self._near(tried)), fits[0], tried)
         nearest = min(self.usual if self.profile else tried, key=lambda each: each.remoteness)
         may_skip_roundings = self.segment.fused and not (self.alone or self.profile)
         if may_skip_roundings and fits_rounding_once(
             self.mixes.calls(nearest.mix), self.segment.actual
         ):
             return self.segment.results("close", reason="rounded once, as a fused kernel may")
-        if results := self._within_tolerance(nearest):
+        if results := self._within_tolerance(nearest, tried):
             return self._weighed(results, nearest, tried)
         return self._mismatch(nearest, tried, fits)
+
+    def _near(self, tried: Sequence[Attempt]) -> list[Attempt]:
+        """Of several ways to compute a float, those that differ from the dump by rounding alone."""
+        actual = self.segment.actual
+        if len(tried) < 2 or not dtypes.is_float(actual.dtype):
+            return []
+        tolerances = (
+            (attempt, self._tolerance(attempt.mix, approximate=False))
+            for attempt in tried
+            if not is_far(self.mixes.result(attempt.mix), actual)
+        )
+        return [
+            each for each, found in tolerances if found and found.proves and found.judge(actual)
+        ]
 
     def _weighed(
         self, results: list[OpResult], fit: Attempt, tried: Sequence[Attempt]
@@ -126,9 +133,13 @@ class _Judge:
             self._tolerances[mix, approximate] = found
         return self._tolerances[mix, approximate]
 
-    def _within_tolerance(self, nearest: Attempt) -> list[OpResult] | None:
+    def _within_tolerance(
+        self, nearest: Attempt, tried: Sequence[Attempt]
+    ) -> list[OpResult] | None:
         """Floats come first, so that an approximation that follows a rule is held to it."""
         actual = self.segment.actual
+        if (near_enough := self._near(tried)) and (not self.profile or nearest in near_enough):
+            return self._close(near_enough)
         for approximate in self._looseness:
             near: dict[Attempt, tuple[Tolerance, Comparison]] = {}
             for attempt in [nearest] if self.alone else dict.fromkeys([*self.usual, nearest]):
@@ -146,10 +157,10 @@ class _Judge:
                 return self.segment.results("unchecked", reason=self._doubt(tolerance, comparison))
         return None
 
-    def _passed(self, fits: Sequence[Attempt]) -> list[OpResult]:
-        profiles = self.mixes.profiles(fits)
-        verdict: Verdict = "exact" if DEFAULT_PROFILE in profiles else "explained"
-        return self._with_rules(self.segment.results(verdict, profiles=profiles), fits)
+    def _passed(self, fits: Sequence[Attempt], near: Sequence[Attempt] = ()) -> list[OpResult]:
+        verdict: Verdict = "exact" if DEFAULT_PROFILE in self.mixes.profiles(fits) else "explained"
+        profiles = self.mixes.profiles([*fits, *near])
+        return self._with_rules(self.segment.results(verdict, profiles=profiles), [*fits, *near])
 
     def _close(self, fits: Sequence[Attempt]) -> list[OpResult]:
         """Only floats are close: any quantized ops before them were held to their rules."""
@@ -213,5 +224,6 @@ class _Judge:
     def _doubt(self, tolerance: Tolerance, comparison: Comparison) -> str:
         if tolerance.proves:
             return comparison.reason
-        remedy = f": dump {listed('tensor', self.segment.tensors[:-1])}" * (not self.segment.fused)
+        inner = self.segment.graph.dumpable(self.segment.tensors[:-1])
+        remedy = f": dump {listed('tensor', inner)}" * (bool(inner) and not self.segment.fused)
         return f"no rule fits, but an inexact op among these might explain that{remedy}"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -38,9 +39,10 @@ class Mixes:
     def __init__(self, segment: Segment) -> None:
         self._segment = segment
         self._tried: dict[Mix, Attempt | None] = {}
+        self._latest = lru_cache(maxsize=2)(segment.run)
         self._first = calls = self._first_run()
-        # Float ops have rules only for infinities, so without one there is nothing to tell apart.
-        floats = [call for call in calls if dtypes.is_float(call.output.dtype)]
+        # Most float ops have rules only for infinities, and without one those all agree.
+        floats = [call for call in calls if call.plan.chooses_only_infinities]
         idle = () if any(map(_overflows, floats)) else set(floats)
         self.rules = [None if call in idle else call.plan.rules for call in calls]
         self._first_mix = tuple(None if call in idle else call.plan.rule for call in calls)
@@ -82,7 +84,7 @@ class Mixes:
     def calls(self, mix: Mix) -> list[Invocation]:
         if mix == self._first_mix:
             return self._first
-        return [self._first[0].with_rule(mix[0])] if len(mix) == 1 else self._segment.run(mix)
+        return [self._first[0].with_rule(mix[0])] if len(mix) == 1 else self._latest(mix)
 
     def result(self, mix: Mix) -> NDArray[Any]:
         return self.calls(mix)[-1].result

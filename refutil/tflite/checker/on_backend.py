@@ -5,82 +5,103 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
-
 from refutil.errors import NotApplicableError
 from refutil.tflite.backends import BackendError, Deployment
-from refutil.tflite.checker.dumps import read_dumps
+from refutil.tflite.backends.drivers import Steps
+from refutil.tflite.checker.dumps import Dump, find_dumps
 from refutil.tflite.checker.evidence import is_saturated, is_thin
+from refutil.tflite.checker.folding import unchecked
 from refutil.tflite.checker.fusions import Fusions
-from refutil.tflite.checker.judge import judge_all, unchecked
+from refutil.tflite.checker.judge import judge_all
 from refutil.tflite.checker.result import CheckResult
+from refutil.tflite.checker.standard import Standard
+from refutil.tflite.checker.unrolled import Unrolled
+from refutil.tflite.checker.unrolling import read_again, unroll
 from refutil.tflite.checker.verdicts import OpResult, across_inputs
 from refutil.tflite.graph import Graph, UnsupportedError
 from refutil.tflite.inputs import checked_inputs
+from refutil.tflite.machine import callees, reachable
 from refutil.tflite.preparation import Values
-from refutil.tflite.runner import run_all
+from refutil.tflite.session import Session
+from refutil.tflite.streams import Stream
 
 
 def check_on_backend(
-    graph: Graph,
+    model: Graph,
     deployment: Deployment,
-    candidates: Iterable[Sequence[ArrayLike]],
-    profile: str | None,
+    candidates: Iterable[Stream],
+    standard: Standard,
     skipped: set[int],
-) -> CheckResult:
-    """Tries inputs until each op that we can compute is proved right, or one is proved wrong."""
+) -> tuple[CheckResult, Set[int]]:
+    """Tries inputs until each op that we can compute is proved right, or one is proved wrong.
+
+    It also returns the subgraphs that ran.
+    """
     results: list[OpResult] = []
     proved: set[int] = set()
     outputs_seen: set[bytes] = set()
+    unvisited = {number for number, _ in reachable(model, 0)} - {0}
+    visited: set[int] = set()
     count = 0
     for candidate in candidates:
         count += 1
-        inputs = checked_inputs(graph, candidate)
+        steps = [checked_inputs(model, inputs) for inputs in candidate]
+        given: dict[str, Any] = {"steps": tuple(map(tuple, steps))}
+        # An op that calls a subgraph is tried anew, as these inputs may take another branch.
+        settled = {position for position in proved if not callees(model.ops[position])}
         try:
-            found, values, remark = _on_one_input(graph, deployment, inputs, profile, proved)
+            found, graph, values, remark = _on_one_input(
+                model, deployment, steps, standard, settled
+            )
         except BackendError as error:
-            ops = (unchecked(graph, at, _one_line(error)) for at in range(len(graph.ops)))
-            refusal = CheckResult(graph, tuple(ops), _one_line(error), inputs=tuple(inputs))
-            if _is_out_of_domain(graph, inputs):
+            ops = (unchecked(model, at, _one_line(error)) for at in range(len(model.ops)))
+            refusal = CheckResult(model, tuple(ops), _one_line(error), **given)
+            if _is_out_of_domain(model, steps):
                 continue
-            return refusal
+            return refusal, visited
         results = list(map(across_inputs, results, found)) if results else found
-        passed = [op for op in found if op.passed and not op.doubt]
-        proved |= {op.index for op in passed if not is_saturated(graph, op.index, values)}
+        by_step = [graph.at_step(values, step) for step in range(len(steps))]
+        proved |= {
+            op.index
+            for op in found
+            if op.passed
+            and not op.doubt
+            and not all(is_saturated(model, op.index, each) for each in by_step)
+        }
+        visited |= graph.visited
         counted = [op for op in results if op.index not in skipped]
         # Fused ops can be stuck on a classifier's one right answer, but not on two.
-        outputs = [values[index] for index in graph.outputs if index in values]
-        outputs_seen.add(b"".join(each.tobytes() for each in outputs))
-        may_be_stuck = graph.observable and len(outputs_seen) < 2 and all(map(is_thin, outputs))
+        outputs = [[each[index] for index in model.outputs if index in each] for each in by_step]
+        outputs_seen |= {b"".join(each.tobytes() for each in step) for step in outputs}
+        may_be_stuck = model.observable and len(outputs_seen) < 2 and all(map(is_thin, outputs[0]))
         is_open = may_be_stuck or any(op.passed and op.index not in proved for op in counted)
-        if not is_open or any(op.verdict == "mismatch" for op in counted):
+        if not (is_open or unvisited - visited) or any(op.verdict == "mismatch" for op in counted):
             break
-    if graph.ops and not results:
-        return refusal
+    if model.ops and not results:
+        return refusal, visited
     notes = deployment.mended, remark, f"It took {count} random inputs." * (count > 1)
-    return CheckResult(graph, tuple(results), None, tuple(filter(None, notes)), tuple(inputs))
+    return CheckResult(model, tuple(results), None, tuple(filter(None, notes)), **given), visited
 
 
 def _on_one_input(
-    graph: Graph,
-    deployment: Deployment,
-    inputs: list[NDArray[Any]],
-    profile: str | None,
-    proved: Set[int],
-) -> tuple[list[OpResult], Values, str]:
+    model: Graph, deployment: Deployment, steps: Steps, standard: Standard, proved: Set[int]
+) -> tuple[list[OpResult], Unrolled, Values, str]:
     """The verdicts, the tensors and a remark. It raises only if the untouched file fails."""
 
     @cache
-    def run(shown: Sequence[int]) -> Values:
-        return read_dumps(graph, deployment.run(inputs, shown))
+    def run(shown: Sequence[int]) -> list[dict[int, Dump]]:
+        return [find_dumps(model, each) for each in deployment.stream(steps, shown)]
 
-    untouched, fusions = run(()), Fusions(graph, run, profile)
+    untouched = run(())
     try:
-        values, faults = run(graph.observable), fusions.faults()
+        graph, values = unroll(model, run(model.observable))
+        fusions = Fusions(graph, cache(lambda shown: read_again(graph, run(shown))), standard)
+        faults = fusions.faults()
     except BackendError as error:
+        graph, values = unroll(model, untouched)
         remark = "The backend runs the model, but cannot give its inner tensors as outputs"
-        return judge_all(graph, untouched, profile), untouched, f"{remark} ({_one_line(error)})."
-    results = judge_all(graph, values, profile, proved)
+        return judge_all(graph, values, standard), graph, values, f"{remark} ({_one_line(error)})."
+    results = judge_all(graph, values, standard, proved)
     for index, doubt in fusions.doubts().items():
         results[index] = replace(results[index], doubt=results[index].doubt or doubt)
     # Ops that are wrong by themselves are blamed alone, and account for any fusion with them.
@@ -88,13 +109,15 @@ def _on_one_input(
     for fault in faults:
         if wrong.isdisjoint(fault.together or [fault.index]):
             results[fault.index] = fault
-    return results, values, ""
+    return results, graph, values, ""
 
 
-def _is_out_of_domain(graph: Graph, inputs: list[NDArray[Any]]) -> bool:
+def _is_out_of_domain(model: Graph, steps: Steps) -> bool:
     """Whether our kernels refuse the input too, as RSQRT does a negative integer."""
+    session = Session(model)
     try:
-        run_all(graph, inputs)
+        for inputs in steps:
+            session.run(inputs)
     except NotApplicableError as error:
         return not isinstance(error, UnsupportedError)
     return False

@@ -22,14 +22,19 @@ _IMAGE_AXES = ("batch", "row", "column", "channel")
 class CheckResult:
     """A verdict for each op. `error` says why a runtime gave nothing to check.
 
-    `notes` say how a backend was run, and `inputs` are the last that it was given.
+    `notes` say how a backend was run, and `steps` has the inputs that it was last given.
     """
 
     graph: Graph = field(compare=False)
     ops: tuple[OpResult, ...]
     error: str | None = None
     notes: tuple[str, ...] = ()
-    inputs: tuple[NDArray[Any], ...] = field(default=(), compare=False)
+    steps: tuple[tuple[NDArray[Any], ...], ...] = field(default=(), compare=False)
+
+    @property
+    def inputs(self) -> tuple[NDArray[Any], ...]:
+        """Those of the first time step, which is the only one unless the model keeps state."""
+        return self.steps[0] if self.steps else ()
 
     @property
     def ok(self) -> bool:
@@ -137,12 +142,18 @@ class CheckResult:
         if op.hint:
             lines.append(op.hint)
         if op.together and not op.fused:
-            undumped = [index for at in op.together[:-1] for index in self.graph.ops[at].outputs]
-            lines.append(f"To narrow it down, dump {listed('tensor', undumped)}.")
+            written = {index for at in op.together for index in self.graph.ops[at].outputs}
+            last = next(each for each in self.graph.ops if op.tensor in each.outputs + each.inputs)
+            undumped = [
+                i for i in written - set(last.outputs) if not self.graph.tensors[i].is_resource
+            ]
+            if undumped:
+                lines.append(f"To narrow it down, dump {listed('tensor', undumped)}.")
         subject = listed("Op", op.together) if op.together else f"Op {op.index}, {op.op}"
         name = f" {_shortened(tensor.name)!r}" if tensor.name else ""
         body = "\n".join([f"{op.reason[0].upper()}{op.reason[1:]}", *lines])
-        return f"{subject}, tensor {op.tensor}{name}\n{textwrap.indent(body, '  ')}"
+        when = "" if op.step is None else f", at time step {op.step}"
+        return f"{subject}, tensor {op.tensor}{name}{when}\n{textwrap.indent(body, '  ')}"
 
 
 def _has_filter(op: OpResult) -> bool:

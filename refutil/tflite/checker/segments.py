@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from refutil.errors import NotApplicableError
 from refutil.quant import Rule
+from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.verdicts import OpResult, Verdict
-from refutil.tflite.graph import Graph, Op
+from refutil.tflite.graph import Graph
 from refutil.tflite.invocation import Invocation
-from refutil.tflite.preparation import Values, blaming, supported_kernel
+from refutil.tflite.preparation import Values, blaming
 
 Mix: TypeAlias = tuple[Rule | None, ...]
 """A rule for each op of a segment; None for an op that has no rounding to choose."""
@@ -25,7 +26,7 @@ class Segment:
     since a backend may never form them.
     """
 
-    graph: Graph
+    graph: Unrolled
     tensors: tuple[int, ...]
     positions: tuple[int, ...]
     dumps: Values
@@ -46,82 +47,73 @@ class Segment:
             how: dict[str, Any] = {"profile": mix} if isinstance(mix, str) else {"rule": mix[place]}
             part = ops[place].outputs.index(tensor)
             calls.append(Invocation.at(self.graph, position, values, part=part, **how))
-            with blaming(self.graph, position):
+            with blaming(self.graph.model, self.graph.origins[position].position):
                 values[tensor] = calls[-1].result
         return calls
 
     def results(self, verdict: Verdict, **fields: Any) -> list[OpResult]:
         """One verdict for the op behind each tensor."""
-        if len(together := tuple(dict.fromkeys(self.positions))) > 1:
+        graph = self.graph
+        if len(together := graph.positions(self.positions)) > 1:
             fields["together"] = together
-        ops, dumped = self.graph.ops, self.tensors[-1]
-        return [OpResult(at, ops[at].name, dumped, verdict, **fields) for at in self.positions]
+        if len(graph.steps) > 1:
+            fields["step"] = graph.origins[self.positions[-1]].step
+        ops, dumped = graph.model.ops, graph.numbers[self.tensors[-1]]
+        positions = (graph.origins[each].position for each in self.positions)
+        return [OpResult(at, ops[at].name, dumped, verdict, **fields) for at in positions]
 
 
 def carried(calls: Sequence[Invocation], place: int, wrong: NDArray[Any]) -> NDArray[Any] | None:
     """A segment's result, when the op at `place` gives `wrong`; None if a later op refuses that."""
-    changed: dict[int | None, NDArray[Any]] = {calls[place].tensor: wrong}
-    for call in calls[place + 1 :]:
+    return (
+        with_changes(calls[place + 1 :], {calls[place].tensor: wrong})
+        if calls[place + 1 :]
+        else wrong
+    )
+
+
+def with_changes(calls: Sequence[Invocation], changes: Values) -> NDArray[Any] | None:
+    """The last call's result, when some tensors have other values."""
+    changed: dict[Any, NDArray[Any]] = dict(changes)
+    for call in calls:
         if operands := {s: changed[i] for s, i in enumerate(call.op.inputs) if i in changed}:
             try:
                 changed[call.tensor] = call.result_for(operands)
             except NotApplicableError:
                 return None
-    return changed[calls[-1].tensor]
+    return changed.get(calls[-1].tensor, calls[-1].result)
 
 
-def cut(graph: Graph, dumps: Values) -> tuple[list[Segment], dict[int, str]]:
-    """The segments, and for each op with an output in none of them, why. No dump is a constant."""
+def cut(graph: Unrolled, dumps: Values) -> tuple[list[Segment], dict[int, str]]:
+    """The segments, and why some ops cannot be computed. No dump is a constant."""
     writers = _writers(graph)
-    known = graph.constants.keys() - set(graph.inputs) | set(dumps)
-    obstacles: dict[int, str] = {}  # why a tensor cannot be worked out
-    segments, reasons = [], {}
+    known = graph.constants.keys() | set(dumps)
+    obstacles = {  # why a tensor cannot be worked out
+        index: f"no dump of input tensor {graph.numbers[index]}" for index in graph.inputs
+    }
+    segments, reasons = [], dict(graph.obstacles)
     for position, op in enumerate(graph.ops):
         missing = [index for index in op.inputs if index is not None and index not in known]
-        if unsupported := _why_unsupported(graph, op):
-            reasons[position] = f"unsupported: {unsupported}"
+        if position in reasons:
+            source = f"from unsupported op {graph.origins[position].position}"
             for index in op.outputs:
-                obstacles[index] = f"no dump of tensor {index}, from unsupported op {position}"
+                what = f"tensor {graph.numbers[index]}" if index in graph.numbers else "the state"
+                obstacles[index] = f"no dump of {what}, {source}"
         elif missing:
-            reasons[position] = obstacles.get(missing[0], f"no dump of input tensor {missing[0]}")
+            reasons[position] = obstacles.get(missing[0], "it reads a tensor that no kernel takes")
             obstacles |= dict.fromkeys(op.outputs, reasons[position])
         else:
             segments += [leading_to(graph, i, dumps, writers) for i in op.outputs if i in dumps]
             known.update(op.outputs)
-    covered = {tensor for segment in segments for tensor in segment.tensors}
-    for index in sorted(writers.keys() - covered):
-        reasons.setdefault(
-            writers[index], f"no dump of tensor {index} or of any that depends on it"
-        )
     return segments, reasons
 
 
 def _writers(graph: Graph) -> dict[int, int]:
-    """Were a tensor written twice, or read too soon, its dump would not be what an op read."""
-    writers: dict[int, int] = {}
-    taken = set(graph.inputs)
-    for position, op in enumerate(graph.ops):
-        taken.update(index for index in op.inputs if index is not None)
-        for index in op.outputs:
-            if index in taken or graph.tensors[index].data is not None:
-                raise ValueError(
-                    f"op {position} ({op.name}): it writes tensor {index}, which is in use already"
-                )
-            writers[index] = position
-            taken.add(index)
-    return writers
-
-
-def _why_unsupported(graph: Graph, op: Op) -> str:
-    try:
-        kernel = supported_kernel(graph, op)
-    except NotApplicableError as error:
-        return str(error)
-    return "it keeps state" if any(map(kernel.is_variable, range(len(op.inputs)))) else ""
+    return {index: position for position, op in enumerate(graph.ops) for index in op.outputs}
 
 
 def leading_to(
-    graph: Graph, tensor: int, dumps: Values, writers: dict[int, int] | None = None
+    graph: Unrolled, tensor: int, dumps: Values, writers: dict[int, int] | None = None
 ) -> Segment:
     """The segment that ends in `tensor`."""
     writers = writers or _writers(graph)

@@ -28,6 +28,7 @@ class OpResult:
         tensor: the dumped tensor that the verdict rests on, or else the op's first output.
         runtimes: each rule that reproduces the dump, with the profiles that follow it here.
         profiles: those under which the op passes.
+        step: the time step of that dump, counting from 0, if there were several.
         together: the ops that were checked as one, if some of their outputs were not dumped.
         doubt: why a match proves nothing. The op is unchecked unless another dump proves it.
         fused: whether the verdict holds only with the ops' inner tensors hidden.
@@ -51,6 +52,7 @@ class OpResult:
     causes: tuple[Cause, ...] = ()
     hint: str = ""
     skipped: bool = False
+    step: int | None = None
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -74,6 +76,7 @@ class OpResult:
             "runtimes": {rule: list(users) for rule, users in self.runtimes.items()},
             "profiles": list(self.profiles),
             "tensor": self.tensor,
+            "step": self.step,
             "together": list(self.together),
             "skipped": self.skipped,
             "reason": self.reason,
@@ -93,10 +96,10 @@ def combined(first: OpResult, second: OpResult) -> OpResult:
     runtimes = {rule: users for rule, users in ours.items() if rule in theirs}
     profiles = tuple(name for name in first.profiles if name in second.profiles)
     if ours and not runtimes:
-        reason = (
-            f"tensors {first.tensor} and {second.tensor} fit different rules for it: "
-            "dump its own output"
-        )
+        reason = f"tensors {first.tensor} and {second.tensor} fit different rules for it: "
+        reason += "dump its own output"
+        if first.tensor == second.tensor:
+            reason = f"tensor {first.tensor} fits one rule in one run, and another in the next"
         return replace(worse, verdict="unchecked", runtimes={}, profiles=(), reason=reason)
     doubt = first.doubt and second.doubt
     return replace(worse, runtimes=runtimes, profiles=profiles, doubt=doubt)

@@ -16,7 +16,11 @@ SKIP_NAN = Rule("skip-nan", "NaN is passed over")
 LEADING_NAN = Rule("leading-nan", "NaN is passed over, unless it comes first")
 
 _INDEX_RULES = {"float32": Rules(SKIP_NAN, tflm=LEADING_NAN)}
-_INDEX_TYPES = [f"{source}->{result}" for source in ("float32", "uint8", "int8", "int32", "bool") for result in ("int32", "int64")]
+_INDEX_TYPES = [
+    f"{source}->{result}"
+    for source in ("float32", "uint8", "int8", "int32", "bool")
+    for result in ("int32", "int64")
+]
 
 
 def _samples(draw: Draw, way: int) -> Samples:

@@ -22,7 +22,6 @@ from refutil.tflite.kernel import Kernel
 from refutil.tflite.plan import Plan
 from refutil.tflite.preparation import prepare_at
 from refutil.tflite.profiles import DEFAULT_PROFILE, Choice, check_profile
-from refutil.tflite.runner import initial_state
 from refutil.tflite.samples import Draw, Sample
 
 _EXACT = {"exact", "max", "neg", "reshape"}
@@ -87,8 +86,9 @@ class Vector:
 
     @property
     def choice(self) -> Choice | None:
-        """The rule that the case tests. A float op's is for infinities, which no case has."""
-        return None if dtypes.is_float(self.expected.dtype) else self.plan().choice
+        """The rule that the case tests. No case has an infinity."""
+        plan = self.plan()
+        return None if plan.chooses_only_infinities else plan.choice
 
     def __repr__(self) -> str:
         return f"<Vector {self.name}>"
@@ -166,7 +166,8 @@ def _vector(sample: Sample, profile: str, seed: int) -> Vector:
 
 def invocations(model: Graph, inputs: list[NDArray[Any]], **how: Any) -> list[Invocation]:
     """One for each output of a model of one op."""
-    values = initial_state(model) | dict(zip(model.inputs, inputs, strict=True))
+    values = {index: model.tensors[index].zeros() for index in model.variables}
+    values.update(zip(model.inputs, inputs, strict=True))
     return [Invocation.at(model, 0, values, part=part, **how) for part in range(len(model.outputs))]
 
 

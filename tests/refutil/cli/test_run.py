@@ -54,10 +54,11 @@ def test_two_inputs_keep_their_order(cli, folder):
         (["absent.tflite"], "absent.tflite: No such file"),
         (["image.npy"], "image.npy: not a TFLite model"),
         (["cut.tflite"], "cut.tflite: the model is truncated"),
-        (["lstm.tflite"], "op 2 (LSTM): no kernel"),
+        (["table.tflite"], "op 2 (HASHTABLE): no kernel"),
         (["net.tflite", "--profile", "arm"], "unknown profile 'arm'"),
         (["net.tflite", "--seed", "-1"], "must not be negative"),
-        (["net.tflite", "--input", "image.npy", "image.npy"], "takes 1 input(s), got 2"),
+        (["net.tflite", "--input", "image.npy", "image.npy", "--steps", "3"], "has 2 time steps"),
+        (["net.tflite", "--steps", "2", "--out", "all.npz"], "--out needs {step} in its name"),
         (["net.tflite", "--input", "wide.npy"], "wide.npy: input 0 must be float32[1,6,6,2]"),
         (["net.tflite", "--input", "short.bin"], "short.bin: it holds 10 values"),
         (["net.tflite", "--input", "other.npz"], "other.npz: expected one array named 'image'"),
@@ -66,7 +67,8 @@ def test_two_inputs_keep_their_order(cli, folder):
 )
 def test_bad_input(cli, folder, arguments, message):
     (folder / "cut.tflite").write_bytes(tflite.to_bytes(GRAPH)[:500])
-    (folder / "lstm.tflite").write_bytes(tflite.to_bytes(GRAPH.with_op(2, name="LSTM", options={})))
+    table = GRAPH.with_op(2, name="HASHTABLE", options={})
+    (folder / "table.tflite").write_bytes(tflite.to_bytes(table))
     np.save("wide.npy", np.float64(IMAGE))
     IMAGE.ravel()[:10].tofile("short.bin")
     np.savez("other.npz", a=IMAGE, b=IMAGE)

@@ -40,13 +40,12 @@ def test_bad_inputs(inputs, error, message):
 
 
 def test_every_unsupported_op_is_listed_before_anything_runs():
-    graph = GRAPH.with_op(0, name="CUSTOM:Mine").with_op(3, name="LSTM")
-    graph = graph.with_op(1, inputs=(0, *GRAPH.ops[1].inputs[1:]))
-    graph = graph.with_tensor(GRAPH.ops[1].outputs[0], dtype=np.dtype("float32"))
+    graph = GRAPH.with_op(0, name="CUSTOM:Mine").with_op(3, name="HASHTABLE")
+    graph = graph.with_tensor(GRAPH.ops[1].outputs[0], dtype=np.dtype("bool"))
     graph = graph.with_op(4, options={"weights_format": "SHUFFLED4x16INT8"})
     with pytest.raises(tflite.UnsupportedError) as caught:
         tflite.run(graph, ["not even an array"])
-    for part in "op 0 (CUSTOM:Mine)", "op 1 (CONV_2D): hybrid", "op 3 (LSTM)", "weights_format":
+    for part in "op 0 (CUSTOM:Mine)", "op 1 (CONV_2D)", "op 3 (HASHTABLE)", "weights_format":
         assert part in str(caught.value)
 
 
@@ -56,7 +55,6 @@ def test_every_unsupported_op_is_listed_before_anything_runs():
         (replace(GRAPH, ops=GRAPH.ops[::-1]), r"op 0 \(DEQUANTIZE\): it reads tensor \d+ before"),
         (replace(GRAPH, ops=GRAPH.ops[:1] + GRAPH.ops), "op 1 .* has a value already"),
         (replace(GRAPH, ops=GRAPH.ops[:-1]), "nothing writes tensor"),
-        (GRAPH.with_tensor(1, shape=(1, 6, 5, 2)), r"declared int8\[1,6,5,2\], but the op gives"),
     ],
 )
 def test_bad_graphs(graph, message):
@@ -84,7 +82,7 @@ def test_kernels_are_found_by_name():
     for name, kernel in registry.by_name().items():
         assert getattr(kernels, name) is kernel
         assert kernel.opcode in (None, name.upper())
-    assert not hasattr(kernels, "lstm")
+    assert not hasattr(kernels, "hashtable")
 
 
 def test_operands_may_be_named():

@@ -7,6 +7,7 @@ from typing import Any
 from refutil.tflite import schema
 
 # Where the schema's tables list these fields: 4, and 2 for each field before.
+_MODEL_SUBGRAPHS, _MODEL_SIGNATURES = 8, 18
 _SUBGRAPH_OUTPUTS = 8
 _METADATA_NAME = 4
 _QUANTIZED_DIMENSION = 16
@@ -25,6 +26,18 @@ def with_outputs(content: bytes, outputs: Sequence[int]) -> bytes:
             name = metadata._tab.Indirect(_place(metadata, _METADATA_NAME))
             patched[name + 4] = ord("_")
     return bytes(patched + struct.pack(f"<I{len(outputs)}i", len(outputs), *outputs))
+
+
+def with_main_graph(content: bytes, number: int) -> bytes:
+    """The model with subgraph `number` and subgraph 0 swapped, and so with no signatures."""
+    patched = bytearray(content)
+    model = schema.module().Model.GetRootAs(content)
+    slots = model._tab.Vector(model._tab.Offset(_MODEL_SUBGRAPHS))
+    for slot, other in (0, number), (number, 0):
+        field = slots + 4 * slot
+        struct.pack_into("<I", patched, field, model.Subgraphs(other)._tab.Pos - field)
+    struct.pack_into("<I", patched, model._tab.Indirect(_place(model, _MODEL_SIGNATURES)), 0)
+    return bytes(patched)
 
 
 def with_bias_axes_mended(content: bytes) -> bytes:

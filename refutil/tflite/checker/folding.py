@@ -1,0 +1,63 @@
+"""From the verdicts on a flat graph's tensors to one verdict for each op of the model."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import reduce
+
+from refutil.tflite.checker.unrolled import Unrolled
+from refutil.tflite.checker.verdicts import OpResult, across_outputs, combined
+from refutil.tflite.graph import Graph
+
+_UNSEEN_STATE = "no dump shows the state that it leaves: check a further time step"
+
+
+def unchecked(model: Graph, position: int, reason: str) -> OpResult:
+    op = model.ops[position]
+    return OpResult(position, op.name, next(iter(op.outputs), None), "unchecked", reason=reason)
+
+
+def folded(
+    graph: Unrolled, by_tensor: Mapping[int, OpResult], reasons: Mapping[int, str]
+) -> list[OpResult]:
+    """An op must be right at every time step, and each of its results proved at one of them.
+
+    `reasons` says why some flat ops cannot be computed.
+    """
+    found: dict[int, dict[Hashable, list[OpResult]]] = defaultdict(lambda: defaultdict(list))
+    model = graph.model
+    for position, (op, origin) in enumerate(zip(graph.ops, graph.origins, strict=True)):
+        results: list[tuple[Hashable, OpResult | None]] = []
+        if position in graph.obstacles:
+            results.append((None, unchecked(model, origin.position, reasons[position])))
+        for index in () if results else op.outputs:
+            if index in graph.state:
+                # What the last time step leaves, or a set-up that is never read, may go unseen.
+                if index in by_tensor or not origin.is_setup:
+                    results.append((graph.state[index], by_tensor.get(index)))
+            elif index in graph.numbers:
+                absent = _absent(graph, position, index, reasons)
+                results.append((graph.numbers[index], by_tensor.get(index, absent)))
+        for at in origin.position, *origin.handles:
+            for role, result in results:
+                found[at][origin.position, role] += [_of_op(model, at, result)] if result else []
+    return [_verdict(model, at, found[at]) for at in range(len(model.ops))]
+
+
+def _absent(graph: Unrolled, position: int, index: int, reasons: Mapping[int, str]) -> OpResult:
+    origin = graph.origins[position]
+    undumped = f"no dump of tensor {graph.numbers[index]} or of any that depends on it"
+    when = f"time step {origin.step}: " * (len(graph.steps) > 1)
+    return unchecked(graph.model, origin.position, when + reasons.get(position, undumped))
+
+
+def _of_op(model: Graph, position: int, result: OpResult) -> OpResult:
+    return replace(result, index=position, op=model.ops[position].name)
+
+
+def _verdict(model: Graph, position: int, by_role: Mapping[Hashable, list[OpResult]]) -> OpResult:
+    unseen = unchecked(model, position, _UNSEEN_STATE)
+    results = [reduce(combined, each) if each else unseen for each in by_role.values()]
+    if not results:
+        return unchecked(model, position, "no dump depends on it")
+    return reduce(across_outputs, sorted(results, key=lambda each: each is unseen))

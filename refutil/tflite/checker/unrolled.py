@@ -1,0 +1,86 @@
+"""A model's runs as one flat graph, which has fixed shapes, no state and no subgraphs."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from refutil.tflite import registry
+from refutil.tflite.graph import Graph
+from refutil.tflite.kernel import Trait
+from refutil.tflite.preparation import Values
+
+
+class Origin(NamedTuple):
+    """The op of the model that a flat op comes from.
+
+    Attributes:
+        handles: the VAR_HANDLE ops that it relies on, which share its verdict.
+        is_inner: whether it lies in a subgraph that the op calls.
+        is_setup: whether that subgraph runs only once, to give variables their first values.
+    """
+
+    step: int
+    position: int
+    handles: tuple[int, ...] = ()
+    is_inner: bool = False
+    is_setup: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Unrolled(Graph):
+    """Each op of the model appears once for each time step, and each turn of a loop.
+
+    Attributes:
+        steps: for each time step, the flat tensor of each tensor of the model's main graph.
+        origins: one for each op.
+        state: the tensors that hold a variable's new value, each with the variable.
+        initial: the tensors that hold a variable's value before any time step has written it.
+        obstacles: why the ops at some positions could not be followed.
+        visited: the subgraphs that ran.
+    """
+
+    model: Graph
+    steps: tuple[Mapping[int, int], ...]
+    origins: tuple[Origin, ...]
+    state: Mapping[int, Hashable]
+    initial: frozenset[int]
+    obstacles: Mapping[int, str]
+    visited: frozenset[int]
+
+    @cached_property
+    def numbers(self) -> Mapping[int, int]:
+        """The model's own index for each tensor that can be dumped."""
+        return {flat: index for step in self.steps for index, flat in step.items()}
+
+    def instances(self, indices: Iterable[int]) -> list[int]:
+        """The flat tensors of these tensors of the model."""
+        return [step[index] for index in indices for step in self.steps if index in step]
+
+    def at_step(self, values: Values, step: int) -> Values:
+        """By the model's own indices."""
+        return {index: values[flat] for index, flat in self.steps[step].items() if flat in values}
+
+    def positions(self, flat: Iterable[int]) -> tuple[int, ...]:
+        """The ops of the model behind these flat ones."""
+        origins = [self.origins[each] for each in flat]
+        return tuple(sorted({at for each in origins for at in (each.position, *each.handles)}))
+
+    def dumpable(self, tensors: Iterable[int]) -> list[int]:
+        """The model's own indices, for those that have one."""
+        return sorted({self.numbers[each] for each in tensors if each in self.numbers})
+
+    @cached_property
+    def invariant(self) -> frozenset[int]:
+        """The tensors that are the same whatever values the inputs have, such as a shape."""
+        setups = {at for at, each in enumerate(self.origins) if each.is_setup}
+        written = {i for at, op in enumerate(self.ops) if at not in setups for i in op.outputs}
+        changing = {key for index, key in self.state.items() if index in written}
+        varying = self.initial | {index for index, key in self.state.items() if key in changing}
+        invariant = set(self.stored_values) - varying
+        for position, op in enumerate(self.ops):
+            kernel = None if position in self.obstacles else registry.find(op.name)
+            read = [index for index in op.inputs if index is not None]
+            if kernel and (Trait.READS_ONLY_SHAPES in kernel.traits or invariant.issuperset(read)):
+                invariant.update(set(op.outputs) - varying)
+        return frozenset(invariant)

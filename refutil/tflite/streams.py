@@ -1,0 +1,61 @@
+"""The inputs of successive time steps, and how many a model needs to fill its state."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from refutil.errors import NotApplicableError
+from refutil.tflite.graph import Graph
+from refutil.tflite.inputs import random_inputs, varied_inputs
+from refutil.tflite.machine import keeps_state
+from refutil.tflite.runner import Runner
+
+Stream: TypeAlias = Sequence[Sequence[ArrayLike]]
+"""The model's inputs for each time step."""
+
+MAX_STEPS = 1000
+_FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 3, 8, 64
+_STRIDE = 2**32  # between the seeds of two time steps
+_SETTLED = 1 / 128  # of a variable's elements, which a time step writes for the first time
+
+
+def check_count(count: int) -> int:
+    if not 1 <= count <= MAX_STEPS:
+        raise ValueError(f"there must be from 1 to {MAX_STEPS:,} time steps, got {count:,}")
+    return count
+
+
+def random_stream(model: Graph, seed: int, count: int) -> Iterator[list[NDArray[Any]]]:
+    """It starts with `random_inputs(model, seed)`."""
+    return (random_inputs(model, seed + step * _STRIDE) for step in range(count))
+
+
+def varied_streams(model: Graph, seed: int, count: int) -> Iterator[Stream]:
+    """`varied_inputs`, with other values at each time step."""
+    return zip(*(varied_inputs(model, seed + step * _STRIDE) for step in range(count)), strict=True)
+
+
+def steps_to_fill(model: Graph, seed: int) -> int:
+    """Enough for the first input to reach the oldest slot of each delay line, and be read there."""
+    if not keeps_state(model, 0):
+        return 1
+    runner = Runner(model)
+    first: dict[Hashable, NDArray[Any]] = {}
+    written: dict[Hashable, NDArray[np.bool_]] = {}
+    try:
+        runner.validate(0)
+        for step, inputs in enumerate(random_stream(model, seed, _MOST_STEPS)):
+            runner.run(0, inputs)
+            is_filling = False
+            for key, value in runner.state.items():
+                if value.shape == first.setdefault(key, value).shape:
+                    before = written.get(key, np.zeros(value.shape, bool))
+                    written[key] = before | (value != first[key])
+                    is_filling |= bool((written[key] ^ before).sum() > _SETTLED * value.size)
+            if step and not is_filling:
+                return max(step + 1, _FEWEST_STEPS)
+    except NotApplicableError:
+        return _USUAL_STEPS
+    return _MOST_STEPS
