@@ -5,11 +5,27 @@ They keep to what TFLM takes too. Quantized operands of one call share their qua
 
 import numpy as np
 
-from literal import dtypes
+from literal import assert_equal, dtypes
+from refutil import tflite
 from refutil.quant import Quantized
-from tests.support.tflite import pick, random_operand, random_quantization, random_values
+from refutil.tflite.backends import run_backend
+from tests.support.checker import matches
+from tests.support.tflite import backend, pick, random_operand, random_quantization, random_values
 
 CASES = {}
+ROUNDING = {"RANGE", "SCATTER_ND", "NON_MAX_SUPPRESSION_V5"}
+
+
+def assert_agrees(runtime, graph, inputs):
+    """Bit for bit, but for floats that are computed: those must pass `check`."""
+    actual = run_backend(backend(runtime), graph, inputs)
+    results = tflite.run(tflite.to_bytes(graph), inputs, runtime)
+    for index, expected in zip(graph.outputs, results, strict=True):
+        if graph.ops[0].name in ROUNDING and dtypes.is_float(expected.dtype):
+            (op,) = tflite.check(graph, backend=backend(runtime), inputs=inputs).ops
+            assert matches(op), op
+        else:
+            assert_equal(expected, actual[index])
 
 
 def case(*opcodes):

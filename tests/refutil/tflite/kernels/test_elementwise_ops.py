@@ -19,16 +19,21 @@ from tests.support.tflite import (
 )
 
 TYPES = ["float32", "uint8", "int8", "int16", "int32", "int64", "bool"]
+TYPES += ["uint16", "uint32", "float16", "float64"]
 
 
 def awkward_values(dtype):
     """Every value of a narrow type; otherwise those around each power of two."""
     if np.dtype(dtype).itemsize == 1:
         return every_value(dtype)
-    if dtype == "float32":
-        powers = np.ldexp(1.0, np.arange(-2, 66)).astype(np.float32)
+    if dtype == "float16":
+        values = every_value("uint16").view(dtype)
+        return np.where(np.isnan(values), np.float16(np.nan), values)  # a NaN's bits are free
+    if dtype in ("float32", "float64"):
+        powers = np.ldexp(1.0, np.arange(-2, 66)).astype(dtype)
         positive = [0, 1.5, np.inf, np.nan, *powers, *np.nextafter(powers, 0), *(powers - 0.5)]
-        return np.float32([*positive, *np.negative(positive)])
+        positive.append(1 + 2**-11 + 2**-30)  # float32 makes this a tie of float16
+        return np.array([*positive, *np.negative(positive)], dtype)
     least, greatest = dtypes.integer_range(np.dtype(dtype))
     # 2**60 + 2**36 + 1 rounds to another float32 if it passes through float64.
     near = [s * (2**n + d) for n in range(64) for d in (-1, 0, 1, 2**36 + 1) for s in (1, -1)]
@@ -42,9 +47,8 @@ def test_floor(runtime):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_cast_between_every_two_types(runtime):
-    tflm_types = ["float32", "int8", "int16", "int32"]
-    sources, results = ([*tflm_types, "bool"], tflm_types) if runtime == "tflm" else (TYPES, TYPES)
-    for source, result in itertools.product(sources, results):
+    types = ["float32", "int8", "int16", "int32", "uint32", "bool"] if runtime == "tflm" else TYPES
+    for source, result in itertools.product(types, types):
         assert_matches(runtime, "CAST", awkward_values(source), dtype=result)
 
 

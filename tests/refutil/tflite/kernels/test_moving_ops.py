@@ -3,16 +3,13 @@
 import numpy as np
 import pytest
 
-from literal import assert_equal, dtypes
+from literal import dtypes
 from refutil import tflite
 from refutil.tflite import registry
-from refutil.tflite.backends import run_backend
 from tests.support.checker import matches
-from tests.support.layout_cases import CASES
+from tests.support.layout_cases import CASES, ROUNDING, assert_agrees
 from tests.support.runtime_faults.layout import ERRATIC, REFUSED
-from tests.support.tflite import ARM, LITERT, TFLM, backend, generators, pick
-
-ROUNDING = {"RANGE", "SCATTER_ND", "NON_MAX_SUPPRESSION_V5"}
+from tests.support.tflite import ARM, LITERT, TFLM, generators, pick
 
 
 def types_on(runtime, opcode):
@@ -30,18 +27,6 @@ def types_on(runtime, opcode):
 def random_model(rng, opcode, dtype):
     operands, options = CASES[opcode](rng, dtype)
     return tflite.one_op_model(opcode, *operands, **options)
-
-
-def assert_agrees(runtime, graph, inputs):
-    """Bit for bit, but for floats that are computed: those must pass `check`."""
-    actual = run_backend(backend(runtime), graph, inputs)
-    results = tflite.run(tflite.to_bytes(graph), inputs, runtime)
-    for index, expected in zip(graph.outputs, results, strict=True):
-        if graph.ops[0].name in ROUNDING and dtypes.is_float(expected.dtype):
-            (op,) = tflite.check(graph, backend=backend(runtime), inputs=inputs).ops
-            assert matches(op), op
-        else:
-            assert_equal(expected, actual[index])
 
 
 @pytest.mark.parametrize(

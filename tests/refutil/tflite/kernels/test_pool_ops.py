@@ -1,10 +1,16 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 from literal import ErrorSpec
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels
+from refutil.tflite.backends import BackendError
 from tests.support.tflite import (
+    ARM,
+    LITERT,
+    RUNTIMES,
     assert_matches,
     every_value,
     generators,
@@ -12,6 +18,7 @@ from tests.support.tflite import (
     pick,
     random_activation,
     random_operand,
+    random_quantization,
     runtimes_and_types,
 )
 
@@ -38,6 +45,35 @@ def test_random_pools(runtime, dtype, opcode):
             activation=random_activation(rng),
             spec=ErrorSpec(abs=3e-6) if (dtype, opcode) == ("float32", "AVERAGE_POOL_2D") else None,
         )
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_l2_pool(runtime):
+    for rng in generators(10, runtime):
+        sizes = rng.integers(1, 5, 4).tolist()
+        names = "filter_height", "filter_width", "stride_h", "stride_w"
+        options = dict(zip(names, sizes, strict=True))
+        options |= {"padding": pick(rng, ["SAME", "VALID"]), "activation": random_activation(rng)}
+        shape = rng.integers(1, 3), *rng.integers(4, 10, 2), pick(rng, [1, 3, 20])
+        x = random_operand(rng, shape, "float32")
+        assert_matches(runtime, "L2_POOL_2D", x, **options, spec=ErrorSpec(rel=1e-6))
+
+
+@pytest.mark.parametrize(
+    ("runtime", "dtype"), runtimes_and_types(["uint8", "int8"], runtimes=[*LITERT, *ARM])
+)
+def test_only_xnnpack_rescales_a_filter_of_one_pixel(runtime, dtype):
+    image = every_value(dtype).reshape(1, 1, -1, 1)
+    for rng in generators(8, runtime, dtype):
+        ties = rng.random() < 0.5
+        source, output = (random_quantization(rng, dtype, ties, -6, -3) for _ in range(2))
+        options = {"filter_height": 1, "filter_width": 1, "activation": random_activation(rng)}
+        call = partial(assert_matches, runtime, "MAX_POOL_2D", Quantized(image, source))
+        if "xnnpack" in runtime and options["activation"] == "NONE" and source != output:
+            with pytest.raises(BackendError, match="refused"):
+                call(output=output, **options)
+        else:
+            call(output=output, **options)
 
 
 def test_a_window_over_the_whole_input_gives_its_mean_where_xnnpack_does_not():
