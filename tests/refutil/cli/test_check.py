@@ -36,7 +36,7 @@ def test_every_format_by_name(cli, model, tmp_path, form):
         named_arrays.write_folder(tmp_path / form, arrays, form)
     status, out, err = cli("check", model, "--dumps", tmp_path / form)
     assert (status, err) == (0, "")
-    assert out.endswith("PASS: 2 exact, 4 explained. Rounds as xnnpack.\n")
+    assert out.endswith("PASS: 2 exact, 4 explained. Rounds as xnnpack or xnnpack-arm64.\n")
 
 
 def test_what_run_saves_checks_clean(cli, model, tmp_path):

@@ -26,14 +26,17 @@ def test_the_default_profile_is_exact():
     assert result.conclusion == "PASS: 6 exact. Rounds as litert-ref."
 
 
-@pytest.mark.parametrize("profile", ["litert", "xnnpack", "tflm", "single-rounding"])
-def test_other_profiles_are_explained_and_told_apart(profile):
-    dumps = simulate(NETWORK, profile=profile)
+@pytest.mark.parametrize(
+    "alike",
+    [("litert",), ("litert-arm64",), ("xnnpack", "xnnpack-arm64"), ("tflm",), ("single-rounding",)],
+)
+def test_other_profiles_are_explained_and_told_apart(alike):
+    dumps = simulate(NETWORK, profile=alike[0])
     result = tflite.check(NETWORK, dumps)
     assert set(verdicts(result)) == {"exact", "explained"}
-    assert result.profiles == (profile,)
+    assert result.profiles == alike
     for demanded in tflite.PROFILES:
-        assert tflite.check(NETWORK, dumps, profile=demanded).ok == (demanded == profile)
+        assert tflite.check(NETWORK, dumps, profile=demanded).ok == (demanded in alike)
 
 
 def test_every_rule_that_fits_is_named_with_its_runtimes():
@@ -45,15 +48,18 @@ def test_every_rule_that_fits_is_named_with_its_runtimes():
     (op,) = tflite.check(graph, {0: x, "output0": [[1], [2]]}).ops
     assert "float32-even" not in op.rules
     assert op.runtimes["float64-away"] == ("litert-ref",)
-    assert op.profiles == ("litert-ref", "litert", "tflm", "single-rounding")
+    assert op.profiles == ("litert-ref", "litert", "tflm", "single-rounding", "litert-arm64")
     (op,) = tflite.check(graph, {0: x, "output0": [[0], [2]]}).ops
-    assert (op.verdict, op.runtimes) == ("explained", {"float32-even": ("xnnpack",)})
+    assert (op.verdict, op.runtimes) == (
+        "explained",
+        {"float32-even": ("xnnpack", "xnnpack-arm64")},
+    )
 
 
 def test_a_demanded_profile_says_which_rule_fits_instead():
     result = tflite.check(NETWORK, simulate(NETWORK, profile="xnnpack"), profile="tflm")
     assert (result.ops[0].verdict, result.ops[0].rules) == ("mismatch", ("float32-even",))
-    assert "fits float32-even (xnnpack)" in str(result)
+    assert "fits float32-even (xnnpack, xnnpack-arm64)" in str(result)
 
 
 @pytest.mark.parametrize("profile", list(tflite.PROFILES))
