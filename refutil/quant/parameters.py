@@ -69,25 +69,24 @@ class Quantization:
 
     def along(self, shape: tuple[int, ...]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         """The scales and zero points, shaped to broadcast against a tensor of `shape`."""
-        layout = [1] * len(shape)
+        self.check_fits(shape)
+        scales, layout = np.array(self.scales, np.float32), [1] * len(shape)
         if self.block_size:
-            return self._of_each_element(shape), np.zeros(layout, np.int64)
+            return np.repeat(scales, self.block_size).reshape(shape), np.zeros(layout, np.int64)
         if self.per_channel:
-            if not 0 <= self.axis < len(shape) or shape[self.axis] != len(self.scales):
-                raise NotApplicableError(
-                    f"{len(self.scales)} scales do not fit axis {self.axis} of shape {list(shape)}"
-                )
             layout[self.axis] = -1
-        return (
-            np.array(self.scales, np.float32).reshape(layout),
-            np.array(self.zero_points, np.int64).reshape(layout),
-        )
+        return scales.reshape(layout), np.array(self.zero_points, np.int64).reshape(layout)
 
-    def _of_each_element(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    def check_fits(self, shape: tuple[int, ...]) -> None:
+        """Raises unless a tensor of `shape` has a channel or a block for each scale."""
         count, size = len(self.scales), self.block_size
-        if not shape or shape[-1] % size or math.prod(shape) != count * size:
-            raise NotApplicableError(f"{count} blocks of {size} do not fit shape {list(shape)}")
-        return np.repeat(np.array(self.scales, np.float32), size).reshape(shape)
+        if size:
+            if not shape or shape[-1] % size or math.prod(shape) != count * size:
+                raise NotApplicableError(f"{count} blocks of {size} do not fit shape {list(shape)}")
+        elif count > 1 and not (0 <= self.axis < len(shape) and shape[self.axis] == count):
+            raise NotApplicableError(
+                f"{count} scales do not fit axis {self.axis} of shape {list(shape)}"
+            )
 
     def _require_per_tensor(self) -> None:
         if self.per_channel:

@@ -59,8 +59,8 @@ class Tensor:
 
     def __post_init__(self) -> None:
         check_shape(self.shape)
-        if self.quantization is not None and self.quantization.per_channel:
-            self.quantization.along(self.shape)
+        if self.quantization is not None:
+            self.quantization.check_fits(self.shape)
         if self.data is None:
             return
         if (self.data.shape, self.data.dtype) != (self.shape, self.dtype):

@@ -1,6 +1,5 @@
 """Reads a .tflite file into a graph."""
 
-import math
 import os
 import struct
 from dataclasses import replace
@@ -10,13 +9,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from refutil.tflite import registry, schema
-from refutil.tflite.graph import MAX_ELEMENTS, Graph, Op
-from refutil.tflite.stored_tensors import ints, read_tensor
+from refutil.tflite.graph import Graph, Op
+from refutil.tflite.stored_tensors import ints, read_tensor, unpacked_size
 
 Model: TypeAlias = Graph | bytes | bytearray | memoryview | str | os.PathLike[str]
 
 MAX_OBJECTS = 100_000
-"""The most tensors and ops, together, that a model may have."""
+"""The most tensors, ops and levels of sparse tensors, together, that a model may have."""
+
+SPARE_BYTES, MAX_GROWTH = 2**28, 32
+"""Once unpacked, its tensors may take this many bytes, and so many for each byte of its file."""
 
 
 def load(model: Model) -> Graph:
@@ -48,7 +50,7 @@ def _parse(content: bytes) -> Graph:
         raise ValueError(f"the model has schema version {model.version}, not {schema.VERSION}")
     if not model.subgraphs:
         raise ValueError("the model has no graph")
-    _check_sparse_sizes(model)
+    _check_unpacked_size(model, SPARE_BYTES + MAX_GROWTH * len(content))
     buffers = [_buffer(each, content) for each in model.buffers or []]
     for op in (op for subgraph in model.subgraphs for op in subgraph.operators or []):
         if op.largeCustomOptionsOffset > 1:
@@ -76,6 +78,7 @@ def _unpack(content: bytes) -> Any:
         for position in range(min(count, MAX_OBJECTS)):
             subgraph = root.Subgraphs(position)
             count += subgraph.TensorsLength() + subgraph.OperatorsLength()
+            count += _sparse_levels(subgraph) if count <= MAX_OBJECTS else 0
         if count <= MAX_OBJECTS:
             return module.ModelT.InitFromObj(root)
     except (struct.error, ValueError, TypeError, IndexError, OverflowError) as error:
@@ -83,12 +86,21 @@ def _unpack(content: bytes) -> Any:
     raise ValueError(f"the model is damaged, or past the limit of {MAX_OBJECTS:,} tensors and ops")
 
 
-def _check_sparse_sizes(model: Any) -> None:
-    """They are held dense, so a small file could otherwise ask for any amount of memory."""
-    tensors = (each for subgraph in model.subgraphs for each in subgraph.tensors or [])
-    total = sum(abs(math.prod(ints(each.shape)[:33])) for each in tensors if each.sparsity)
-    if total > MAX_ELEMENTS:
-        raise ValueError(f"its sparse tensors are past the limit of {MAX_ELEMENTS:,} elements")
+def _sparse_levels(subgraph: Any) -> int:
+    """Each becomes an object, and any number of tensors may point to one long list of them."""
+    tensors = map(subgraph.Tensors, range(subgraph.TensorsLength()))
+    return sum(found.DimMetadataLength() for each in tensors if (found := each.Sparsity()))
+
+
+def _check_unpacked_size(model: Any, limit: int) -> None:
+    """Sparse tensors are held dense, and tensors may share a buffer, so a file sets no bound."""
+    graphs = (subgraph.tensors or [] for subgraph in model.subgraphs)
+    total = sum(unpacked_size(each, tensors) for tensors in graphs for each in tensors)
+    if total > limit:
+        raise ValueError(
+            f"its sparse and packed tensors and its scales would unpack to {total:,} bytes, "
+            f"past the limit of {limit:,} for a file of its size"
+        )
 
 
 def _buffer(buffer: Any, content: bytes) -> memoryview:

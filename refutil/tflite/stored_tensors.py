@@ -20,6 +20,7 @@ _TYPES = {
     *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
     *map(str.upper, packing.PACKED_BITS),
 }
+_SCALE_BYTES = 40  # a Python float, and its places in the tuples of scales and zero points
 
 
 def read_tensor(stored: Any, siblings: Sequence[Any], buffers: Sequence[memoryview]) -> Tensor:
@@ -27,14 +28,14 @@ def read_tensor(stored: Any, siblings: Sequence[Any], buffers: Sequence[memoryvi
     content, shape = _content(stored, buffers), ints(stored.shape)
     check_shape(shape)
     name = (stored.name or b"").decode(errors="replace")
-    type_name = schema.names("TensorType").get(stored.type, str(stored.type))
-    dtype = dtypes.element_type(type_name.lower()) if type_name in _TYPES else np.dtype("V1")
+    type_name, dtype = _type(stored)
     by_blocks = _block_quantization(stored, siblings, buffers)
     reasons = {
         f"of type {type_name}": type_name not in _TYPES,
         "a variable with stored values": stored.isVariable and content,
         "stored in another file": stored.externalBuffer,
-        "quantized by a custom scheme, or by blocks that are not symmetric runs of a row": (
+        "quantized by a custom scheme, or by blocks other than runs of a row that have a "
+        "positive float16 scale and no zero point": (
             getattr(stored.quantization, "detailsType", 0) and not by_blocks
         ),
     }
@@ -58,6 +59,20 @@ def read_tensor(stored: Any, siblings: Sequence[Any], buffers: Sequence[memoryvi
         is_variable=stored.isVariable,
         sparsity=sparsity,
     )
+
+
+def unpacked_size(stored: Any, siblings: Sequence[Any]) -> int:
+    """About how many bytes `read_tensor` needs that it cannot leave in the file's own."""
+    _, dtype = _type(stored)
+    is_copied = stored.sparsity or (stored.buffer and dtype.name in packing.PACKED_BITS)
+    size = _element_count(stored) * dtype.itemsize if is_copied else 0
+    for level in getattr(stored.sparsity, "dimMetadata", None) or ():
+        size += 8 * sum(map(len, _listed(level)))
+    holder = getattr(getattr(stored.quantization, "details", None), "scales", -1)
+    if 0 <= holder < len(siblings):
+        return size + _SCALE_BYTES * _element_count(siblings[holder])
+    scales = getattr(stored.quantization, "scale", None)
+    return size if scales is None else size + _SCALE_BYTES * len(scales)
 
 
 def write_tensor(tensor: Tensor, index_of: Callable[[NDArray[Any]], int]) -> tuple[Any, bytes]:
@@ -87,6 +102,22 @@ def write_tensor(tensor: Tensor, index_of: Callable[[NDArray[Any]], int]) -> tup
 
 def ints(vector: Any) -> tuple[int, ...]:
     return () if vector is None else tuple(vector.tolist())
+
+
+def _type(stored: Any) -> tuple[str, DType]:
+    name = schema.names("TensorType").get(stored.type, str(stored.type))
+    return name, dtypes.element_type(name.lower()) if name in _TYPES else np.dtype("V1")
+
+
+def _element_count(stored: Any) -> int:
+    check_shape(shape := ints(stored.shape))
+    return math.prod(shape)
+
+
+def _listed(level: Any) -> list[Any]:
+    """Its segments and its indices, as the file has them."""
+    vectors = (getattr(each, "values", None) for each in (level.arraySegments, level.arrayIndices))
+    return [() if each is None else each for each in vectors]
 
 
 def _content(stored: Any, buffers: Sequence[memoryview]) -> memoryview:
@@ -130,11 +161,10 @@ def _block_quantization(
     has_offsets = blocks.zeroPoints > 0 and any(_content(siblings[blocks.zeroPoints], buffers))
     if has_offsets or holder.type != schema.module().TensorType.FLOAT16:
         return None
-    check_shape(ints(holder.shape))
-    scales = _values(_content(holder, buffers), ints(holder.shape), np.dtype(np.float16))
+    scales = _values(_content(holder, buffers), (_element_count(holder),), np.dtype(np.float16))
     if (scales < 0).any():
         return None
-    return Quantization(scales.ravel(), block_size=blocks.blockSize)
+    return Quantization(scales, block_size=blocks.blockSize)
 
 
 def _stored_blocks(
@@ -162,8 +192,7 @@ def _densified(
     for level, is_listed, (size, _) in zip(levels, compressed, sparsity.levels(shape), strict=True):
         if not is_listed and level.denseSize != size:
             raise ValueError(f"its sparsity is damaged: a level has {level.denseSize}, not {size}")
-        vectors = (getattr(x, "values", None) for x in (level.arraySegments, level.arrayIndices))
-        arrays = (np.array(() if each is None else each, np.int64) for each in vectors)
+        arrays = (np.array(each, np.int64) for each in _listed(level))
         lists.append(Compressed(*arrays) if is_listed else None)
     most = max([4 * len(content), *(each.segments.size for each in lists if each)])
     places = sparsity.places(shape, lists, most)

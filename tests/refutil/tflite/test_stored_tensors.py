@@ -11,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from literal import assert_equal
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
-from refutil.tflite import Sparse, Sparsity
+from refutil.tflite import Sparse, Sparsity, reader
 from refutil.tflite.backends import BACKENDS
 from tests.support.needs import ZOO
 from tests.support.tflite import generators, pick
@@ -50,6 +50,14 @@ def test_narrow_integers_share_a_byte(dtype, values, stored):
         tflite.load(packed(model))
 
 
+def test_a_model_may_take_packed_integers():
+    builder, values = tflite.Builder(), np.array([1, -8, 7], ml_dtypes.int4)
+    graph = builder.build(builder.op("DEQUANTIZE", builder.input([3], "int4", Quantization(2))))
+    content, expected = tflite.to_bytes(graph), [np.float32([2, -16, 14])]
+    assert_equal(expected, tflite.run(content, [values]))
+    assert_equal(expected, BACKENDS["litert"](content, [values]))
+
+
 def test_a_buffer_may_be_longer_than_its_tensor():
     model = unpacked(model_of("DEQUANTIZE", Quantized(np.int8([1, 2, 3]), Quantization(1))))
     buffer_of(model).data = [1, 2, 3, 99, 99]
@@ -79,8 +87,8 @@ def test_the_scales_of_blocks_get_one_tensor():
         ("scales", -1, "out of range"),
         ("blockSize", 0, "the size 0"),
         ("blockSize", 16, "8 blocks of 16 do not fit"),
-        ("zeroPoints", 3, "not symmetric runs of a row"),
-        ("blockShape", [2, 16], "not symmetric runs of a row"),
+        ("zeroPoints", 3, "blocks other than runs of a row"),
+        ("blockShape", [2, 16], "blocks other than runs of a row"),
     ],
 )
 def test_blocks_that_cannot_be_used(field, value, message):
@@ -161,16 +169,50 @@ def test_damaged_sparsity(part, field, value, message):
         tflite.load(packed(model))
 
 
+def assert_refused_at_once(content, message):
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message):
+            tflite.load(content)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 2**23
+
+
 def test_a_small_file_with_a_vast_level_fails_at_once():
     model = unpacked(model_of("DENSIFY", Sparse(MATRIX, Sparsity.of_blocks(1, 2))))
     tensor = model.subgraphs[0].tensors[0]
-    tensor.shape, tensor.sparsity.dimMetadata[0].denseSize = [2**25, 4], 2**25
-    tracemalloc.start()
-    with pytest.raises(ValueError, match="more entries than the file holds"):
-        tflite.load(packed(model))
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 2**20
+    tensor.shape, tensor.sparsity.dimMetadata[0].denseSize = [2**23, 4], 2**23
+    assert_refused_at_once(packed(model), "more entries than the file holds")
+
+
+def test_a_small_file_may_not_hold_a_vast_sparse_tensor():
+    model = unpacked(model_of("DENSIFY", Sparse(MATRIX, Sparsity.of_blocks(1, 2))))
+    model.subgraphs[0].tensors[0].shape = [3, 2**25]
+    assert_refused_at_once(packed(model), "would unpack to 402,653,240 bytes")
+
+
+def test_many_packed_tensors_may_not_multiply_one_buffer():
+    zeros = Quantized(np.zeros(2**20, ml_dtypes.int2), Quantization(1))
+    model = unpacked(model_of("DEQUANTIZE", zeros))
+    model.subgraphs[0].tensors += model.subgraphs[0].tensors[:1] * 300
+    assert_refused_at_once(packed(model), "would unpack to 315,")
+
+
+def test_many_tensors_may_not_multiply_one_list_of_scales():
+    blocks = Quantization(np.ones(2**16), block_size=2)
+    model = unpacked(model_of("DEQUANTIZE", Quantized(np.zeros(2**17, ml_dtypes.int4), blocks)))
+    model.subgraphs[0].tensors += model.subgraphs[0].tensors[:1] * 120
+    assert_refused_at_once(packed(model), "would unpack to 333,")
+
+
+def test_the_levels_of_sparse_tensors_count_as_objects(monkeypatch):
+    content = tflite.to_bytes(model_of("DENSIFY", Sparse(MATRIX, Sparsity.of_blocks(1, 2))))
+    monkeypatch.setattr(reader, "MAX_OBJECTS", 7)  # a graph, an op, two tensors and three levels
+    tflite.load(content)
+    monkeypatch.setattr(reader, "MAX_OBJECTS", 6)
+    assert_refused_at_once(content, "past the limit of 6")
 
 
 @pytest.mark.needs("zoo")
