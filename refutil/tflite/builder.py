@@ -12,6 +12,7 @@ from refutil.quant import Quantization, Quantized
 from refutil.tflite import registry
 from refutil.tflite.graph import Graph, Op, Tensor
 from refutil.tflite.kernel import Kernel, Operand, as_constant, unpack
+from refutil.tflite.packing import PACKED_BITS
 from refutil.tflite.plan import evaluate
 from refutil.tflite.profiles import DEFAULT_PROFILE
 from refutil.tflite.sparsity import Sparse
@@ -117,7 +118,7 @@ def one_op_model(
 ) -> tuple[Graph, list[NDArray[Any]]]:
     """A model and its inputs, from the arguments of a call to the op's kernel.
 
-    Filters, biases, axes and the like become constants; the other operands become inputs.
+    Filters, biases, axes, packed integers and the like become constants; the rest become inputs.
     """
     builder = Builder(profile)
     kernel = registry.find(opcode)
@@ -129,7 +130,7 @@ def one_op_model(
             indices.append(None)
         elif tensor.is_variable:
             indices.append(builder.variable(tensor))
-        elif tensor.data is None:
+        elif tensor.data is None and tensor.dtype.name not in PACKED_BITS:
             inputs.append(unpack(operand)[0])
             indices.append(builder.input(tensor.shape, tensor.dtype, tensor.quantization))
         else:

@@ -1,5 +1,6 @@
 """EMBEDDING_LOOKUP."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import dtypes
+from literal.dtypes import DType
 from refutil.numerics import maths
 from refutil.numerics.maths import Traced
 from refutil.quant import Quantization, Quantized
@@ -24,18 +26,25 @@ def _rows(table: NDArray[Any], lookup: NDArray[Any]) -> NDArray[Any]:
 
 
 def _in_floats(
-    lookup: Traced, _: Traced, *, table: NDArray[Any], scales: NDArray[Any] | None
+    lookup: Traced, _: Traced, *, table: NDArray[Any], scales: NDArray[Any] | None, dtype: DType
 ) -> Traced:
-    """Only the rows that are looked up become floats, as a table may be very large."""
-    shape, dtype = (*lookup.shape, *table.shape[1:]), np.dtype(np.float32)
+    """Only the rows that are looked up become floats, as a table may be very large.
 
-    def looked_up(source: NDArray[Any]) -> Traced:
+    `scales` has a row for each of the table's, with one scale for each of its blocks.
+    """
+    shape = (*lookup.shape, *table.shape[1:])
+
+    def looked_up(source: NDArray[Any], dtype: DType) -> Traced:
         def function(indices: NDArray[Any]) -> NDArray[np.float64]:
-            return _rows(source, indices).astype(np.float64)
+            rows = _rows(source, indices).astype(np.float64)
+            return rows.repeat(math.prod(shape) // (rows.size or 1)).reshape(shape)
 
         return maths.apply("exact", shape, lookup, dtype=dtype, function=function)
 
-    return looked_up(table) if scales is None else looked_up(table) * looked_up(scales)
+    if scales is None:
+        return looked_up(table, dtype)
+    real = looked_up(table, scales.dtype) * looked_up(scales, scales.dtype)
+    return real if dtype == real.dtype else real.astype(dtype)
 
 
 def _samples(draw: Draw) -> Samples:
@@ -58,8 +67,9 @@ def _samples(draw: Draw) -> Samples:
 @kernel(
     "EMBEDDING_LOOKUP",
     types=[
-        *("float32", "uint8", "int8", "int16", "int32"),
+        *("float32", "float16", "uint8", "int8", "int16", "int32", "int64"),
         *(f"{name}->float32" for name in ("uint8", "int8", "int4", "int2")),
+        *(f"{name}->float16" for name in ("int8", "int4", "int2")),
     ],
     typed_by="value",
     floats=_in_floats,
@@ -78,6 +88,10 @@ def embedding_lookup(context: Context, lookup: Tensor, value: Constant) -> Plan:
     if value.dtype != context.dtype:
         has_blocks = value.quantization and value.quantization.block_size
         weights = weight_scales("value", value, -1 if has_blocks else 0)
-        scales = np.broadcast_to(weights.along(value.shape)[0], value.shape)
+        scales = np.array(weights.scales, np.float32)
+        scales = (
+            scales.reshape(len(table), -1) if weights.per_channel else scales.repeat(len(table))
+        )
         table = table.view(np.int8) if value.dtype == np.uint8 else table  # see `real_weights`
-    return Plan(shape, context.dtype, settings={"table": table, "scales": scales})
+    settings = {"table": table, "scales": scales, "dtype": context.dtype}
+    return Plan(shape, context.dtype, settings=settings)

@@ -1,0 +1,11 @@
+"""Packed, sparse and hybrid weights.
+
+WEIGHTS_FAULTY: by (op, type, form of weights), the runtimes that get a case wrong.
+"""
+
+FAULTY = {("EMBEDDING_LOOKUP", "int8", "float32"): {"tflm"}}
+
+WEIGHTS_FAULTY = {
+    ("FULLY_CONNECTED", "float32", "sparse"): {"tflm"},
+    ("FULLY_CONNECTED", "int8", "sparse-int8"): {"tflm"},
+}
