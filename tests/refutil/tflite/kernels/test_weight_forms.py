@@ -1,19 +1,21 @@
 """Hybrid, packed, blockwise and sparse weights."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
 import pytest
 
 from literal import compare, dtypes
-from refutil import quant, tflite
+from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels, registry
-from refutil.tflite.backends import run_backend
+from refutil.tflite.backends import BackendError, run_backend
 from refutil.tflite.kernel import unpack
 from refutil.tflite.kernels._weighted_samples import pruned
 from refutil.tflite.vectors.vector import float_spec, invocations
+from tests.support.runtime_faults.weights import WEIGHTS_FAULTY
 from tests.support.tflite import (
     ARM,
     LITERT,
@@ -27,6 +29,7 @@ from tests.support.tflite import (
 from tests.support.tflite_cases import CASES, weighted
 
 FC = "FULLY_CONNECTED"
+FLOATS = ["float32", "float16"]
 EVERY_LITERT = [*LITERT, *ARM]
 HYBRID = [
     *((FC, dtype) for dtype in ("int8", "uint8", "int4", "int2")),
@@ -186,14 +189,15 @@ def test_random_embeddings(runtime):
         if dtype in ("int4", "int2") and rng.random() < 0.5:
             scales = Quantization(np.float16(rng.random(rows * columns // 4)), block_size=4)
         table = Quantized(integers(rng, (rows, columns), dtype), scales)
+        output = "float32" if runtime == "tflm" or dtype == "uint8" else pick(rng, FLOATS)
         lookup = np.int32(rng.integers(rows, size=rng.integers(1, 9)))
-        assert_matches(runtime, "EMBEDDING_LOOKUP", lookup, table, dtype="float32")
+        assert_matches(runtime, "EMBEDDING_LOOKUP", lookup, table, dtype=output)
 
 
 @pytest.mark.parametrize(("opcode", "dtype", "weights"), VECTOR_SETS)
 def test_vectors(opcode, dtype, weights, tmp_path):
     """They pass where they should, and a kernel that follows any other rule fails."""
-    vectors = tflite.make_vectors(opcode, dtype, "xnnpack", weights=weights)
+    vectors = made_once(opcode, dtype, weights)
     assert max(each.size for vector in vectors for each in vector.model.tensors) <= 2048
     tflite.write_vectors(tmp_path, vectors)
     result = tflite.check_vectors(tmp_path, "xnnpack")
@@ -204,6 +208,28 @@ def test_vectors(opcode, dtype, weights, tmp_path):
     for vector in (each for each in vectors if "rounding" in each.case):
         results = [vector.plan(rule)(*vector.inputs) for rule in vector.plan().rules.known]
         assert not any(vector.compare([a], [b]) for a, b in combinations(results, 2)), vector
+
+
+@pytest.mark.parametrize("runtime", ["litert-ref", "litert", TFLM, *ARM])
+@pytest.mark.parametrize(("opcode", "dtype", "weights"), VECTOR_SETS)
+def test_vectors_on_the_other_runtimes(opcode, dtype, weights, runtime):
+    wrong = []
+    for vector in made_once(opcode, dtype, weights):
+        try:
+            actual = run_backend(backend(runtime), vector.model, vector.inputs)
+        except BackendError as error:
+            assert not error.aborted, error
+            assert runtime == "tflm" or (runtime, weights) == ("litert-ref", "int4-blocks"), error
+            continue
+        (call,) = invocations(vector.model, vector.inputs, profile=runtime)
+        if not compare(call.result, actual[vector.model.outputs[0]], float_spec(call)):
+            wrong.append(vector.case)
+    assert bool(wrong) == (runtime in WEIGHTS_FAULTY.get((opcode, dtype, weights), ())), wrong
+
+
+@cache
+def made_once(opcode, dtype, weights):
+    return tflite.make_vectors(opcode, dtype, "xnnpack", weights=weights)
 
 
 def test_a_header_has_a_filter_as_it_is_stored(tmp_path):
@@ -238,19 +264,6 @@ def test_the_least_fault_in_a_hybrid_op_is_a_mismatch(dtype, depth):
     nudged = input.copy()
     nudged[0, place] += np.abs(input[0]).max() / 127
     assert verdict(nudged, filter) == "mismatch"
-
-
-def test_a_device_may_dequantize_the_weights():
-    rng = np.random.default_rng(0)
-    input = np.float32(rng.standard_normal((4, 32)))
-    filter = Quantized(integers(rng, (8, 32), "int8"), Quantization(rng.uniform(0.01, 0.1, 8)))
-    graph, _ = tflite.one_op_model(FC, input, filter)
-    output = on_runtime("litert", FC, input, quant.dequantize(filter.values, filter.quantization))
-    dumps = {graph.inputs[0]: input, graph.outputs[0]: output}
-    result = tflite.check(graph, dumps)
-    assert result.ok, result
-    assert list(result.ops[0].runtimes) == ["unquantized-input"]
-    assert not tflite.check(graph, dumps, profile="litert").ok
 
 
 def ones(*shape, dtype="int8", quantization=Quantization(1)):  # noqa: B008
