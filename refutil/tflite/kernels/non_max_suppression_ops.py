@@ -122,7 +122,7 @@ def _case(draw: Draw, name: str, scores: Any, most: int, *thresholds: float) -> 
 
 
 def _samples(draw: Draw, *sigma: float) -> Samples:
-    yield _case(draw, "typical", draw.rng.random(37), 30, 0.3, 0.25, *sigma)
+    yield _case(draw, "typical", draw.rng.random(37), 30, 0.3, 0.625, *sigma)
     yield _case(draw, "full", draw.rng.random(37), 5, 0.4, 0, *sigma)
     yield _case(draw, "ties", draw.rng.integers(1, 4, 37) / 4, 19, 0.4, 0, *sigma)
 
