@@ -108,7 +108,12 @@ def _decode(name: str, value: Any) -> Any:
     return names("TensorType").get(value, str(value)).lower() if name.endswith("_type") else value
 
 
+def enum_as_number(name: str, value: Any) -> Any:
+    """The value of the option `name`, or its number if it is one of an enum."""
+    return code(_ENUMS[name], value) if name in _ENUMS else value
+
+
 def _encode(name: str, value: Any) -> Any:
-    if name in _ENUMS:
-        return code(_ENUMS[name], value)
-    return type_code(dtypes.element_type(value)) if name.endswith("_type") else value
+    if name.endswith("_type") and name not in _ENUMS:
+        return type_code(dtypes.element_type(value))
+    return enum_as_number(name, value)

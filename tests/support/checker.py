@@ -1,5 +1,7 @@
 """Random one-op models of every opcode, and a small network, for the checker's tests."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from refutil import tflite
@@ -13,12 +15,18 @@ def random_models(rng, opcode, types):
     source, result = map(str, types)
     seed = int(rng.integers(2**32))
     for vector in tflite.make_vectors(opcode, source, seed=seed, output_dtype=result):
-        yield vector.model, vector.inputs
+        yield _from_reset(vector.model, vector.inputs)
     if opcode in CASES and (opcode != "MUL" or source == result):
         operands, arguments = CASES[opcode](
             rng, source if source == result else f"{source}->{result}"
         )
         yield tflite.one_op_model(opcode, *operands, **arguments)
+
+
+def _from_reset(model, inputs):
+    """A vector's state is among its inputs and outputs. That of a real model stays inside it."""
+    count = sum(not model.tensors[index].is_variable for index in model.inputs)
+    return replace(model, inputs=model.inputs[:count], outputs=model.ops[0].outputs), inputs[:count]
 
 
 def network(dtype="int8"):

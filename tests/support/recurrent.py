@@ -14,9 +14,9 @@ from refutil.tflite.samples import Draw
 from tests.support.tflite import backend
 
 
-def draw_for(opcode, dtype, rng):
-    dtype = np.dtype(dtype)
-    return Draw(registry.find(opcode), dtype, dtype, rng, dtype.kind == "i", rng.random() < 0.5)
+def draw_for(opcode, dtype, rng, hybrid=False):
+    dtype, ties = np.dtype(dtype), rng.random() < 0.5
+    return Draw(registry.find(opcode), dtype, dtype, rng, dtype.kind == "i", ties, "int8" * hybrid)
 
 
 def random_layer(rng, parts=(), **fields):
@@ -52,7 +52,7 @@ def on_runtime(runtime, graph, steps):
 
 
 def on_kernel(profile, sample, steps):
-    """Likewise, by calling the kernel on the state that it last gave."""
+    """Likewise, by calling the kernel on the state that it last gave, which starts at zero."""
     kernel, operands = sample.kernel, list(sample.operands)
     slots = kernel.eval_slots(operands)
     states = [slot for slot in slots if kernel.is_variable(slot)]
@@ -63,6 +63,8 @@ def on_kernel(profile, sample, steps):
             quantization = unpack(operands[slot])[1]
             operands[slot] = Quantized(array, quantization) if quantization else array
 
+    tensors, _ = kernel.split(operands)
+    store(states, [tensors[slot].zeros() for slot in states])
     for inputs in steps:
         store([slot for slot in slots if slot not in states], inputs)
         results = kernel(*operands, output=sample.output, profile=profile, **sample.options)

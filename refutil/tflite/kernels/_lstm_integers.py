@@ -29,7 +29,7 @@ from refutil.tflite.kernel import Context, Plan, Rules
 from refutil.tflite.kernels._arithmetic import is_power_of_two
 from refutil.tflite.kernels._checks import per_tensor, require
 from refutil.tflite.kernels._lstm import GATES, LstmCell
-from refutil.tflite.kernels._recurrent import Operands, integers, symmetric
+from refutil.tflite.kernels._recurrent import Operands, integers, multiplier_and_shift, symmetric
 from refutil.tflite.kernels._sequences import Time
 from refutil.tflite.kernels._simd import UP_BY_16_CHANNELS, UP_BY_16_ELEMENTS, in_vector_loop
 
@@ -116,13 +116,15 @@ def integer_plan(context: Context, operands: Operands, options: LstmCell, time: 
         output = np.stack(outputs, time.axis or 0).reshape(shape)
         return [output, hidden.reshape(states[0].shape), cell.reshape(states[1].shape)]
 
-    return Plan(shape, context.dtype, compute, quantization=step.output, choice=choice)
+    fields: dict[str, Any] = {"quantization": step.output, "parameters": step.parameters}
+    return Plan(shape, context.dtype, compute, choice=choice, **fields)
 
 
 class _IntegerCell:
     """Called on an input and the two states, it gives the new states.
 
     With `rows_apart`, each row of the batch passes through a runtime's vector loops alone.
+    `parameters` are the numbers that a kernel in C would take.
     """
 
     def __init__(
@@ -146,6 +148,7 @@ class _IntegerCell:
             is_power_of_two(cell.scale) and (rule.composed or -15 <= self._power <= -9),
             f"the scale of cell_state must be 2**-15, 2**-14, ... or 2**-9, got {cell.scale}",
         )
+        self.parameters: dict[str, Any] = {"cell_scale_power": self._power}
         self._logistic, self._tanh = _curves(rule.composed, _GATE_POWER)
         self._cell_tanh = _curves(rule.composed, self._power)[1]
         self._gates = {g: self._gate(g) for g in GATES if f"input_to_{g}_weights" in operands}
@@ -154,16 +157,22 @@ class _IntegerCell:
         is_stated = has_projection or (context.intermediates and not rule.composed)
         hidden = self._intermediate(_HIDDEN) if is_stated else self._state
         if rule.composed:
-            self._retained = rule.products.prepare(_UNIT)
-            self._admitted = rule.products.prepare(_UNIT, _UNIT, cell.scale)
-            self._exposed = rule.products.prepare(_UNIT, _UNIT, hidden.scale)
+            self._retained = self._rescale("retained", rule.products, _UNIT)
+            self._admitted = self._rescale("admitted", rule.products, _UNIT, _UNIT, cell.scale)
+            self._exposed = self._rescale("hidden", rule.products, _UNIT, _UNIT, hidden.scale)
         else:
             self._retained = partial(quant.rounding_divide_by_pot, exponent=15)
             self._admitted = partial(quant.rounding_divide_by_pot, exponent=30 + self._power)
-            self._exposed = _in_float32(rule.products, _UNIT, _UNIT, hidden.scale)
+            self._exposed = self._rescale(
+                "hidden", _float32(rule.products), _UNIT, _UNIT, hidden.scale
+            )
         precision = np.float64 if rule.composed else np.float32
         self._cell_clip = int(min(precision(options.cell_clip) / precision(cell.scale), 2**15 - 1))
         self._clips_cell = bool(options.cell_clip if rule.composed else self._cell_clip)
+        self.parameters |= {
+            "quantized_cell_clip": self._cell_clip,
+            "hidden_offset": hidden.zero_point,
+        }
         self._ends = dtypes.integer_range(context.dtype)
         self._finish: Rescale = lambda values: np.clip(values + hidden.zero_point, *self._ends)
         if has_projection:
@@ -186,12 +195,16 @@ class _IntegerCell:
         operands, rule, unit = self._operands, self._rule, 2.0**_GATE_POWER
         bias, normalized = integers(operands[f"{gate}_gate_bias"]), None
         if (name := f"{gate}_layer_norm_coefficients") in operands:
-            normalized = _layer_norm(*symmetric(operands, name), bias, rule.neon)
+            coefficients, scale = symmetric(operands, name)
+            rounding = UP_BY_16_CHANNELS if rule.neon else _AWAY
+            to_gate = self._rescale(f"{gate}_layer_norm", rounding, scale, 1, unit)
+            normalized = _layer_norm(coefficients, scale, bias, to_gate, rule.neon)
             bias, unit = np.zeros_like(bias), self._intermediate(GATES.index(gate)).scale
 
         def weighted(name: str, source_scale: float) -> Callable[..., Integers]:
             weights, scale = symmetric(operands, name)
-            rescale = _in_float32(rule.sums, scale, source_scale, unit)
+            rounding = rule.sums if rule.composed else _float32(rule.sums)
+            rescale = self._rescale(name, rounding, scale, source_scale, unit)
             matrix = weights.T.astype(np.float64)  # exact, and quicker
             return lambda rows, start=0: rescale((rows @ matrix).astype(np.int64) + start)
 
@@ -199,7 +212,7 @@ class _IntegerCell:
         from_state = weighted(f"recurrent_to_{gate}_weights", self._state.scale)
         if has_peephole := (name := f"cell_to_{gate}_weights") in operands:
             peephole, scale = symmetric(operands, name)
-            from_cell = _in_float32(rule.peepholes, 2.0**self._power, scale, unit)
+            from_cell = self._rescale(name, _float32(rule.peepholes), 2.0**self._power, scale, unit)
 
         def total(input: Integers, hidden: Integers, cell: Integers) -> Integers:
             recurrent = _int16(from_state(hidden)) if rule.composed else from_state(hidden)
@@ -216,10 +229,13 @@ class _IntegerCell:
         bias = integers(operands["projection_bias"]) if "projection_bias" in operands else 0
         in_vectors = UP_BY_16_CHANNELS if rows_apart else UP_BY_16_ELEMENTS
         rule = in_vectors if self._rule.neon else _AWAY
-        rescale = _in_float32(rule, scale, hidden.scale, self._state.scale)
+        rescale = self._rescale(
+            "projection", _float32(rule), scale, hidden.scale, self._state.scale
+        )
         # LiteRT, which alone defines this, clips about the integer 0 and not about the zero point,
         # and stores the hidden values with their zero point negated.
         steps = int(min(float(np.float32(clip) / np.float32(self.output.scale)), 127))
+        self.parameters["quantized_proj_clip"] = steps
         limits = (-steps, steps) if steps else self._ends
         low, high = (end + hidden.zero_point for end in self._ends)
 
@@ -228,6 +244,10 @@ class _IntegerCell:
             return np.clip(rescale(sums) + self._state.zero_point, *limits)
 
         return project
+
+    def _rescale(self, name: str, rule: Requantization, *scales: float) -> Rescale:
+        self.parameters |= multiplier_and_shift(name.removesuffix("_weights"), rule, *scales)
+        return rule.prepare(*scales)
 
     def _intermediate(self, index: int) -> Quantization:
         stated = self._context.intermediates
@@ -238,8 +258,8 @@ class _IntegerCell:
         return quantization
 
 
-def _in_float32(rule: Requantization, *scales: float) -> Rescale:
-    return rule.with_precision("float32").prepare(*scales)
+def _float32(rule: Requantization) -> Requantization:
+    return rule.with_precision("float32")
 
 
 def _int16(values: Integers) -> Integers:
@@ -258,11 +278,12 @@ def _curves(interpolated: bool, power: int) -> tuple[Integers, Integers]:
     return transcendental.logistic(x).raw, transcendental.tanh(x).raw
 
 
-def _layer_norm(weights: Integers, scale: float, bias: Integers, neon: bool) -> Rescale:
+def _layer_norm(
+    weights: Integers, scale: float, bias: Integers, to_gate: Rescale, neon: bool
+) -> Rescale:
     """Each row less its mean, over its deviation, in units of 2**-10; then times `weights`."""
     count, least_variance = len(weights), max(1, int(np.float32(10000) * np.float32(scale)))
     ties_up = in_vector_loop(count, 16) & neon
-    to_gate = (UP_BY_16_CHANNELS if neon else _AWAY).prepare(scale, 1, 2.0**_GATE_POWER)
 
     def shifted(values: Integers, bits: Integers | int) -> Integers:
         up, away = quant.rounding_shift_right, quant.rounding_divide_by_pot

@@ -10,7 +10,7 @@ import numpy as np
 
 from refutil.numerics import maths
 from refutil.numerics.maths import Traced
-from refutil.quant import ACTIVATIONS, Quantization
+from refutil.quant import ACTIVATIONS, Quantization, Requantization
 from refutil.quant.fixed_point import Integers
 from refutil.tflite.kernel import Context, Plan, Prepare, Shape, Tensor
 from refutil.tflite.kernels._checks import per_tensor, require, require_rank, require_type
@@ -30,6 +30,7 @@ Values: TypeAlias = Mapping[str, Traced]
 
 SEQUENCES = "input", "aux_input"
 FLOAT_OR_HYBRID = "float32", "int8", "uint8"
+HYBRID_WEIGHTS = {"float32": ["int8"]}
 HYBRID_RULES = hybrid_rules(delegated=False)
 
 tanh, _minimum = map(maths.elementwise, ("tanh", "min"))
@@ -88,6 +89,11 @@ def symmetric(operands: Operands, name: str) -> tuple[Integers, float]:
     return integers(operands[name]), quantization.scale
 
 
+def multiplier_and_shift(name: str, rule: Requantization, *scales: float) -> dict[str, Any]:
+    """The parameters NAME_multiplier and NAME_shift."""
+    return {key.replace("output", name): each for key, each in rule.parameters(*scales).items()}
+
+
 def require_activation(activation: str) -> None:
     known = [*ACTIVATIONS, "TANH"]
     require(
@@ -133,4 +139,5 @@ class Weighing:
 def with_states(output: Sequence[Plan], operands: Operands) -> list[Plan]:
     """The plans of the outputs, and then one for the new value of each state."""
     states = (each for name, each in operands.items() if name.endswith("state"))
-    return [*output, *(Plan(each.shape, each.dtype) for each in states)]
+    shared: dict[str, Any] = {"settings": output[0].settings, "choice": output[0].choice}
+    return [*output, *(Plan(each.shape, each.dtype, **shared) for each in states)]

@@ -1,6 +1,6 @@
-"""Sample cases of the ops with state. A state starts at zero, as it does in a model."""
+"""Sample cases of the ops with state. Each state is as if earlier steps had left it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 from literal import dtypes
 from refutil import quant
 from refutil.quant import Quantization, Quantized
-from refutil.tflite.kernel import Operand, Shape, Tensor
+from refutil.tflite.kernel import Operand, Shape, Tensor, unpack
+from refutil.tflite.kernels._hybrid_samples import parting_rows
 from refutil.tflite.kernels._lstm import GATES
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import Draw, Sample, Samples
@@ -28,14 +29,13 @@ class Layer:
     cells: int = 9
     outputs: int = 9  # with a projection
     parts: Collection[str] = ()
-    hybrid: bool = False
 
 
 def svdf_cases(draw: Draw) -> Samples:
-    """From a state of zeros, only the last time weight of each filter counts."""
     yield svdf_case(draw, "typical", Layer(batch=3, steps=5), rank=2)
     yield svdf_case(draw, "rank_1", Layer(batch=1, steps=8))
     yield svdf_case(draw, "no_memory", Layer(steps=1), rank=3)
+    yield from _hybrid_cases(draw, svdf_case)
     if draw.quantized:
 
         def rounding(draw: Draw, rows: int) -> Sample:
@@ -53,19 +53,19 @@ def svdf_case(
     """`layer.steps` is the length of each filter's memory."""
     options.setdefault("activation", "RELU")
     input, filters = _input(draw, (layer.batch, layer.depth)), layer.cells * rank
-    feature = _weights(draw, layer, (filters, layer.depth), 0.5)
-    time = _weights(draw, layer, (filters, layer.steps), 1, memory_type)
+    feature = _weights(draw, (filters, layer.depth), 0.5)
+    time = _weights(draw, (filters, layer.steps), 1, memory_type)
     shape, memories = (layer.batch, filters * layer.steps), None
     if draw.quantized:
         memories = Quantization(draw.scale_near(8 / dtypes.integer_range(np.dtype(memory_type))[1]))
         options["output"] = Quantization(draw.scale_near(6 / 255), -128)
-    state = _state(shape, memory_type, memories)
+    state = _state(draw, shape, 2, memory_type, memories)
     return draw.case(
         name,
         input,
         feature,
         time,
-        _bias(draw, layer.cells, state, time),
+        _bias(draw, layer.cells, memories, _scale_of(time)),
         state,
         rank=rank,
         **options,
@@ -76,19 +76,22 @@ def rnn_cases(draw: Draw) -> Samples:
     yield rnn_case(draw, "typical", Layer())
     yield rnn_case(draw, "one_row", Layer(batch=1, depth=35), activation="RELU")
     yield rnn_case(draw, "no_activation", Layer(), activation="NONE")
+    is_two_hybrids = draw.weights and len(_ways(draw)) == 2
     for name, layer, options in _other_ways(draw):
-        yield rnn_case(draw, name, layer, **options)
+        if not (is_two_hybrids and options.get("time_major")):  # no runtime gets that right
+            yield rnn_case(draw, name, layer, **options)
+    yield from _hybrid_cases(draw, rnn_case)
 
 
 def rnn_case(draw: Draw, name: str, layer: Layer, **options: Any) -> Sample:
     operands, cells = _sequences(draw, layer, options), layer.cells
     for way in _ways(draw):
-        operands[f"{way}weights"] = _weights(draw, layer, (cells, layer.depth), 0.4)
-        operands[f"{way}recurrent_weights"] = _weights(draw, layer, (cells, cells), cells**-0.5)
+        operands[f"{way}weights"] = _weights(draw, (cells, layer.depth), 0.4)
+        operands[f"{way}recurrent_weights"] = _weights(draw, (cells, cells), cells**-0.5)
         operands[f"{way}bias"] = _bias(draw, cells)
-        operands[f"{way}state"] = _state((layer.batch, cells))
+        operands[f"{way}state"] = _state(draw, (layer.batch, cells), 1)
         if "aux" in layer.parts:
-            operands[f"{way}aux_weights"] = _weights(draw, layer, (cells, layer.depth), 0.4)
+            operands[f"{way}aux_weights"] = _weights(draw, (cells, layer.depth), 0.4)
     return draw.case(name, *draw.kernel.in_order([], operands), **options)
 
 
@@ -98,6 +101,7 @@ def lstm_cases(draw: Draw) -> Samples:
     yield lstm_case(draw, "cell_clip", Layer(), cell_clip=0.4)
     for name, layer, options in _other_ways(draw):
         yield lstm_case(draw, name, layer, **options)
+    yield from _hybrid_cases(draw, lstm_case)
     roundings = (
         {"rounding": Layer(steps=8, cells=17)} if "time_major" in draw.kernel.options else {}
     )
@@ -110,6 +114,16 @@ def lstm_cases(draw: Draw) -> Samples:
         roundings["every_part_rounding"] = whole
     for name, layer in roundings.items() if draw.quantized else ():
         yield from _rounding_cases(draw, name, layer)
+
+
+def _hybrid_cases(draw: Draw, make: Callable[..., Sample]) -> Samples:
+    """One step, on rows that tell apart the ways to quantize them."""
+    for name in ("symmetric", "asymmetric") if draw.weights else ():
+        layer, asymmetric = Layer(steps=1), name == "asymmetric"
+        sample = make(draw, f"rounding_{name}", layer, asymmetric_quantize_inputs=asymmetric)
+        rows = parting_rows(draw.rng, layer.batch, layer.depth) / np.float32(4)
+        input = rows.reshape(unpack(sample.operands[0])[0].shape)
+        yield replace(sample, operands=(input, *sample.operands[1:]))
 
 
 def _rounding_cases(draw: Draw, name: str, layer: Layer) -> Samples:
@@ -125,10 +139,10 @@ def lstm_case(draw: Draw, name: str, layer: Layer, **options: Any) -> Sample:
     projects = "projection" in layer.parts
     output = draw.quantization(1.3) if projects and hidden else hidden
     for way in _ways(draw):
-        cell = _lstm_cell(draw, layer, operands["input"], _state((), draw.dtype.name, hidden))
+        cell = _lstm_cell(draw, layer, _scale_of(operands["input"]), hidden)
         rows = layer.batch, layer.outputs if projects else layer.cells
-        cell["output_state"] = _state(rows, draw.dtype.name, output)
-        cell["cell_state"] = _state((layer.batch, layer.cells), "int16", hidden and _CELL)
+        cell["output_state"] = _state(draw, rows, 1, draw.dtype.name, output)
+        cell["cell_state"] = _state(draw, (layer.batch, layer.cells), 2, "int16", hidden and _CELL)
         operands |= {way + key: each for key, each in cell.items()}
     if hidden:
         sums = [Quantization(draw.scale_near(2**-11)) for _ in GATES]
@@ -137,32 +151,31 @@ def lstm_case(draw: Draw, name: str, layer: Layer, **options: Any) -> Sample:
     return draw.case(name, *draw.kernel.in_order([], operands), output=output, **options)
 
 
-def _lstm_cell(draw: Draw, layer: Layer, input: Operand, hidden: Operand) -> dict[str, Operand]:
+def _lstm_cell(
+    draw: Draw, layer: Layer, input: Quantization | None, hidden: Quantization | None
+) -> dict[str, Operand]:
     """Its weights and biases."""
     cells, parts, found = layer.cells, layer.parts, {}
     outputs = layer.outputs if "projection" in parts else cells
     for gate in GATES["coupled" in parts :]:
-        weights = found[f"input_to_{gate}_weights"] = _weights(
-            draw, layer, (cells, layer.depth), 0.5
-        )
+        weights = found[f"input_to_{gate}_weights"] = _weights(draw, (cells, layer.depth), 0.5)
         found[f"recurrent_to_{gate}_weights"] = (
             draw.values((cells,), within=1)
             if "diagonal" in parts
-            else _weights(draw, layer, (cells, outputs), 2 * outputs**-0.5)
+            else _weights(draw, (cells, outputs), 2 * outputs**-0.5)
         )
-        found[f"{gate}_gate_bias"] = _bias(draw, cells, input, weights)
+        found[f"{gate}_gate_bias"] = _bias(draw, cells, input, _scale_of(weights))
         if "peepholes" in parts and gate != "cell":
-            found[f"cell_to_{gate}_weights"] = _weights(draw, layer, (cells,), 1, "int16")
+            found[f"cell_to_{gate}_weights"] = _weights(draw, (cells,), 1, "int16")
         if "norms" in parts:
-            norm = _weights(draw, replace(layer, hybrid=False), (cells,), 1.5, "int16")
+            norm = _weights(replace(draw, weights=""), (cells,), 1.5, "int16")
             found[f"{gate}_layer_norm_coefficients"] = norm
-            normalized = _state((), "int16", Quantization(2**-10) if draw.quantized else None)
-            found[f"{gate}_gate_bias"] = _bias(draw, cells, normalized, norm)
+            found[f"{gate}_gate_bias"] = _bias(draw, cells, Quantization(2**-10), _scale_of(norm))
         if "aux" in parts:
-            found[f"aux_input_to_{gate}_weights"] = _weights(draw, layer, (cells, layer.depth), 0.5)
+            found[f"aux_input_to_{gate}_weights"] = _weights(draw, (cells, layer.depth), 0.5)
     if "projection" in parts:
-        weights = found["projection_weights"] = _weights(draw, layer, (outputs, cells), 0.6)
-        found["projection_bias"] = _bias(draw, outputs, hidden, weights, reach=0.3)
+        weights = found["projection_weights"] = _weights(draw, (outputs, cells), 0.6)
+        found["projection_bias"] = _bias(draw, outputs, hidden, _scale_of(weights), reach=0.3)
     return found
 
 
@@ -196,9 +209,9 @@ def _input(draw: Draw, shape: Shape) -> Operand:
     return draw.operand(shape, draw.quantization(2)) if draw.quantized else draw.values(shape, 0, 2)
 
 
-def _weights(draw: Draw, layer: Layer, shape: Shape, reach: float, dtype: str = "int8") -> Operand:
+def _weights(draw: Draw, shape: Shape, reach: float, dtype: str = "int8") -> Operand:
     """Real values up to about `reach`. `dtype` is their type in an integer op."""
-    if not (draw.quantized or layer.hybrid):
+    if not (draw.quantized or draw.weights):
         return draw.values(shape, within=reach)
     dtype = dtype if draw.quantized else "int8"
     # Few bits in 16-bit weights keep sums within 32 bits, and leave ties in the products.
@@ -207,17 +220,28 @@ def _weights(draw: Draw, layer: Layer, shape: Shape, reach: float, dtype: str = 
     return Quantized(values, Quantization(draw.scale_near(reach / most)))
 
 
-def _bias(draw: Draw, count: int, *factors: Operand, reach: float = 1) -> Operand:
+def _bias(draw: Draw, count: int, *factors: Quantization | None, reach: float = 1) -> Operand:
     """If the op is quantized, it is in the units of the product of `factors`."""
     real = draw.rng.uniform(-reach, reach, count).astype(np.float32)
     if not draw.quantized:
         return real
-    scales = [each.quantization.scale for each in factors if isinstance(each, Quantized)]
+    scales = [each.scale for each in factors if each]
     unit, dtype = Quantization(np.prod(scales)), np.int64 if draw.dtype == np.int16 else np.int32
     return Quantized(quant.quantize(real, unit, np.int32).astype(dtype), unit)
 
 
-def _state(shape: Shape, dtype: str = "", quantization: Quantization | None = None) -> Operand:
+def _scale_of(operand: Operand) -> Quantization | None:
+    return unpack(operand)[1]
+
+
+def _state(
+    draw: Draw,
+    shape: Shape,
+    reach: float,
+    dtype: str = "",
+    quantization: Quantization | None = None,
+) -> Operand:
+    real = draw.rng.uniform(-reach, reach, shape).astype(np.float32)
     if quantization is None:
-        return np.zeros(shape, np.float32)
-    return Quantized(np.full(shape, quantization.zero_point, dtype), quantization)
+        return real
+    return Quantized(quant.quantize(real, quantization, dtype), quantization)

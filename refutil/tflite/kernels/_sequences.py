@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from refutil.numerics import maths
@@ -149,5 +149,5 @@ def _plans(
         shapes = [(*shapes[0][:-1], sum(shape[-1] for shape in shapes))]
     settings = {"names": list(operands), "passes": passes, "merged": merged}
     choice = passes[0].weighing.choice
-    plans = [Plan(shape, context.dtype, choice=choice) for shape in shapes]
-    return [replace(each, settings=settings) for each in with_states(plans, operands)]
+    plans = [Plan(shape, context.dtype, choice=choice, settings=settings) for shape in shapes]
+    return with_states(plans, operands)

@@ -8,13 +8,23 @@ from refutil.tflite.graph import UnsupportedError
 from refutil.tflite.kernel import Context, Plan, Tensor, Trait, kernel
 from refutil.tflite.kernels._lstm import AUX_WEIGHTS, NORMS, STATES, WEIGHTS, LstmCell
 from refutil.tflite.kernels._lstm_integers import SEQUENCE_RULES, STEP_RULES, integer_plan
-from refutil.tflite.kernels._recurrent import HYBRID_RULES, Operands, by_name, with_states
+from refutil.tflite.kernels._recurrent import (
+    HYBRID_RULES,
+    HYBRID_WEIGHTS,
+    Operands,
+    by_name,
+    with_states,
+)
 from refutil.tflite.kernels._recurrent_samples import lstm_cases
 from refutil.tflite.kernels._sequences import Time, both_ways, each_way, in_floats, one_way
 
 _OPERANDS = WEIGHTS | STATES | NORMS
 _lstm_kernel = partial(
-    kernel, floats=in_floats, samples=lstm_cases, traits=Trait.LISTS_ABSENT_OPERANDS
+    kernel,
+    floats=in_floats,
+    samples=lstm_cases,
+    weights=HYBRID_WEIGHTS,
+    traits=Trait.LISTS_ABSENT_OPERANDS,
 )
 
 

@@ -10,6 +10,7 @@ from refutil.tflite.kernels._checks import require_type
 from refutil.tflite.kernels._recurrent import (
     FLOAT_OR_HYBRID,
     HYBRID_RULES,
+    HYBRID_WEIGHTS,
     Operands,
     Values,
     Weighing,
@@ -30,7 +31,9 @@ _OPERANDS = {
     "state": Variable,
 }
 _MATRICES = {"input": "weights", "aux_input": "aux_weights", "state": "recurrent_weights"}
-_rnn_kernel = partial(kernel, types=["float32"], rules=HYBRID_RULES, floats=in_floats)
+_rnn_kernel = partial(
+    kernel, types=["float32"], rules=HYBRID_RULES, floats=in_floats, weights=HYBRID_WEIGHTS
+)
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,13 @@ from refutil.tflite.kernels._checks import per_tensor, require, require_positive
 from refutil.tflite.kernels._recurrent import (
     FLOAT_OR_HYBRID,
     HYBRID_RULES,
+    HYBRID_WEIGHTS,
     Operands,
     Weighing,
     activated,
     integers,
     joined,
+    multiplier_and_shift,
     operand,
     present,
     require_activation,
@@ -30,6 +32,11 @@ from refutil.tflite.kernels._recurrent import (
 )
 from refutil.tflite.kernels._recurrent_samples import svdf_cases
 from refutil.tflite.plan import Variable
+
+# Upstream's source reads as if the scales were worked out in float32. Its wheels use float64.
+_INTEGER_RULES = Rules(
+    DOUBLE_ROUNDING_AWAY, others=[DOUBLE_ROUNDING_AWAY.with_precision("float32")]
+)
 
 
 def _in_floats(
@@ -58,9 +65,10 @@ def _shifted(state: NDArray[Any], features: NDArray[Any]) -> NDArray[Any]:
     "SVDF",
     types=["float32", "int8"],
     options_table="SVDFOptions",
-    rules={"int8": Rules(DOUBLE_ROUNDING_AWAY.with_precision("float32")), **HYBRID_RULES},
+    rules={"int8": _INTEGER_RULES, **HYBRID_RULES},
     floats=_in_floats,
     samples=svdf_cases,
+    weights=HYBRID_WEIGHTS,
 )
 def svdf(
     context: Context,
@@ -120,13 +128,12 @@ def _in_integers(context: Context, operands: Operands, output: Plan, activation:
         stored = quant.saturate(features + memories.zero_point, state.dtype)
         history = _shifted(state, stored[..., None])
         terms = (dtypes.widen(history) - memories.zero_point) * time
-        sums = terms.reshape(*output.shape, -1).sum(axis=2) + bias
-        return [to_output(sums) + target.zero_point, history.reshape(state.shape)]
+        # Every runtime wraps this sum of 16-bit products, as it does in a published model.
+        sums = (terms.reshape(*output.shape, -1).sum(axis=2) + bias).astype(np.int32)
+        return [to_output(dtypes.widen(sums)) + target.zero_point, history.reshape(state.shape)]
 
-    parameters = {
-        name.replace("output", result): value
-        for result, each in scales.items()
-        for name, value in choice.requantization.parameters(*each).items()
-    }
+    parameters: dict[str, Any] = {}
+    for name, each in scales.items():
+        parameters |= multiplier_and_shift(name, choice.requantization, *each)
     limits = quant.activation_range(activation, context.dtype, target)
     return replace(output, compute=compute, limits=limits, parameters=parameters, choice=choice)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from literal.c_header import render_header
-from refutil.tflite import packing, registry
+from refutil.tflite import packing, registry, schema
 from refutil.tflite.graph import Tensor
 from refutil.tflite.vectors.vector import Vector
 
@@ -57,8 +57,9 @@ def _contents(vector: Vector) -> dict[str, Any]:
 
 
 def _options(vector: Vector) -> dict[str, Any]:
-    """Those that are numbers. The others show in the paddings, the limits and the types."""
-    options = vector.model.ops[0].options
+    """Numbers, and enums by their numbers in the schema. The others show in shapes and types."""
+    given = vector.model.ops[0].options
+    options = {name: schema.enum_as_number(name, value) for name, value in given.items()}
     floats = {name: np.float32(v) for name, v in options.items() if isinstance(v, float)}
     return floats | {name: int(v) for name, v in options.items() if isinstance(v, int)}
 

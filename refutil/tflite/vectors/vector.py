@@ -18,7 +18,7 @@ from refutil.tflite.builder import one_op_model
 from refutil.tflite.float_program import ERROR_MODEL, program_of
 from refutil.tflite.graph import QUANTIZED, Graph, UnsupportedError
 from refutil.tflite.invocation import Invocation
-from refutil.tflite.kernel import Kernel
+from refutil.tflite.kernel import Kernel, unpack
 from refutil.tflite.plan import Plan
 from refutil.tflite.preparation import prepare_at
 from refutil.tflite.profiles import DEFAULT_PROFILE, Choice, check_profile
@@ -159,15 +159,29 @@ def _vector(sample: Sample, profile: str, seed: int) -> Vector:
     assert sample.kernel.opcode
     arguments = {"output": sample.output, "dtype": sample.dtype, **sample.options}
     model, inputs = one_op_model(sample.kernel.opcode, *sample.operands, **arguments)
+    model, inputs = _with_state_in_and_out(sample, model, inputs)
     calls = invocations(model, inputs, profile=profile)
     outputs, specs = [call.result for call in calls], list(map(float_spec, calls))
     return Vector(sample.name, model, inputs, outputs, specs, profile, seed)
+
+
+def _with_state_in_and_out(
+    sample: Sample, model: Graph, inputs: list[NDArray[Any]]
+) -> tuple[Graph, list[NDArray[Any]]]:
+    """Each variable becomes a further input and output, so that one run tests a later step."""
+    pairs = zip(model.ops[0].inputs, sample.operands, strict=True)
+    state = {i: unpack(x)[0] for i, x in pairs if i is not None and model.tensors[i].is_variable}
+    model = replace(model, inputs=(*model.inputs, *state), outputs=(*model.outputs, *state))
+    return model, [*inputs, *state.values()]
 
 
 def invocations(model: Graph, inputs: list[NDArray[Any]], **how: Any) -> list[Invocation]:
     """One for each output of a model of one op."""
     values = {index: model.tensors[index].zeros() for index in model.variables}
     values.update(zip(model.inputs, inputs, strict=True))
+    if len(model.outputs) > len(model.ops[0].outputs):  # the new state is judged as an output
+        tensors = tuple(replace(each, is_variable=False) for each in model.tensors)
+        model = replace(model, tensors=tensors).with_op(0, outputs=model.outputs)
     return [Invocation.at(model, 0, values, part=part, **how) for part in range(len(model.outputs))]
 
 

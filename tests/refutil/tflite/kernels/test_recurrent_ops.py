@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from literal import ErrorSpec, compare
+from literal import ErrorSpec, assert_equal, compare
 from refutil import tflite
 from refutil.errors import NotApplicableError
 from refutil.quant import Quantization, Quantized, dequantize
 from refutil.tflite import kernels
-from refutil.tflite.backends import BackendError
+from refutil.tflite.backends import BackendError, Deployment, run_backend
 from refutil.tflite.kernels._recurrent_samples import Layer, lstm_case, rnn_case, svdf_case
+from tests.support.needs import ZOO
 from tests.support.recurrent import (
     draw_for,
     model_of,
@@ -22,7 +23,7 @@ from tests.support.recurrent import (
     shuffled_steps,
     with_operands,
 )
-from tests.support.tflite import ARM, LITERT, RUNTIMES, TFLM, generators, pick
+from tests.support.tflite import ARM, LITERT, RUNTIMES, TFLM, backend, generators, pick
 
 SEQUENCE_LSTM, TWO_LSTMS = "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"
 SEQUENCE_RNN, TWO_RNNS = "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"
@@ -73,8 +74,8 @@ def test_svdf(runtime, dtype):
         if is_float:
             options["activation"] = pick(rng, ["NONE", *CURVES])
             options["asymmetric_quantize_inputs"] = coin(rng)
-        layer = random_layer(rng, hybrid=is_float and runtime != "tflm" and coin(rng))
-        sample = svdf_case(draw_for("SVDF", dtype, rng), "", layer, **options)
+        draw = draw_for("SVDF", dtype, rng, hybrid=is_float and runtime != "tflm" and coin(rng))
+        sample = svdf_case(draw, "", random_layer(rng), **options)
         if runtime != "tflm" and coin(rng):
             sample = with_operands(sample, bias=None)
         assert_streams_alike(runtime, sample, rng)
@@ -98,7 +99,7 @@ def bias_for(sample, memory):
     return {"bias": Quantized(operand_of(sample, "bias").values, unit)}
 
 
-@pytest.mark.parametrize("runtime", LITERT)
+@pytest.mark.parametrize("runtime", [*LITERT, ARM[0]])
 @pytest.mark.parametrize("opcode", ["RNN", SEQUENCE_RNN, TWO_RNNS])
 def test_rnns(runtime, opcode):
     for rng in generators(6, opcode, runtime):
@@ -106,12 +107,12 @@ def test_rnns(runtime, opcode):
         options |= {"asymmetric_quantize_inputs": coin(rng)}
         if opcode != "RNN":
             options["time_major"] = coin(rng)
-        layer = random_layer(rng, hybrid=coin(rng))
+        layer, hybrid = random_layer(rng), coin(rng)
         if opcode == TWO_RNNS:  # only in the forms that LiteRT gets right
             options["merge_outputs"], by_time = coin(rng), options["time_major"]
             parts = pick(rng, [[], ["aux"], *[["backward_input"]] * by_time])
-            layer = replace(layer, parts=parts, hybrid=layer.hybrid and not by_time)
-        sample = rnn_case(draw_for(opcode, "float32", rng), "", layer, **options)
+            layer, hybrid = replace(layer, parts=parts), hybrid and not by_time
+        sample = rnn_case(draw_for(opcode, "float32", rng, hybrid), "", layer, **options)
         assert_streams_alike(runtime, sample, rng)
 
 
@@ -120,7 +121,7 @@ def test_rnns(runtime, opcode):
 def test_float_and_hybrid_lstms(runtime, opcode):
     for rng in generators(5, opcode, runtime):
         options = lstm_options(opcode, rng) | {"activation": pick(rng, CURVES)}
-        layer = lstm_layer(rng, LSTM_PARTS, hybrid=coin(rng))
+        layer = lstm_layer(rng, LSTM_PARTS)
         if opcode == SEQUENCE_LSTM and "projection" not in layer.parts and coin(rng):
             layer = replace(layer, parts=[*layer.parts, "diagonal"])
         if opcode == TWO_LSTMS:
@@ -128,7 +129,7 @@ def test_float_and_hybrid_lstms(runtime, opcode):
             parts = {*layer.parts, pick(rng, ["", "aux", "backward_input"])} - {"norms"}
             layer = replace(layer, parts=parts)
         options["asymmetric_quantize_inputs"] = coin(rng)
-        sample = lstm_case(draw_for(opcode, "float32", rng), "", layer, **options)
+        sample = lstm_case(draw_for(opcode, "float32", rng, coin(rng)), "", layer, **options)
         assert_streams_alike(runtime, sample, rng)
 
 
@@ -161,6 +162,37 @@ def test_integer_lstms_with_further_parts(runtime, opcode):
         assert_streams_alike(runtime, sample, rng)
 
 
+@pytest.mark.parametrize("runtime", ["litert", TFLM, ARM[0]])
+def test_the_last_bits_of_the_multipliers(runtime):
+    """They show only in a state of 16 bits, in about one element of 30,000."""
+    layer = Layer(batch=2000, steps=1, depth=12, cells=35, outputs=35)
+    parts = [[]] if runtime == "tflm" else [[], LSTM_PARTS[1:]]
+    for rng in generators(2, "last bits"):
+        svdf, lstm = (
+            replace(draw_for(opcode, "int8", rng), ties=False) for opcode in ("SVDF", SEQUENCE_LSTM)
+        )
+        lstms = (lstm_case(lstm, "", replace(layer, parts=each), time_major=True) for each in parts)
+        for sample in svdf_case(svdf, "", layer), *lstms:
+            graph, inputs = model_of(sample)
+            actual = run_backend(backend(runtime), graph, inputs)
+            expected = tflite.run_all(graph, inputs, runtime)
+            assert_equal({index: expected[index] for index in actual}, actual)
+
+
+@pytest.mark.needs("zoo")
+@pytest.mark.parametrize("runtime", [*RUNTIMES, *ARM])
+@pytest.mark.parametrize(("name", "count"), [("trained_lstm_int8", 4), ("keyword_scrambled", 50)])
+def test_published_models_in_every_tensor_of_every_step(runtime, name, count):
+    """The sums of the second overflow int32."""
+    graph = tflite.load(ZOO / "published" / f"{name}.tflite")
+    steps = [tflite.random_inputs(graph, seed=seed) for seed in range(count)]
+    session = tflite.Session(graph, runtime)
+    streamed = Deployment(backend(runtime), graph).stream(steps, graph.observable)
+    for inputs, actual in zip(steps, streamed, strict=True):
+        expected = session.run_all(inputs)
+        assert_equal({index: expected[index] for index in actual}, actual)
+
+
 @pytest.mark.parametrize("profile", ["litert", "litert-arm64", "tflm", "single-rounding"])
 def test_an_integer_lstm_is_near_the_float_one(profile):
     """No runtime is the oracle here, so it also covers peepholes with a narrower projection."""
@@ -169,7 +201,8 @@ def test_an_integer_lstm_is_near_the_float_one(profile):
         layer = Layer(steps=6, cells=16, outputs=5, parts=parts)
         sample = lstm_case(draw_for(SEQUENCE_LSTM, "int8", rng), "", layer)
         reals = [each and dequantize(each.values, each.quantization) for each in sample.operands]
-        (stored,) = on_kernel(profile, sample, [[sample.operands[0].values]])[0]
+        arguments = {"output": sample.output, "profile": profile, **sample.options}
+        stored, *_ = kernels.unidirectional_sequence_lstm(*sample.operands, **arguments)
         expected = kernels.unidirectional_sequence_lstm(*reals)[0]
         assert np.abs(dequantize(stored, sample.output) - expected).max() < 0.04
 
@@ -182,12 +215,14 @@ def _no_relu(rng):
 def _wrapping_memory(rng):
     sample = svdf_case(draw_for("SVDF", "int8", rng), "", Layer(), "int8")
     memory = Quantization(0.01, 50)
-    state = Quantized(operand_of(sample, "state").values + np.int8(50), memory)
+    state = Quantized(operand_of(sample, "state").values, memory)
     return with_operands(sample, state=state, **bias_for(sample, memory))
 
 
-def _case(make, opcode, dtype="float32", options=None, **layer):
-    return lambda rng: make(draw_for(opcode, dtype, rng), "", Layer(**layer), **options or {})
+def _case(make, opcode, dtype="float32", options=None, hybrid=False, **layer):
+    return lambda rng: make(
+        draw_for(opcode, dtype, rng, hybrid), "", Layer(**layer), **options or {}
+    )
 
 
 @pytest.mark.parametrize(
