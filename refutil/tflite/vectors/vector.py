@@ -169,7 +169,7 @@ def _with_state_in_and_out(
     sample: Sample, model: Graph, inputs: list[NDArray[Any]]
 ) -> tuple[Graph, list[NDArray[Any]]]:
     """Each variable becomes a further input and output, so that one run tests a later step."""
-    pairs = zip(model.ops[0].inputs, sample.operands, strict=True)
+    pairs = zip(model.ops[0].inputs, sample.operands, strict=False)
     state = {i: unpack(x)[0] for i, x in pairs if i is not None and model.tensors[i].is_variable}
     model = replace(model, inputs=(*model.inputs, *state), outputs=(*model.outputs, *state))
     return model, [*inputs, *state.values()]
