@@ -38,8 +38,10 @@ class Tolerance:
 
     def admits(self, actual: NDArray[Any]) -> bool:
         """Whether no element is too far off. It is quicker than `judge`, which says where."""
+        value, tolerance = self.expected.value, self.expected.tolerance
         with np.errstate(invalid="ignore"):
-            return not (np.abs(actual - self.expected.value) > self.expected.tolerance).any()
+            stray_nans = np.isnan(actual) & np.isfinite(value) & np.isfinite(tolerance)
+            return not (stray_nans | (np.abs(actual - value) > tolerance)).any()
 
     def judge(self, actual: NDArray[Any]) -> Comparison:
         if self.proves and not self.approximation:
