@@ -33,7 +33,7 @@ def _takes(name: str, tensor: Tensor) -> bool:
         return name != "bias" or tensor.dtype == np.float32
     if name == "bias" and min(tensor.quantization.scales) < SMALLEST_NORMAL:
         return False
-    return not tensor.quantized_dimension or (name == "filter" and tensor.dtype != np.uint8)
+    return not tensor.quantized_dimension or (name in ("filter", "y") and tensor.dtype != np.uint8)
 
 
 def _has_usable_bias(graph: Graph, op: Op, kernel: Kernel) -> bool:

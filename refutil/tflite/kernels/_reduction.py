@@ -12,6 +12,7 @@ from literal import dtypes
 from refutil.quant import Quantization, Rule
 from refutil.tflite.kernel import Constant, Context, Shape, Tensor
 from refutil.tflite.kernels._checks import per_tensor, require, require_type
+from refutil.tflite.kernels._multiply_add import fused, unfused
 from refutil.tflite.samples import Draw, Sample, int32s
 
 Derived: TypeAlias = tuple[Callable[[NDArray[Any]], NDArray[Any]], dict[str, Any]]
@@ -21,6 +22,7 @@ FLOAT32_BIAS = Rule(
     "float32-bias",
     "the raw sum times a float32 scale, plus the zero points as one float32 bias, ties to even",
 )
+FUSED_BIAS = Rule("float32-bias-fused", "float32-bias, with fused multiply-adds")
 
 FORMS: dict[str, tuple[Shape, list[int], bool]] = {
     "image": ((1, 3, 5, 19), [1, 2], True),
@@ -84,8 +86,9 @@ def scales_of_sum(context: Context, input: Tensor) -> tuple[Quantization, Quanti
 
 
 def float32_bias(
-    source: Quantization, output: Quantization, count: int, divisor: int = 1
+    rule: Rule, source: Quantization, output: Quantization, count: int, divisor: int = 1
 ) -> Derived:
+    multiply_add = fused if rule == FUSED_BIAS else unfused
     scale = np.float32(source.scale) / np.float32(output.scale) * (1 / np.float32(divisor))
-    bias = np.float32(output.zero_point) - np.float32(count * source.zero_point) * scale
-    return lambda total: np.rint(total.astype(np.float32) * scale + bias), {}
+    bias = multiply_add(-count * source.zero_point, scale, output.zero_point)
+    return lambda total: np.rint(multiply_add(total, scale, bias)), {}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from refutil.tflite.graph import check_shape
 from refutil.tflite.kernel import Constant, Shape, Tensor
 from refutil.tflite.kernels._checks import require, require_rank, require_type
 from refutil.tflite.samples import Draw, Samples, int32s
@@ -71,11 +72,12 @@ def stretches(
     new = size.data.tolist()
     require(size.shape == (2,) and min(new) > 0, f"size must be two positive numbers, got {new}")
     require(all(input.shape[1:3]), f"input must have at least one pixel, got {input}")
+    check_shape(shape := (input.shape[0], *new, input.shape[3]))
     rows, columns = (
         Stretch(axis, input.shape[axis], new[axis - 1], align_corners, half_pixel_centers)
         for axis in (1, 2)
     )
-    return (input.shape[0], *new, input.shape[3]), rows, columns
+    return shape, rows, columns
 
 
 def resize_cases(draw: Draw) -> Samples:

@@ -130,7 +130,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "BATCH_MATMUL",
-    types=["float32", "int8", "int8->int32", "int16"],
+    types=["float32", "float16", "int8", "int8->int32", "int16"],
     options_table="BatchMatMulOptions",
     rules={
         "int8": Rules(_AWAY, xnnpack=FLOAT32_EVEN),
@@ -157,7 +157,8 @@ def batch_matmul(
         choice = context.choose(hybrid_variant(asymmetric_quantize_inputs))
         settings = {"product": product, "hybrid": (choice.rule, weights)}
         return Plan(product.shape, x.dtype, choice=choice, settings=settings)
-    if x.dtype == np.float32:
+    if dtypes.is_float(x.dtype):
+        require_type("y", y, x.dtype.name)
         return Plan(product.shape, x.dtype, settings={"product": product})
     if context.dtype == np.int32:
         return Plan(product.shape, context.dtype, product.exact)

@@ -38,8 +38,8 @@ def _convolved(
 ) -> Traced:
     numbers = ops.conv_dimension_numbers(("NDHWC", layout, "NDHWC"), 5)
     terms = (each.reshape(1, 1, 1, 1, shape[4]) for each in flat(bias))
-    options = {"window_strides": None, "lhs_dilation": None, "dimension_numbers": numbers}
-    options |= geometry | {"feature_group_count": 1, "batch_group_count": 1}
+    options = {"window_strides": None, "lhs_dilation": None} | geometry
+    options |= {"dimension_numbers": numbers, "feature_group_count": 1, "batch_group_count": 1}
     return maths.apply("conv_general_dilated", shape, input, filter, *terms, **options)
 
 
@@ -97,7 +97,12 @@ def conv_3d(
     dilation = dilation_d_factor, dilation_h_factor, dilation_w_factor
     found = _window(input.shape, filter.shape, padding, strides, dilation)
     shape = (input.shape[0], *found.counts, channels)
-    settings = dict(shape=shape, padding=padding, window_strides=strides, rhs_dilation=dilation)
+    settings = {
+        "shape": shape,
+        "padding": padding,
+        "window_strides": strides,
+        "rhs_dilation": dilation,
+    }
     return activated_float(context.delegated_if(False), shape, activation, settings=settings)
 
 
@@ -147,7 +152,7 @@ def conv_3d_transpose(
         span = ops.dilated_size(forward.shape[axis], dilation[axis])
         spread = ops.dilated_size(forward.counts[axis], strides[axis])
         pads.append((span - 1 - before, shape[axis + 1] + before - spread))
-    settings = dict(shape=shape, padding=pads, lhs_dilation=strides, rhs_dilation=dilation)
+    settings = {"shape": shape, "padding": pads, "lhs_dilation": strides, "rhs_dilation": dilation}
     return activated_float(context.delegated_if(False), shape, activation, settings=settings)
 
 

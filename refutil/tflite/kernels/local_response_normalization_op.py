@@ -1,5 +1,7 @@
 """LOCAL_RESPONSE_NORMALIZATION, across channels."""
 
+from typing import Any
+
 import numpy as np
 
 from refutil.numerics import maths
@@ -9,17 +11,20 @@ from refutil.tflite.kernel import Context, Plan, Tensor, kernel
 from refutil.tflite.kernels._checks import float32_option, require, require_rank
 from refutil.tflite.samples import Draw, Samples
 
-# A kernel may slide one running sum along the channels, which keeps every earlier rounding error.
-_SLIDING = Budget(0, lambda size, _: np.sqrt(np.cumsum(size**2, axis=-1)))
+
+def _slid(sums: Traced) -> Traced:
+    """A kernel may slide one running sum along the channels, which keeps every earlier error."""
+    kept = maths.exactly(lambda x: np.sqrt(np.cumsum(x * x, axis=-1)), sums.shape, sums)
+    return maths.approximate(lambda x, _: +x, Budget(0, lambda size, x, kept: kept), sums, kept)
 
 
 def _in_floats(input: Traced, *, radius: int, bias: float, alpha: float, beta: float) -> Traced:
-    window = {
+    window: dict[str, Any] = {
         "window_dimensions": (1, 1, 1, 2 * radius + 1),
         "padding": ((0, 0), (0, 0), (0, 0), (radius, radius)),
     }
     sums = maths.apply("reduce_window_sum", input.shape, input * input, **window)
-    base = bias + alpha * maths.approximate(np.positive, _SLIDING, sums)
+    base = bias + alpha * _slid(sums)
     return input * maths.elementwise("pow")(base, -beta)
 
 

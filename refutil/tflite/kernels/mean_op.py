@@ -17,6 +17,7 @@ from refutil.tflite.kernels._checks import require
 from refutil.tflite.kernels._reduction import (
     FLOAT32_BIAS,
     FORMS,
+    FUSED_BIAS,
     Derived,
     Reduction,
     float32_bias,
@@ -38,7 +39,8 @@ ROUNDED_BIAS_AWAY = Rule(
 )
 _BEFORE_BIAS = {ROUNDED_BIAS: UP_BY_16_CHANNELS, ROUNDED_BIAS_AWAY: DOUBLE_ROUNDING_AWAY}
 _IMAGE = "4-D, axes 1 and 2, keep_dims"
-_ImageRules = partial(Rules, DOUBLE_ROUNDING_AWAY, litert=ROUNDED_BIAS, xnnpack=FLOAT32_BIAS)
+_Rules = partial(Rules, DOUBLE_ROUNDING_AWAY, xnnpack=FLOAT32_BIAS, xnnpack_arm64=FUSED_BIAS)
+_ImageRules = partial(_Rules, litert=ROUNDED_BIAS)
 
 
 def _in_floats(input: Traced, _: Traced, *, reduction: Reduction) -> Traced:
@@ -67,10 +69,10 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "MEAN",
-    types=["float32", "uint8", "int8", "int16", "int32", "int64"],
+    types=["float32", "float16", "uint8", "int8", "int16", "int32", "int64"],
     options_table="ReducerOptions",
     rules={
-        "8-bit": Rules(DOUBLE_ROUNDING_AWAY, xnnpack=FLOAT32_BIAS),
+        "8-bit": _Rules(),
         f"uint8, {_IMAGE}": _ImageRules(),  # no raw sum is negative, so up is away
         f"int8, {_IMAGE}": _ImageRules(others=[ROUNDED_BIAS_AWAY]),
         "int16": Rules(DOUBLE_ROUNDING_AWAY),
@@ -82,7 +84,7 @@ def mean(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = F
     """The mean over the axes listed. int32 and int64 round toward zero."""
     reduction = Reduction.of(input, axis, keep_dims)
     axes, shape, count, total = reduction.axes, reduction.shape, reduction.count, reduction.total
-    if input.dtype == np.float32:
+    if dtypes.is_float(input.dtype):
         return Plan(shape, input.dtype, settings={"reduction": reduction})
     require(count, f"the mean of no values has no {input.dtype} result: input is {input}")
     if input.dtype not in QUANTIZED:
@@ -100,7 +102,7 @@ def mean(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = F
     elif rule in _BEFORE_BIAS:
         rescale, parameters = _rounded_bias(_BEFORE_BIAS[rule], source, output, count)
     else:
-        rescale, parameters = float32_bias(source, output, count, divisor=count)
+        rescale, parameters = float32_bias(rule, source, output, count, divisor=count)
     parameters |= {"input_offset": -source.zero_point, "output_offset": output.zero_point}
     limits = dtypes.integer_range(input.dtype)
     return Plan(shape, input.dtype, total, rescale, limits, parameters, choice=choice)

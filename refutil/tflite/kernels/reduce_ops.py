@@ -4,10 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from refutil.tflite.kernel import Constant, Context, Plan, Tensor, kernel
+from literal import dtypes
+from refutil.quant import Rule
+from refutil.tflite.kernel import Constant, Context, Plan, Rules, Tensor, kernel
 from refutil.tflite.kernels._output import inherited
 from refutil.tflite.kernels._reduction import FORMS, Reduction, finite_range
 from refutil.tflite.samples import Draw, Samples, int32s
+
+FROM_FINITE = Rule("search-from-finite", "the search starts from the end of the finite range")
+FROM_VALUES = Rule("search-from-values", "only the values count, and with none it is an infinity")
+_WHOLE, _EMPTY = "float32, every axis", "float32, no values"
 
 
 def _extremum_samples(draw: Draw) -> Samples:
@@ -15,6 +21,11 @@ def _extremum_samples(draw: Draw) -> Samples:
     for name, (shape, axes, keep_dims) in FORMS.items():
         yield draw.case(name, draw.operand(shape, source), int32s(axes), keep_dims=keep_dims)
     yield draw.case("every_axis", draw.operand((2, 3), source), int32s([0, 1]))
+    if dtypes.is_float(draw.dtype):
+        for name, infinity in {"below": -np.inf, "above": np.inf}.items():
+            for form, axes in {"rows": [1], "every_axis": [0, 1]}.items():
+                values = np.full((2, 3), infinity, draw.dtype)
+                yield draw.case(f"infinities_{name}_{form}", values, int32s(axes))
 
 
 def _logical_samples(draw: Draw, *, usual: bool) -> Samples:
@@ -26,8 +37,13 @@ def _logical_samples(draw: Draw, *, usual: bool) -> Samples:
 
 _extremum = partial(
     kernel,
-    types=["float32", "uint8", "int8", "int16", "int32", "int64"],
+    types=["float32", "float16", "uint8", "int8", "int16", "int32", "int64"],
     options_table="ReducerOptions",
+    rules={
+        "float32": Rules(FROM_FINITE, litert=FROM_VALUES),
+        _WHOLE: Rules(FROM_VALUES, tflm=FROM_FINITE),
+        _EMPTY: Rules(FROM_FINITE, xnnpack=FROM_VALUES),
+    },
     floats="exact",
     samples=_extremum_samples,
 )
@@ -36,13 +52,13 @@ _logical = partial(kernel, types=["bool"], options_table="ReducerOptions")
 
 @_extremum("REDUCE_MAX")
 def reduce_max(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = False) -> Plan:
-    """The greatest value over the axes listed, NaNs aside; of no values, the least finite one."""
+    """The greatest value over the axes listed, NaNs aside."""
     return _extreme(np.fmax, 0, context, input, Reduction.of(input, axis, keep_dims))
 
 
 @_extremum("REDUCE_MIN")
 def reduce_min(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = False) -> Plan:
-    """The least value over the axes listed, NaNs aside; of no values, the greatest finite one."""
+    """The least value over the axes listed, NaNs aside."""
     return _extreme(np.fmin, 1, context, input, Reduction.of(input, axis, keep_dims))
 
 
@@ -63,7 +79,19 @@ def reduce_all(context: Context, input: Tensor, axis: Constant, *, keep_dims: bo
 def _extreme(
     function: np.ufunc, end: int, context: Context, input: Tensor, reduction: Reduction
 ) -> Plan:
-    """The search starts from that `end` of the type's range."""
-    start = {} if reduction.count else {"initial": finite_range(input.dtype)[end]}
+    """`end` says which end of the type's range any value beats."""
     output = inherited(context, input=input)
-    return Plan(reduction.shape, input.dtype, reduction.by(function, **start), quantization=output)
+    planned = partial(Plan, reduction.shape, input.dtype, quantization=output)
+    if not reduction.axes:
+        return planned(np.array)
+    finite = finite_range(input.dtype)[end]
+    if not dtypes.is_float(input.dtype):
+        return planned(reduction.by(function, initial=finite))
+    is_whole = len(reduction.axes) == input.ndim
+    variant = _EMPTY if not reduction.count else _WHOLE if is_whole else "float32"
+    choice, infinite = context.choose(variant), np.copysign(np.inf, finite)
+    if choice.rule == FROM_VALUES:
+        start = np.nan if reduction.count else infinite  # `function` passes over a NaN
+        return planned(reduction.by(function, initial=start), choice=choice)
+    low, high = sorted([finite, -infinite])
+    return planned(reduction.by(function, initial=infinite), limits=(low, high), choice=choice)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from refutil import quant
 from refutil.quant import Rule
-from refutil.tflite.kernel import EIGHT_BIT, Constant, Context, Plan, Rules, Tensor, kernel
+from refutil.tflite.kernel import Constant, Context, Plan, Rules, Tensor, kernel
 from refutil.tflite.kernels._output import inherited
 from refutil.tflite.kernels._resize import Stretch, resize_cases, stretches
 from refutil.tflite.samples import Draw, Samples, int32s
@@ -27,7 +27,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "RESIZE_NEAREST_NEIGHBOR",
-    types=["float32", "uint8", "int8", "int16", "int32"],
+    types=["float32", "float16", "uint8", "int8", "int16", "uint32", "int32", "bool"],
     options_table="ResizeNearestNeighborOptions",
     rules={_PLAIN: Rules(FLOAT32_STEP, litert=FIXED_STEP)},
     floats="exact",
@@ -43,7 +43,7 @@ def resize_nearest_neighbor(
 ) -> Plan:
     """Gives images the height and width in `size`, by copying pixels."""
     shape, rows, columns = stretches(input, size, align_corners, half_pixel_centers)
-    is_plain = input.dtype in EIGHT_BIT and not (align_corners or half_pixel_centers)
+    is_plain = input.dtype.itemsize == 1 and not (align_corners or half_pixel_centers)
     choice = context.choose(_PLAIN) if is_plain else None
     y, x = (_sources(each, choice.rule if choice else FLOAT32_STEP) for each in (rows, columns))
     return Plan(

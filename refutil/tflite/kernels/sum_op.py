@@ -9,9 +9,11 @@ from refutil import quant
 from refutil.numerics.maths import Traced
 from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Requantization, Rule
 from refutil.tflite.kernel import QUANTIZED, Constant, Context, Plan, Rules, Tensor, kernel
+from refutil.tflite.kernels._multiply_add import fused, unfused
 from refutil.tflite.kernels._reduction import (
     FLOAT32_BIAS,
     FORMS,
+    FUSED_BIAS,
     Derived,
     Reduction,
     float32_bias,
@@ -25,6 +27,7 @@ FLOAT32_INPUT_BIAS = Rule(
     "float32-input-bias",
     "the raw sum times a float32 scale, plus the input's zero point as a float32 bias, ties away",
 )
+FUSED_INPUT_BIAS = Rule("float32-input-bias-fused", "float32-input-bias, with a fused multiply-add")
 
 
 def _in_floats(input: Traced, _: Traced, *, reduction: Reduction) -> Traced:
@@ -44,14 +47,20 @@ def _samples(draw: Draw) -> Samples:
         yield from rules_apart(draw, rounding, 2, pool=64)
 
 
-_Rules = partial(Rules, DOUBLE_ROUNDING_AWAY, litert=FLOAT32_INPUT_BIAS)
-
-
 @kernel(
     "SUM",
-    types=["float32", "uint8", "int8", "int16", "int32", "int64"],
+    types=["float32", "float16", "uint8", "int8", "int16", "int32", "int64"],
     options_table="ReducerOptions",
-    rules={"8-bit": _Rules(xnnpack=FLOAT32_BIAS), "int16": _Rules()},
+    rules={
+        "8-bit": Rules(
+            DOUBLE_ROUNDING_AWAY,
+            litert=FLOAT32_INPUT_BIAS,
+            xnnpack=FLOAT32_BIAS,
+            litert_arm64=FUSED_INPUT_BIAS,
+            xnnpack_arm64=FUSED_BIAS,
+        ),
+        "int16": Rules(DOUBLE_ROUNDING_AWAY, litert=FLOAT32_INPUT_BIAS),  # its bias is 0
+    },
     floats=_in_floats,
     samples=_samples,
 )
@@ -68,7 +77,8 @@ def sum(context: Context, input: Tensor, axis: Constant, *, keep_dims: bool = Fa
     if isinstance(choice.rule, Requantization):
         derive = partial(_requantized, choice.rule)
     else:
-        derive = partial(float32_bias if choice.rule == FLOAT32_BIAS else _float32_input_bias)
+        is_one_bias = choice.rule in (FLOAT32_BIAS, FUSED_BIAS)
+        derive = partial(float32_bias if is_one_bias else _float32_input_bias, choice.rule)
     rescale, parameters = derive(source, output, reduction.count)
     parameters |= {"input_offset": -source.zero_point, "output_offset": output.zero_point}
     limits = dtypes.integer_range(input.dtype)
@@ -85,8 +95,11 @@ def _requantized(
     return lambda total: scale(total - offset) + output.zero_point, rule.parameters(*scales)
 
 
-def _float32_input_bias(source: Quantization, output: Quantization, count: int) -> Derived:
+def _float32_input_bias(
+    rule: Rule, source: Quantization, output: Quantization, count: int
+) -> Derived:
+    multiply_add = fused if rule == FUSED_INPUT_BIAS else unfused
     scale = np.float32(source.scale) / np.float32(output.scale)
     bias = np.float32(-source.zero_point) * scale * np.float32(count)
     offset = np.float64(output.zero_point)
-    return lambda total: quant.round_half_away(total.astype(np.float32) * scale + bias) + offset, {}
+    return lambda total: quant.round_half_away(multiply_add(total, scale, bias)) + offset, {}

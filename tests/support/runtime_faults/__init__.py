@@ -5,12 +5,14 @@ ERRATIC: likewise, those whose result changes from run to run, and so may be rig
 ARM_FAULTY: likewise, the aarch64 runtimes, where they are not just those that are FAULTY on x86.
 ALIKE: by op, the rules that no sound case can part. The op's samples say why.
 LACKING: by (runtime, op), the cases with a feature that it refuses, although it runs the others.
+REFUSED: each (runtime, op, types) for which there is no kernel.
 """
 
 import importlib
 import pkgutil
 
 FAULTY, ERRATIC, ARM_FAULTY, ALIKE, LACKING = {}, {}, {}, {}, {}
+REFUSED = set()
 for _found in pkgutil.iter_modules(__path__):
     _module = importlib.import_module(f"{__name__}.{_found.name}")
     FAULTY |= getattr(_module, "FAULTY", {})
@@ -18,6 +20,7 @@ for _found in pkgutil.iter_modules(__path__):
     ARM_FAULTY |= getattr(_module, "ARM_FAULTY", {})
     ALIKE |= getattr(_module, "ALIKE", {})
     LACKING |= getattr(_module, "LACKING", {})
+    REFUSED |= getattr(_module, "REFUSED", set())
 
 
 def lacks(runtime, op, case):

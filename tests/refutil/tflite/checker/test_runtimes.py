@@ -7,6 +7,7 @@ from benchmarks.check_planted import trial
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import registry
+from tests.support import runtime_faults
 from tests.support.checker import matches, network, random_models, verdicts
 from tests.support.needs import MODELS
 from tests.support.tflite import LITERT, RUNTIMES, every_pair, every_value, generators
@@ -18,6 +19,12 @@ MODEL_NAMES = [
 ORDERINGS = "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"
 # Where a runtime can be silently wrong.
 FAULTY = {
+    *(
+        (runtime, opcode, f"{source}->{result}")
+        for table in (runtime_faults.FAULTY, runtime_faults.ERRATIC)
+        for (opcode, source, result), runtimes in table.items()
+        for runtime in runtimes
+    ),
     *(("tflm", "ADD", "int32"), ("tflm", "GREATER", "int16"), ("tflm", "TRANSPOSE_CONV", "int16")),
     *(("tflm", "RELU6", "int8"), ("tflm", "RELU6", "int16"), ("tflm", "DEQUANTIZE", "int8")),
     *(
@@ -28,7 +35,7 @@ FAULTY = {
     *((runtime, opcode, "int16") for runtime in LITERT for opcode in ORDERINGS),
 }
 # What a runtime refuses, but for uint8 and int64 tensors, which TFLM lacks in most ops.
-REFUSED = {
+REFUSED = runtime_faults.REFUSED | {
     *((runtime, "QUANTIZE", "int8->int32") for runtime in LITERT),
     *(("tflm", opcode, name) for opcode in ("ARG_MAX", "ARG_MIN") for name in ("int32", "bool")),
     *(("tflm", opcode, "int16") for opcode in {"EQUAL", "NOT_EQUAL", *ORDERINGS} - {"GREATER"}),

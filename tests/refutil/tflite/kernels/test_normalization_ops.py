@@ -7,6 +7,7 @@ from refutil.quant import ACTIVATIONS, Quantization, Quantized
 from refutil.tflite import kernels
 from refutil.tflite.backends import run_backend
 from tests.support.tflite import (
+    ARM,
     RUNTIMES,
     assert_matches,
     every_pair,
@@ -18,7 +19,7 @@ from tests.support.tflite import (
     runtimes_and_types,
 )
 
-EIGHT_BIT = runtimes_and_types(["uint8", "int8"])
+EIGHT_BIT = runtimes_and_types(["uint8", "int8"], runtimes=[*RUNTIMES, *ARM])
 
 
 @pytest.mark.parametrize(("runtime", "dtype"), EIGHT_BIT)
