@@ -1,4 +1,4 @@
-"""The interpolated lookup tables behind TFLite's int16 LOGISTIC, TANH and SOFTMAX."""
+"""The interpolated lookup tables behind TFLite's int16 functions."""
 
 from collections.abc import Callable
 from functools import cache
@@ -21,9 +21,13 @@ def int16_table(function: Function, low: float, high: float, precision: str) -> 
     Each moves by half the error that interpolation would make midway to the next. `precision` is
     the float type that the table is worked out in, and that `function` must keep.
     """
-    samples = function(np.linspace(low, high, 1025, dtype=precision)) * 2**15
-    rounded = round_half_away(samples)
-    midway = round_half_away((rounded[:-1:2] + samples[2::2]) / 2)
+    return from_samples(function(np.linspace(low, high, 1025, dtype=precision)) * 2**15, precision)
+
+
+def from_samples(samples: NDArray[Any], precision: str) -> Integers:
+    """An `int16_table` of 1025 samples. Wider ones enter their sums as in a fused multiply-add."""
+    rounded = round_half_away(samples.astype(precision))
+    midway = round_half_away((rounded[:-1:2] + samples[2::2]).astype(precision) / 2)
     correction = round_half_away((midway - rounded[1::2]) / 2)
     table = rounded[::2] - np.pad(correction, (0, 1))
     return np.asarray(np.clip(table, -(2**15), 2**15 - 1), np.int64)

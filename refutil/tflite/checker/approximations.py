@@ -18,6 +18,7 @@ _PROBE_SIZE = 2**14
 _RANGES, _SMALLEST_RANGE = 16, 64
 _ROUNDING_BIAS = 1 + 2**-20  # steps between a last rounding up and one down
 _DEVIATIONS = 3
+_BLOCK, _SMALL_ERROR = 256, 16  # in steps of the input, and of the output
 
 
 def is_approximation(call: Invocation) -> bool:
@@ -32,7 +33,8 @@ def real_steps(call: Invocation) -> NDArray[Any]:
         call = call.changed("input", quantization=Quantization(1, source.zero_point))
     real = call.changed("output", quantization=output).in_floats()
     steps = real.unsaturated / output.scale + output.zero_point
-    return np.asarray(np.clip(steps, *dtypes.integer_range(call.output.dtype)))
+    low, high = dtypes.integer_range(call.output.dtype)
+    return np.asarray(np.fmin(np.fmax(steps, low), high))  # NaN gives the least, as LOG does
 
 
 def reach(call: Invocation) -> NDArray[Any]:
@@ -46,12 +48,25 @@ def reach(call: Invocation) -> NDArray[Any]:
     probed = call.with_values("input", probe).changed("output", shape=probe.shape)
     sizes, errors = _sizes_and_errors(call)
     probed_sizes, probed_errors = _sizes_and_errors(probed)
+    if Trait.APPROXIMATES_ROWS not in call.kernel.traits:
+        return np.asarray(np.maximum(errors, _worst_nearby(probed_errors, call.values("input"))))
     every_size = np.concatenate([sizes, probed_sizes], axis=None)
     order = np.argsort(every_size)
     worst = np.maximum.accumulate(np.concatenate([errors, probed_errors], axis=None)[order])
-    by_rows = Trait.APPROXIMATES_ROWS in call.kernel.traits
-    largest = 2 * sizes + 2 if by_rows else np.full(sizes.shape, np.inf)
-    return np.asarray(worst[np.searchsorted(every_size[order], largest, "right") - 1])
+    return np.asarray(worst[np.searchsorted(every_size[order], 2 * sizes + 2, "right") - 1])
+
+
+def _worst_nearby(errors: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    """`errors` are those at every value. A large one counts only for the values near it.
+
+    A table's straight lines cut corners, as where EXP saturates, by thousands of steps.
+    """
+    blocks = errors.reshape(-1, _BLOCK).max(axis=1)
+    padded = np.pad(blocks, 1)
+    nearby = np.maximum.reduce([padded[:-2], blocks, padded[2:]])
+    worst = np.maximum(nearby, blocks[blocks <= _SMALL_ERROR].max(initial=0))
+    places = dtypes.widen(values) - dtypes.integer_range(values.dtype)[0]
+    return np.asarray(worst[places // _BLOCK])
 
 
 def drift(call: Invocation, actual: NDArray[Any]) -> Problem | None:

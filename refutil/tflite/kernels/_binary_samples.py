@@ -103,7 +103,7 @@ def nonzero(operand: NDArray[Any] | Quantized) -> NDArray[Any] | Quantized:
     """With the next value in the place of each zero, which must not be the greatest."""
     if not isinstance(operand, Quantized):
         return np.asarray(operand + (operand == 0))
-    values, quantization = operand.values, operand.quantization
+    values, quantization = np.asarray(operand.values), operand.quantization
     return Quantized(values + (values == quantization.zero_point), quantization)
 
 

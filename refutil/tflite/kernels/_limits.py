@@ -16,7 +16,7 @@ FUSED_SUM = Rule(
 )
 
 
-CLAMP_INFINITIES = Rule("clamp-infinities", "a float result is clamped to the largest float32")
+CLAMP_INFINITIES = Rule("clamp-infinities", "a float result is clamped to the largest of its type")
 KEEP_INFINITIES = Rule("keep-infinities", "only a fused activation's own limits clamp an infinity")
 INFINITIES = {"float32": Rules(CLAMP_INFINITIES, xnnpack=KEEP_INFINITIES)}
 """The rules of a float op that has a fused activation."""
@@ -25,7 +25,7 @@ INFINITIES = {"float32": Rules(CLAMP_INFINITIES, xnnpack=KEEP_INFINITIES)}
 def activated_float(context: Context, shape: Shape, activation: str, **fields: Any) -> Plan:
     """The plan for such an op."""
     choice, (low, high) = context.choose("float32"), quant.activation_range(activation, np.float32)
-    largest = np.inf if choice.rule == KEEP_INFINITIES else float(np.finfo(np.float32).max)
+    largest = np.inf if choice.rule == KEEP_INFINITIES else float(np.finfo(context.dtype).max)
     limits = max(low, -largest), min(high, largest)
     return Plan(shape, context.dtype, limits=limits, choice=choice, **fields)
 

@@ -25,7 +25,9 @@ def unary_cases(draw: Draw, without: Collection[Rule] = ()) -> Samples:
     if draw.quantized:
         yield from rules_apart(draw, _rounding, rows=5, pool=512, without=without)
     elif dtypes.is_float(draw.dtype):  # exp overflows from 89 on
-        yield draw.case("far_from_zero", draw.values(MATRIX, within=1) * _REACHES)
+        yield draw.case(
+            "far_from_zero", (draw.values(MATRIX, within=1) * _REACHES).astype(draw.dtype)
+        )
 
 
 def directed_cases(draw: Draw) -> Samples:

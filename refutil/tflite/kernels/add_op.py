@@ -13,7 +13,7 @@ from refutil.tflite.kernels._vector_add import VECTOR_ADD
 
 @kernel(
     "ADD",
-    types=["float32", "uint8", "int8", "int16", "int32", "int64"],
+    types=["float32", "float16", "uint8", "int8", "int16", "int32", "int64"],
     options_table="AddOptions",
     rules=sum_rules(litert=VECTOR_ADD),
     floats=operator.add,

@@ -40,7 +40,9 @@ def _comparison(opcode: str, relation: np.ufunc, symbol: str) -> Kernel:
     orders = relation not in (np.equal, np.not_equal)
     return kernel(
         opcode,
-        types=[f"{name}->bool" for name in EVERY_TYPE if not (orders and name == "bool")],
+        types=[
+            f"{name}->bool" for name in (*EVERY_TYPE, "float16") if not (orders and name == "bool")
+        ],
         options_table=f"{opcode.title().replace('_', '')}Options",
         rules={
             "8-bit": _ROUNDED,

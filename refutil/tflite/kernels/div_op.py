@@ -26,8 +26,8 @@ def _dividend(draw: Draw, shape: Shape, within: float | None = None) -> Operand:
     operand = draw.operand(shape, within=within)
     if not isinstance(operand, Quantized):
         return operand
-    small = np.abs(dtypes.widen(operand.values) - operand.quantization.zero_point) <= 32
-    values = np.where(small, dtypes.widen(operand.values) + 65, operand.values)
+    values = np.asarray(operand.values, np.int64)
+    values = np.where(np.abs(values - operand.quantization.zero_point) <= 32, values + 65, values)
     return Quantized(values.astype(draw.dtype), operand.quantization)
 
 
@@ -55,7 +55,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "DIV",
-    types=["float32", "uint8", "int8", "int16", "int32"],
+    types=["float32", "float16", "uint8", "int8", "int16", "int32"],
     options_table="DivOptions",
     rules={**INFINITIES, "quantized": Rules(DOUBLE_ROUNDING_AWAY, others=[EXACT])},
     floats=operator.truediv,
@@ -80,7 +80,7 @@ def div(context: Context, input1: Tensor, input2: Tensor, *, activation: str = "
         else:
             real = dividend * first.scale / (divisor * second.scale * output.scale)
             steps = quant.round_half_away(real).astype(np.int64)
-        return steps + output.zero_point
+        return np.asarray(steps + output.zero_point)
 
     return Plan(
         shape,

@@ -42,7 +42,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "ELU",
-    types=["float32", "int8"],
+    types=["float32", "float16", "int8"],
     rules={"8-bit": _RULES},
     floats=partial(maths.approximate, _elu, _BUDGET),
     samples=_samples,

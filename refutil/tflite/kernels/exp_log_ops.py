@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil.numerics import maths
 from refutil.numerics.budgets import Budget
+from refutil.numerics.maths import Traced
 from refutil.quant import Quantization
 from refutil.tflite.kernel import Context, Plan, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import per_tensor
-from refutil.tflite.kernels._lookup import TABLES, for_any_libm, lookup_plan
-from refutil.tflite.kernels._unary import like_libm
+from refutil.tflite.kernels._lookup import TABLES, lookup_plan
+from refutil.tflite.kernels._lookup_samples import for_any_libm, fused_apart
+from refutil.tflite.kernels._unary import coarseness, like_libm
 from refutil.tflite.kernels._unary_samples import MATRIX, directed_cases, positive_cases
 from refutil.tflite.samples import Draw, Samples
 
-_TYPES = ["float32", "int8", "int16"]
-# XNNPACK takes 2 to the power of x * log2(e), and rounds that product.
-_EXP_BUDGET = Budget(extra=lambda size, x: size * np.abs(x) / 2)
+_TYPES = ["float32", "float16", "int8", "int16"]
 # XNNPACK's error does not shrink with the result around x = 1.
 _LOG_BUDGET = Budget(2, lambda size, x: 2.0)
 
@@ -31,10 +31,17 @@ def _log(x: NDArray[Any], least: Any = 0) -> NDArray[Any]:
     return np.where(x > 0, like_libm(np.log, x), least)
 
 
+def _exp_in_floats(x: Traced) -> Traced:
+    """XNNPACK takes 2 to the power of x * log2(e), and rounds that product."""
+    share = coarseness(x) / 2
+    return maths.approximate(np.exp, Budget(extra=lambda size, x: share * size * np.abs(x)), x)
+
+
 def _exp_samples(draw: Draw) -> Samples:
     if not draw.quantized:
         yield from directed_cases(draw)
-        yield draw.case("far_from_zero", draw.values(MATRIX, within=85))
+        normal = -np.log(np.finfo(draw.dtype).smallest_normal) * 0.97
+        yield draw.case("far_from_zero", draw.values(MATRIX, within=normal))
         return
     low, high = draw.ends
     # The greatest input, its zero point, and the greatest output. The first is as in a softmax.
@@ -43,6 +50,7 @@ def _exp_samples(draw: Draw) -> Samples:
         source = draw.quantization(reach, zero_point * draw.has_zero_points)
         output = Quantization(draw.scale_near(2 * largest / draw.steps), low * draw.has_zero_points)
         yield for_any_libm(draw.case(name, draw.operand(MATRIX, source), output=output), _exp)
+    yield from fused_apart(draw, (16, 2**20), partial(for_any_libm, function=_exp))
 
 
 def _log_samples(draw: Draw) -> Samples:
@@ -55,6 +63,7 @@ def _log_samples(draw: Draw) -> Samples:
         fitted = replace(case, output=draw.quantization(1) if case.name == "saturation" else output)
         yield for_any_libm(fitted, _log)
     yield for_any_libm(draw.case("negative", draw.operand(MATRIX), output=output), _log)
+    yield from fused_apart(draw, (8, 4), partial(for_any_libm, function=_log))
 
 
 @kernel(
@@ -62,7 +71,7 @@ def _log_samples(draw: Draw) -> Samples:
     types=_TYPES,
     options_table="ExpOptions",
     rules=TABLES,
-    floats=partial(maths.approximate, np.exp, _EXP_BUDGET),
+    floats=_exp_in_floats,
     samples=_exp_samples,
     traits=Trait.APPROXIMATES_ELEMENTS,
 )
@@ -77,6 +86,7 @@ def exp(context: Context, input: Tensor) -> Plan:
     rules=TABLES,
     floats=partial(maths.approximate, np.log, _LOG_BUDGET),
     samples=_log_samples,
+    traits=Trait.APPROXIMATES_ELEMENTS,
 )
 def log(context: Context, input: Tensor) -> Plan:
     """The natural logarithm. Quantized, an x that is not positive gives the least output."""

@@ -51,7 +51,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "PRELU",
-    types=["float32", "uint8", "int8", "int16"],
+    types=["float32", "float16", "uint8", "int8", "int16"],
     rules={"quantized": RESCALING},
     floats=leaky,
     samples=_samples,
@@ -66,10 +66,9 @@ def prelu(context: Context, input: Tensor, alpha: Constant) -> Plan:
     )
     if dtypes.is_float(input.dtype):
         return Plan(input.shape, input.dtype)
-    source, slope, output = (
-        per_tensor(name, each, symmetric=False)
-        for name, each in {"input": input, "alpha": alpha, "output": context}.items()
-    )
+    source = per_tensor("input", input, symmetric=False)
+    slope = per_tensor("alpha", alpha, symmetric=False)
+    output = per_tensor("output", context, symmetric=False)
     choice = context.choose("quantized")
     rule, slopes = choice.requantization, dtypes.widen(alpha.data) - slope.zero_point
     sides = {1: (source.scale, 1.0, output.scale), 2: (source.scale, slope.scale, output.scale)}

@@ -24,19 +24,19 @@ def _to_even(x: Traced) -> Traced:
     return maths.apply("round", x.shape, x, ties_away=False)
 
 
-@kernel("FLOOR", types=["float32"], floats=maths.elementwise("floor"), samples=_samples)
+@kernel("FLOOR", types=["float32", "float16"], floats=maths.elementwise("floor"), samples=_samples)
 def floor(context: Context, input: Tensor) -> Plan:
     """The greatest whole number that is not above x."""
     return Plan(input.shape, input.dtype)
 
 
-@kernel("CEIL", types=["float32"], floats=maths.elementwise("ceil"), samples=_samples)
+@kernel("CEIL", types=["float32", "float16"], floats=maths.elementwise("ceil"), samples=_samples)
 def ceil(context: Context, input: Tensor) -> Plan:
     """The least whole number that is not below x."""
     return Plan(input.shape, input.dtype)
 
 
-@kernel("ROUND", types=["float32"], floats=_to_even, samples=_samples)
+@kernel("ROUND", types=["float32", "float16"], floats=_to_even, samples=_samples)
 def round(context: Context, input: Tensor) -> Plan:
     """The nearest whole number, with ties to even."""
     return Plan(input.shape, input.dtype)

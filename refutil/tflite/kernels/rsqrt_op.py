@@ -13,7 +13,8 @@ from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Quantized
 from refutil.quant.transcendental import inverse_square_root
 from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
 from refutil.tflite.kernels._checks import per_tensor, require
-from refutil.tflite.kernels._lookup import TABLE_512, tabulated
+from refutil.tflite.kernels._lookup import FUSED_512, TABLE_512, tabulated
+from refutil.tflite.kernels._lookup_samples import fused_apart
 from refutil.tflite.kernels._unary import Derived, quantized_plan
 from refutil.tflite.kernels._unary_samples import positive_cases
 from refutil.tflite.rule_solver import rules_apart
@@ -47,7 +48,8 @@ def _samples(draw: Draw) -> Samples:
     yield case(draw, 7, "typical")
     yield case(draw, 7, "saturation", full=high // 4)
     yield case(draw, 7, "zero_point_middle", zero_point=-7)
-    yield from rules_apart(draw, case, rows=5, pool=64)
+    yield from rules_apart(draw, case, rows=5, pool=64, without=[FUSED_512])
+    yield from fused_apart(draw, (8, 4), least=0)
 
 
 @kernel(
@@ -55,7 +57,7 @@ def _samples(draw: Draw) -> Samples:
     types=["float32", "int8", "int16"],
     rules={
         "int8": Rules(_AWAY, others=_IN_FLOAT32),
-        "int16": Rules(TABLE_512, tflm=_AWAY, others=_IN_FLOAT32),
+        "int16": Rules(TABLE_512, litert_arm64=FUSED_512, tflm=_AWAY, others=_IN_FLOAT32),
     },
     floats=maths.elementwise("rsqrt"),
     samples=_samples,
@@ -67,7 +69,7 @@ def rsqrt(context: Context, input: Tensor) -> Plan:
     source, output = per_tensor("input", input), per_tensor("output", context)
     choice = context.choose(input.dtype.name)
     parameters: dict[str, Any] = {}
-    if choice.rule == TABLE_512:
+    if choice.rule in (TABLE_512, FUSED_512):
         largest = np.float32(output.scale) * 32767
         function = tabulated(
             lambda x: np.where(x > 0, 1 / np.sqrt(x), largest), source, output, choice.rule

@@ -84,7 +84,7 @@ def logistic(context: Context, input: Tensor) -> Plan:
 
 @kernel(
     "TANH",
-    types=_TYPES,
+    types=[*_TYPES, "float16"],
     rules=_RULES,
     floats=maths.elementwise("tanh"),
     # The tables part from each other and from fixed point only where C libraries' tanhf do too.
@@ -97,7 +97,7 @@ def tanh(context: Context, input: Tensor) -> Plan:
 
 
 def _prepare(context: Context, input: Tensor, curve: _Curve) -> Plan:
-    if input.dtype == np.float32:
+    if dtypes.is_float(input.dtype):
         return Plan(input.shape, input.dtype)
     source = per_tensor("input", input)
     if input.dtype == np.int16:

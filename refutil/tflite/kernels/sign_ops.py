@@ -57,7 +57,7 @@ def _sign_samples(draw: Draw) -> Samples:
 
 @kernel(
     "ABS",
-    types=["float32", "int8", "int16", "int32"],
+    types=["float32", "float16", "int8", "int16", "int32"],
     options_table="AbsOptions",
     rules={"quantized": RESCALING},
     floats="exact",
@@ -78,7 +78,7 @@ def abs(context: Context, input: Tensor) -> Plan:
 
 @kernel(
     "NEG",
-    types=["float32", "int8", "int16", "int32", "int64"],
+    types=["float32", "float16", "int8", "int16", "int32", "int64"],
     options_table="NegOptions",
     floats=operator.neg,
     samples=_neg_samples,

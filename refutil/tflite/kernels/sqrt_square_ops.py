@@ -24,7 +24,7 @@ _BUDGET = Budget(2)  # XNNPACK multiplies x by an estimate of 1 / sqrt(x)
 
 @kernel(
     "SQRT",
-    types=["float32", "int8", "int16"],
+    types=["float32", "float16", "int8", "int16"],
     rules={"quantized": Rules(TRUNCATED, others=[NEAREST])},
     floats=partial(maths.approximate, np.sqrt, _BUDGET),
     samples=positive_cases,
@@ -48,7 +48,7 @@ def sqrt(context: Context, input: Tensor) -> Plan:
 
 @kernel(
     "SQUARE",
-    types=["float32"],
+    types=["float32", "float16"],
     options_table="SquareOptions",
     floats=lambda x: x * x,
     samples=unary_cases,

@@ -44,7 +44,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "SQUARED_DIFFERENCE",
-    types=["float32", "int8", "int16", "int32"],
+    types=["float32", "float16", "int8", "int16", "int32"],
     options_table="SquaredDifferenceOptions",
     rules={"quantized": Rules(DOUBLE_ROUNDING_AWAY)},
     floats=_in_floats,

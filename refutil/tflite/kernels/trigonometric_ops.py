@@ -24,7 +24,7 @@ def _atan2_samples(draw: Draw) -> Samples:
 
 @kernel(
     "SIN",
-    types=["float32"],
+    types=["float32", "float16"],
     floats=partial(maths.approximate, np.sin, _BUDGET),
     samples=unary_cases,
 )
@@ -35,7 +35,7 @@ def sin(context: Context, input: Tensor) -> Plan:
 
 @kernel(
     "COS",
-    types=["float32"],
+    types=["float32", "float16"],
     options_table="CosOptions",
     floats=partial(maths.approximate, np.cos, _BUDGET),
     samples=unary_cases,
@@ -47,7 +47,7 @@ def cos(context: Context, input: Tensor) -> Plan:
 
 @kernel(
     "ATAN2",
-    types=["float32", "float64"],
+    types=["float32", "float16", "float64"],
     options_table="ATan2Options",
     floats=maths.elementwise("atan2"),
     samples=_atan2_samples,
