@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeAlias
 
@@ -84,6 +85,8 @@ def add_or_sub(
     pot_scale_int16: bool,
 ) -> Plan:
     """Quantized ADD or SUB."""
+    if (input1.quantization is None) != (input2.quantization is None):
+        return _with_unscaled_zeros(function, context, input1, input2, activation, pot_scale_int16)
     shape = broadcast_shape(input1, input2)
     # Only LiteRT insists that int16 is symmetric.
     lenient = context.profile in ("tflm", "single-rounding") or context.override is not None
@@ -109,6 +112,24 @@ def add_or_sub(
         parameters=offsets(scales) | parameters,
         choice=choice,
     )
+
+
+def _with_unscaled_zeros(
+    function: np.ufunc, context: Context, input1: Tensor, input2: Tensor, *options: Any
+) -> Plan:
+    """The converter gives a FILL of int16 zeros no scale. Zeros mean the same at any scale."""
+    slot = int(input2.quantization is None)
+    why_not = f"input{slot + 1} is {input1.dtype}, so it needs a scale and a zero point"
+    require(input1.dtype == np.int16, why_not)
+    shared = input1.quantization or input2.quantization
+    first, second = (replace(each, quantization=shared) for each in (input1, input2))
+    plan = add_or_sub(function, context, first, second, *options)
+
+    def compute(*operands: NDArray[Any]) -> Any:
+        require(not operands[slot].any(), f"{why_not}, unless it holds only zeros")
+        return plan.computed(*operands)
+
+    return replace(plan, compute=compute)
 
 
 def _variant(context: Context, scales: Scales, pot_scale_int16: bool) -> str:
