@@ -30,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_flags(parser)
     add("--profile", metavar="P", help="pass only this profile's rounding, such as tflm")
     add(
+        "--precision",
+        metavar="TYPE",
+        help="float16 if the device computes float32 ops so, as GPU delegates do (default float32)",
+    )
+    add(
         "--skip",
         metavar="OP",
         action="append",
@@ -44,14 +49,8 @@ def run(args: argparse.Namespace) -> int:
     from refutil.tflite.signatures import entry_point
 
     if args.model.is_dir():
-        if (
-            args.dumps
-            or args.input
-            or args.skip
-            or args.seed is not None
-            or args.steps
-            or args.signature
-        ):
+        given = args.dumps, args.input, args.seed, args.steps, args.signature, args.precision
+        if args.skip or any(each is not None for each in given):
             raise ValueError("a folder of vectors takes only --backend, --profile and --json")
         return print_result(tflite.check_vectors(args.model, args.backend, args.profile), args)
     if args.dumps and args.seed is not None:
@@ -66,6 +65,7 @@ def run(args: argparse.Namespace) -> int:
         steps=stream if len(stream) > 1 else args.steps,
         seed=args.seed or 0,
         profile=args.profile,
+        precision="float32" if args.precision is None else args.precision,
         skip=args.skip,
     )
     return print_result(result, args)

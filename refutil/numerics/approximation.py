@@ -7,7 +7,7 @@ import numpy as np
 from literal import dtypes
 from refutil.numerics.budgets import Budget
 from refutil.numerics.ensemble import Array, Runs, aligned, with_noise
-from refutil.numerics.error_model import unit_roundoff, working_unit
+from refutil.numerics.error_model import format_unit, unit_roundoff, working_unit
 from refutil.numerics.live_node import LiveNode
 
 _SHARED = 0.5  # of an approximation's error goes the same way in all elements
@@ -23,7 +23,8 @@ def approximated(function: Callable[..., Array], node: LiveNode, *operands: Runs
     if isinstance(node.get("accuracy"), tuple):
         return node.rounded(with_requested_error(node, result, size))
     budget = node.get("budget") or node.model.budgets.get(node.definition.primitive, Budget())
-    is_complex, unit = np.iscomplexobj(result), working_unit(node.dtype)
+    is_complex = np.iscomplexobj(result)
+    unit = max(working_unit(node.dtype), format_unit(node.model.approximates_in))
     further = np.nan_to_num(budget.extra(size, *clean), posinf=0)
     # A complex function is made of several real ones.
     error = unit * ((1 + is_complex) * budget.units * size + further)

@@ -31,7 +31,10 @@ class ErrorModel:
         cumulative_terms: the same for a cumulative sum.
         sums_serially: whether it adds long sums term by term, where the least bias builds up.
         flushes_subnormals: whether it may flush those of float32, bfloat16 and float64.
+        flushes_below: a larger magnitude under which it may flush, as it holds a narrower type.
+            Any result may lose that much, since a term inside its kernel may be flushed.
         budgets: the error of each function that it approximates.
+        approximates_in: the format whose roundoffs those count, if it is narrower than float32.
     """
 
     precision: str | None = None
@@ -41,7 +44,9 @@ class ErrorModel:
     cumulative_terms: int = 16
     sums_serially: bool = False
     flushes_subnormals: bool = True
+    flushes_below: float = 0.0
     budgets: Mapping[str, Budget] = field(default_factory=BUDGETS.copy)
+    approximates_in: str | None = None
 
     def __post_init__(self) -> None:
         for option in "precision", "accumulate", "intermediates":
@@ -65,7 +70,7 @@ class ErrorModel:
         """
         if flushes(dtype) and not self.flushes_subnormals:
             return runs
-        least = underflow_error(dtype) * (below if flushes(dtype) else 0.5)
+        least = max(underflow_error(dtype) * (below if flushes(dtype) else 0.5), self.flushes_below)
         if magnitude_range(runs[0, ...])[0] < least:
             magnitude = np.abs(runs[0])
             tiny = (magnitude < least) & (magnitude > 0)

@@ -22,16 +22,23 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 def program_of(
-    calls: Sequence[Invocation], ranges: Mapping[Invocation, Sequence[NDArray[Any]]] = {}
+    calls: Sequence[Invocation],
+    ranges: Mapping[Invocation, Sequence[NDArray[Any]]] = {},
+    *,
+    rounds_operands: bool = False,
 ) -> Program:
     """It gives the result of the last call, with the rounding errors of them all.
 
     A quantized op in `ranges` may give the least or the greatest value there, for each element.
+    If it `rounds_operands` to a narrower type, even an op that only moves floats is inexact.
     """
 
     def function() -> Traced:
         inexact: dict[int | None, Traced] = {}
         for call in calls:
+            for index, each in zip(call.op.inputs, call.operands, strict=True):
+                if rounds_operands and each and each.dtype == np.float32:
+                    inexact.setdefault(index, traced_constant(each))
             result = _result(call, inexact)
             if call in ranges:
                 result = _anywhere_in(ranges[call], call, result)

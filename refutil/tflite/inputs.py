@@ -52,7 +52,7 @@ def random_inputs(model: Model, seed: int = 0) -> list[NDArray[Any]]:
         raise ValueError(f"the seed must not be negative, got {seed}")
     graph = load(model)
     generator = np.random.default_rng(seed)
-    return [_random(graph.tensors[index], generator) for index in graph.inputs]
+    return [random_values(graph.tensors[index], generator) for index in graph.inputs]
 
 
 def varied_inputs(graph: Graph, seed: int) -> Iterator[list[NDArray[Any]]]:
@@ -71,7 +71,7 @@ def varied_inputs(graph: Graph, seed: int) -> Iterator[list[NDArray[Any]]]:
     for turn, vary in enumerate(variations):
         generator = np.random.default_rng([seed, turn + 1])
         tensors = (graph.tensors[index] for index in graph.inputs)
-        yield [_varied(each, _random(each, generator), vary) for each in tensors]
+        yield [_varied(each, random_values(each, generator), vary) for each in tensors]
 
 
 def _in_patches(values: NDArray[Any]) -> NDArray[Any]:
@@ -95,7 +95,7 @@ def _varied(
     return dtypes.round_to(np.clip(steps, *dtypes.integer_range(tensor.dtype)), tensor.dtype)
 
 
-def _random(tensor: Tensor, generator: np.random.Generator) -> NDArray[Any]:
+def random_values(tensor: Tensor, generator: np.random.Generator) -> NDArray[Any]:
     if tensor.unsupported:
         raise UnsupportedError(f"input {tensor.name!r} is {tensor.unsupported}")
     if dtypes.is_inexact(tensor.dtype):

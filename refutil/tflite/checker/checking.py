@@ -41,6 +41,7 @@ def check(
     steps: int | Stream | None = None,
     seed: int = 0,
     profile: str | None = None,
+    precision: str = "float32",
     signature: str | None = None,
     skip: Iterable[str | int] | str = (),
 ) -> CheckResult:
@@ -55,12 +56,13 @@ def check(
         steps: the number of time steps or, in place of `inputs`, a list of the inputs of each.
             By default a backend runs as many as it takes to fill the model's state.
         profile: if given, only its rules pass.
+        precision: "float16" if the device may compute the model's float32 ops in that type.
         signature: the entry point to check, if not the model's main graph.
         skip: ops that may be unchecked or wrong, by opcode, index or their output's name.
     """
     if (dumps is None) == (backend is None):
         raise TypeError("give either dumps or a backend")
-    standard = Standard(profile)
+    standard = Standard(profile, precision)
     graph = entry_point(model, signature)
     skipped = _skipped(graph, [skip] if isinstance(skip, str) else skip)
     is_random = False

@@ -86,6 +86,8 @@ def _overwriters(
 ) -> Iterator[int]:
     """Later tensors that share this one's bytes, and not because a right op copied them."""
     assert wrong.tensor is not None
+    if graph.tensors[wrong.tensor].is_variable:  # its place is never reused
+        return
     content, copies = dumps[wrong.tensor].tobytes(), {wrong.tensor}
     for op, result in zip(graph.ops, results, strict=True):
         if result.index <= max(wrong.together, default=wrong.index):

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -20,6 +21,8 @@ from refutil.tflite.inputs import read_as
 Dumps: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
 """Arrays by tensor index or name, or the path of an archive or a folder of them."""
 
+_FROM_HALF_DEVICE = np.dtype(np.float16), np.dtype(np.float32)
+
 
 @dataclass(frozen=True)
 class Dump:
@@ -34,6 +37,15 @@ class Dump:
         if isinstance(self.content, StoredArray):
             return self._fitted(self.content.read(tensor.dtype, tensor.shape), tensor)
         return self._fitted(self._array(tensor), tensor)
+
+    def read_as(self, tensor: Tensor, shape: Shape) -> NDArray[Any]:
+        """In `shape`, or failing that in another that the model allows, as a device may keep."""
+        try:
+            return self.read(replace(tensor, shape=shape, data=None))
+        except ValueError:
+            with suppress(ValueError):
+                return self.read_in_any_shape(tensor)
+            raise
 
     def read_in_any_shape(self, tensor: Tensor) -> NDArray[Any]:
         """In one of the shapes that the model allows the tensor."""
@@ -56,6 +68,8 @@ class Dump:
             raise type(error)(f"{self.source}: {error}") from None
 
     def _fitted(self, array: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
+        if (array.dtype, tensor.dtype) == _FROM_HALF_DEVICE:
+            array = array.astype(tensor.dtype)
         if array.dtype != tensor.dtype or not _is_layout_of(array.shape, tensor.shape):
             given = type_and_shape(array.dtype, array.shape)
             raise ValueError(

@@ -18,7 +18,7 @@ from literal.comparison.bounded import peak
 from refutil.tflite.checker.evidence import is_thin
 from refutil.tflite.checker.judge import judge
 from refutil.tflite.checker.segments import cut, leading_to
-from refutil.tflite.checker.standard import Standard
+from refutil.tflite.checker.standard import HALF, Standard
 from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.checker.wording import listed
@@ -136,7 +136,7 @@ class Fusions:
         ):
             return []
         before = self._hiding(0, count - 1)[tensor]
-        if comparison := compare(before, dumps[tensor], _rounding(before)):
+        if comparison := compare(before, dumps[tensor], _rounding(before, self._standard)):
             return []
         reason = "expected is what the backend itself gives with more tensors shown"
         return segment.results("mismatch", reason=reason, comparison=comparison)
@@ -146,7 +146,7 @@ def _differing(first: Values, second: Values) -> list[int]:
     return [i for i in second if i in first and first[i].tobytes() != second[i].tobytes()]
 
 
-def _rounding(values: NDArray[Any]) -> ErrorSpec:
+def _rounding(values: NDArray[Any], standard: Standard) -> ErrorSpec:
     if not dtypes.is_inexact(values.dtype):
         return ErrorSpec(allow_integer_rounding_difference=True)
-    return ErrorSpec(peak(values) * _FLOAT_ROUNDING)
+    return ErrorSpec(peak(values) * (HALF.farthest if standard.is_half else _FLOAT_ROUNDING))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,15 @@ from refutil.tflite.checker.approximations import drift
 from refutil.tflite.checker.causes import find_causes
 from refutil.tflite.checker.dump_faults import if_proved, why_blank, with_dump_faults
 from refutil.tflite.checker.evidence import doubts
+from refutil.tflite.checker.float16 import (
+    has_floats,
+    why_unjudgeable,
+    with_overflow,
+)
 from refutil.tflite.checker.folding import folded
 from refutil.tflite.checker.mixes import Attempt, Mixes
 from refutil.tflite.checker.segments import Mix, Segment, cut
-from refutil.tflite.checker.standard import Standard
+from refutil.tflite.checker.standard import HALF, HALF_THROUGHOUT, SINGLE, Arithmetic, Standard
 from refutil.tflite.checker.tolerance import Tolerance, find_tolerance, is_far
 from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.unrounded import fits_rounding_once
@@ -49,18 +55,45 @@ def judge_all(
 
 def judge(segment: Segment, standard: Standard) -> list[OpResult]:
     """A result for each of the segment's tensors."""
+    if (shape := segment.graph.misshapen.get(segment.tensors[-1])) is not None:
+        failures = compare(np.zeros(shape, segment.actual.dtype), segment.actual).failures
+        reason = f"its operands give it the shape {list(shape)}, whatever the model declares"
+        return segment.results("mismatch", reason=reason, comparison=Comparison(0, failures))
     try:
-        return _Judge(segment, standard).results()
+        return _at_precision(segment, standard)
     except NotApplicableError as error:
         return segment.results("unchecked", reason=f"cannot compute {error}")
 
 
+def _at_precision(segment: Segment, standard: Standard) -> list[OpResult]:
+    """A device may compute any op more precisely than it has to, so the finest comes first."""
+    single = _Judge(segment, Mixes(segment), standard.profile, SINGLE)
+    results, calls = single.unless_wrong(), single.mixes.calls(single.usual[0].mix)
+    if (results and (results[-1].passed or not standard.is_half)) or not has_floats(calls):
+        return results or single.mismatch()
+    for arithmetic in HALF, HALF_THROUGHOUT:
+        half = _Judge(segment, single.mixes, standard.profile, arithmetic)
+        found = half.unless_wrong()
+        if found and found[-1].passed:
+            if standard.is_half:
+                return found
+            mark = None if any(each.doubt for each in found) else "passes"
+            return [replace(each, in_float16=mark) for each in single.mismatch()]
+        results = results or found
+    if not standard.is_half:
+        return with_overflow(single.mismatch(), segment, calls)
+    if reason := why_unjudgeable(segment):
+        return segment.results("unchecked", reason=reason)
+    return results or with_overflow(half.mismatch(), segment, calls)
+
+
 class _Judge:
-    def __init__(self, segment: Segment, standard: Standard) -> None:
-        self.segment, self.standard = segment, standard
-        self.profile = profile = standard.profile
+    def __init__(
+        self, segment: Segment, mixes: Mixes, profile: str | None, arithmetic: Arithmetic
+    ) -> None:
+        self.segment, self.mixes = segment, mixes
+        self.profile, self.arithmetic = profile, arithmetic
         self._tolerances: dict[tuple[Mix, bool], Tolerance | None] = {}
-        self.mixes = Mixes(segment)
         self.alone = len(segment.positions) == 1
         if profile is None:
             self.usual = self.mixes.of_profiles()
@@ -70,22 +103,32 @@ class _Judge:
             if not self.usual:
                 segment.run(mix)  # raises the reason
 
-    def results(self) -> list[OpResult]:
+    @cached_property
+    def _tried(self) -> list[Attempt]:
         tried = self.mixes.of_all_kinds() if self.alone else self.mixes.of_profiles()
-        if not (self.profile or any(attempt.fits for attempt in tried) or self._near(tried)):
-            tried = self.mixes.of_all_kinds()
-        fits = [attempt for attempt in tried if attempt.fits]
+        if self.profile or any(attempt.fits for attempt in tried) or self._near(tried):
+            return tried
+        return self.mixes.of_all_kinds()
+
+    @property
+    def _fits(self) -> list[Attempt]:
+        return [attempt for attempt in self._tried if attempt.fits]
+
+    @property
+    def _nearest(self) -> Attempt:
+        return min(self.usual if self.profile else self._tried, key=lambda each: each.remoteness)
+
+    def unless_wrong(self) -> list[OpResult] | None:
+        tried, fits, nearest = self._tried, self._fits, self._nearest
         if fits and (not self.profile or self.usual[0] in fits):
             return self._weighed(self._passed(fits, self._near(tried)), fits[0], tried)
-        nearest = min(self.usual if self.profile else tried, key=lambda each: each.remoteness)
         may_skip_roundings = self.segment.fused and not (self.alone or self.profile)
         if may_skip_roundings and fits_rounding_once(
             self.mixes.calls(nearest.mix), self.segment.actual
         ):
             return self.segment.results("close", reason="rounded once, as a fused kernel may")
-        if results := self._within_tolerance(nearest, tried):
-            return self._weighed(results, nearest, tried)
-        return self._mismatch(nearest, tried, fits)
+        results = self._within_tolerance(nearest, tried)
+        return results and self._weighed(results, nearest, tried)
 
     def _near(self, tried: Sequence[Attempt]) -> list[Attempt]:
         """Of several ways to compute a float, those that differ from the dump by rounding alone."""
@@ -95,7 +138,7 @@ class _Judge:
         tolerances = (
             (attempt, self._tolerance(attempt.mix, approximate=False))
             for attempt in tried
-            if not is_far(self.mixes.result(attempt.mix), actual)
+            if not is_far(self.mixes.result(attempt.mix), actual, self.arithmetic)
         )
         return [
             each for each, found in tolerances if found and found.proves and found.judge(actual)
@@ -114,7 +157,7 @@ class _Judge:
             if hash(dump.tobytes()) in digests:
                 return True
             tolerances = (self._tolerance(fit.mix, approximate) for approximate in self._looseness)
-            return not is_far(calls[-1].result, dump) and any(
+            return not is_far(calls[-1].result, dump, self.arithmetic) and any(
                 tolerance and tolerance.proves and tolerance.admits(dump)
                 for tolerance in tolerances
             )
@@ -129,7 +172,7 @@ class _Judge:
 
     def _tolerance(self, mix: Mix, approximate: bool) -> Tolerance | None:
         if (mix, approximate) not in self._tolerances:
-            found = find_tolerance(self.mixes.calls(mix), approximate=approximate)
+            found = find_tolerance(self.mixes.calls(mix), self.arithmetic, approximate=approximate)
             self._tolerances[mix, approximate] = found
         return self._tolerances[mix, approximate]
 
@@ -165,15 +208,14 @@ class _Judge:
     def _close(self, fits: Sequence[Attempt]) -> list[OpResult]:
         """Only floats are close: any quantized ops before them were held to their rules."""
         return [
-            replace(result, verdict="close", reason="within float32's rounding error")
+            replace(result, verdict="close", reason=f"within {self.arithmetic.description}")
             if dtypes.is_float(self.segment.graph.tensors[tensor].dtype)
             else result
             for tensor, result in zip(self.segment.tensors, self._passed(fits), strict=True)
         ]
 
-    def _mismatch(
-        self, nearest: Attempt, tried: Sequence[Attempt], fits: Sequence[Attempt]
-    ) -> list[OpResult]:
+    def mismatch(self) -> list[OpResult]:
+        tried, fits, nearest = self._tried, self._fits, self._nearest
         comparison, spec = compare(self.mixes.result(nearest.mix), self.segment.actual), None
         reason = self._expectation(nearest)
         tolerance = self._tolerance(nearest.mix, approximate=False)
@@ -224,6 +266,8 @@ class _Judge:
     def _doubt(self, tolerance: Tolerance, comparison: Comparison) -> str:
         if tolerance.proves:
             return comparison.reason
+        if self.alone:
+            return "no rule fits, but a rounding before the op's integer step might explain that"
         inner = self.segment.graph.dumpable(self.segment.tensors[:-1])
         remedy = f": dump {listed('tensor', inner)}" * (bool(inner) and not self.segment.fused)
         return f"no rule fits, but an inexact op among these might explain that{remedy}"

@@ -59,6 +59,8 @@ def check_on_backend(
             if _is_out_of_domain(model, steps):
                 continue
             return refusal, visited
+        if results and any(op.in_float16 == "overflows" for op in found):
+            continue  # on an input that we made stronger than usual, which is no fault
         results = list(map(across_inputs, results, found)) if results else found
         by_step = [graph.at_step(values, step) for step in range(len(steps))]
         proved |= {

@@ -15,6 +15,7 @@ from refutil.tflite.graph import Graph
 from refutil.tflite.profiles import PROFILES
 
 _MOST_REPORTS = 3
+_IN_FLOAT16 = {"passes": "would pass at float16", "overflows": "it overflows float16"}
 _IMAGE_AXES = ("batch", "row", "column", "channel")
 
 
@@ -70,7 +71,7 @@ class CheckResult:
         if self.ok:
             return f"PASS: {tally}.{self._rounding()}"
         if self.mismatches:
-            return f"FAIL: {self._blame()} ({tally})."
+            return f"FAIL: {self._blame()} ({tally}).{self._in_float16()}"
         unchecked = [op.index for op in self.ops if not (op.passed or op.skipped)]
         if unchecked:
             return f"FAIL: {listed('op', unchecked)} could not be checked ({tally})."
@@ -99,6 +100,16 @@ class CheckResult:
     def _rounding(self) -> str:
         is_telling = 0 < len(self.profiles) < len(PROFILES) and any(op.rules for op in self.ops)
         return f" Rounds as {' or '.join(self.profiles)}." if is_telling else ""
+
+    def _in_float16(self) -> str:
+        wrong = self.mismatches
+        passing, overflowing = (
+            [op.index for op in wrong if op.in_float16 == x] for x in _IN_FLOAT16
+        )
+        subject = "That" if len(passing) == len(wrong) else listed("Op", passing or [0])
+        return f" {subject} would pass with precision float16." * bool(passing) + (
+            f" {listed('Op', overflowing)} overflowed float16." if overflowing else ""
+        )
 
     def _blame(self) -> str:
         first, *others = self.mismatches
@@ -166,8 +177,10 @@ def _remark(op: OpResult) -> str:
         parts.append(f"{listed('op', op.together)} {'fused' if op.fused else 'together'}")
     if op.verdict == "mismatch" and op.comparison is not None:
         wrong, count = op.comparison.mismatch_count, op.comparison.element_count
-        parts.append(f"{wrong:,} of {count:,} wrong" if wrong else "too far off as a whole")
+        whole = "too far off as a whole" if count else "wrong shape"
+        parts.append(f"{wrong:,} of {count:,} wrong" if wrong else whole)
         parts += [str(cause.mistake) for cause in op.causes if cause.index == op.index]
+        parts += [_IN_FLOAT16[op.in_float16]] if op.in_float16 else []
     elif op.reason:
         parts.append(op.reason)
     if op.verdict != "exact" and op.rules:

@@ -10,7 +10,6 @@ from refutil.errors import NotApplicableError
 from refutil.quant import Rule
 from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.verdicts import OpResult, Verdict
-from refutil.tflite.graph import Graph
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.preparation import Values, blaming
 
@@ -86,7 +85,6 @@ def with_changes(calls: Sequence[Invocation], changes: Values) -> NDArray[Any] |
 
 def cut(graph: Unrolled, dumps: Values) -> tuple[list[Segment], dict[int, str]]:
     """The segments, and why some ops cannot be computed. No dump is a constant."""
-    writers = _writers(graph)
     known = graph.constants.keys() | set(dumps)
     obstacles = {  # why a tensor cannot be worked out
         index: f"no dump of input tensor {graph.numbers[index]}" for index in graph.inputs
@@ -103,20 +101,14 @@ def cut(graph: Unrolled, dumps: Values) -> tuple[list[Segment], dict[int, str]]:
             reasons[position] = obstacles.get(missing[0], "it reads a tensor that no kernel takes")
             obstacles |= dict.fromkeys(op.outputs, reasons[position])
         else:
-            segments += [leading_to(graph, i, dumps, writers) for i in op.outputs if i in dumps]
+            segments += [leading_to(graph, i, dumps) for i in op.outputs if i in dumps]
             known.update(op.outputs)
     return segments, reasons
 
 
-def _writers(graph: Graph) -> dict[int, int]:
-    return {index: position for position, op in enumerate(graph.ops) for index in op.outputs}
-
-
-def leading_to(
-    graph: Unrolled, tensor: int, dumps: Values, writers: dict[int, int] | None = None
-) -> Segment:
+def leading_to(graph: Unrolled, tensor: int, dumps: Values) -> Segment:
     """The segment that ends in `tensor`."""
-    writers = writers or _writers(graph)
+    writers = graph.writers
     found, waiting = {tensor}, [tensor]
     while waiting:
         for index in graph.ops[writers[waiting.pop()]].inputs:

@@ -13,14 +13,12 @@ from literal.comparison.pairing import Problem
 from refutil.numerics.interpreter import evaluate
 from refutil.numerics.tolerance import bounded_runs
 from refutil.tflite.checker.approximations import drift, is_approximation, reach, real_steps
-from refutil.tflite.float_program import ERROR_MODEL, program_of
+from refutil.tflite.checker.standard import SINGLE, Arithmetic
+from refutil.tflite.float_program import program_of
 from refutil.tflite.invocation import Invocation
 
-_WIDEST = 0.01  # of the peak: ops that together magnify their errors further prove nothing
-_FARTHEST = 0.001  # of the peak: a larger error is never `close`, even if rounding could cause it
-_FLUSHED = 64 * float(np.finfo(np.float32).smallest_normal)
 _TOO_FAR = (
-    f"it is off by over {_FARTHEST:.1%} of the largest value, which rounding could cause here, "
+    "it is off by over {:.1%} of the largest value, which rounding could cause here, "
     "but so could a fault: use shorter sums or other inputs, or dump more tensors"
 )
 
@@ -35,6 +33,7 @@ class Tolerance:
     expected: Bounded
     proves: bool
     approximation: Invocation | None = None
+    arithmetic: Arithmetic = SINGLE
 
     def admits(self, actual: NDArray[Any]) -> bool:
         """Whether no element is too far off. It is quicker than `judge`, which says where."""
@@ -46,8 +45,9 @@ class Tolerance:
     def judge(self, actual: NDArray[Any]) -> Comparison:
         if self.proves and not self.approximation:
             comparison = compare(self.expected, actual)
-            if comparison and is_far(self.expected.value, actual):
-                return Comparison(actual.size, (Problem("", _TOO_FAR, "inconclusive"),))
+            if comparison and is_far(self.expected.value, actual, self.arithmetic):
+                reason = _TOO_FAR.format(self.arithmetic.farthest)
+                return Comparison(actual.size, (Problem("", reason, "inconclusive"),))
             return comparison
         spec = ErrorSpec(self.expected.tolerance)
         comparison = compare(self.expected.value, actual.astype(np.float64), spec)
@@ -56,7 +56,9 @@ class Tolerance:
         return comparison
 
 
-def find_tolerance(calls: Sequence[Invocation], *, approximate: bool) -> Tolerance | None:
+def find_tolerance(
+    calls: Sequence[Invocation], arithmetic: Arithmetic, *, approximate: bool
+) -> Tolerance | None:
     """None if the rules fix every bit. With `approximate`, approximations need follow no rule."""
     last = calls[-1]
     loose = {
@@ -66,11 +68,13 @@ def find_tolerance(calls: Sequence[Invocation], *, approximate: bool) -> Toleran
     }
     if len(calls) == 1 and loose:
         return Tolerance(Bounded(*loose[last], np.float64), True, last)
-    if not (loose if approximate else any(dtypes.is_float(call.output.dtype) for call in calls)):
+    is_narrow = arithmetic is not SINGLE
+    is_inexact = is_narrow or any(dtypes.is_float(call.output.dtype) for call in calls)
+    if not (loose if approximate else is_inexact):
         return None
     ranges = {call: (np.ceil(x - far), np.floor(x + far)) for call, (x, far) in loose.items()}
-    program = program_of(calls, ranges)
-    (runs,), flips = evaluate(program, ERROR_MODEL)
+    program = program_of(calls, ranges, rounds_operands=is_narrow)
+    (runs,), flips = evaluate(program, arithmetic.model)
     if loose or flips.any:
         # An error has become a whole step. That could happen in any element, so none is proved.
         value = last.result.astype(np.float64)
@@ -80,14 +84,14 @@ def find_tolerance(calls: Sequence[Invocation], *, approximate: bool) -> Toleran
         return None
     (expected,) = bounded_runs(program, [runs], flips)
     scale = max(peak(expected.value), float(np.finfo(np.float32).eps))
-    proves = len(calls) == 1 or expected.tolerance.max(initial=0) <= _WIDEST * scale
-    return Tolerance(replace(expected, scale=scale), proves)
+    proves = len(calls) == 1 or expected.tolerance.max(initial=0) <= arithmetic.widest * scale
+    return Tolerance(replace(expected, scale=scale), proves, arithmetic=arithmetic)
 
 
-def is_far(expected: NDArray[Any], actual: NDArray[Any]) -> bool:
+def is_far(expected: NDArray[Any], actual: NDArray[Any], arithmetic: Arithmetic) -> bool:
     """Whether a float result is too far off to pass under any tolerance."""
     if not dtypes.is_float(actual.dtype):
         return False
     with np.errstate(all="ignore"):
         errors = np.abs(expected - actual)
-    return peak(errors) > _FARTHEST * peak(expected) + _FLUSHED
+    return peak(errors) > arithmetic.farthest * peak(expected) + arithmetic.flushed

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from refutil.tflite import registry
-from refutil.tflite.graph import Graph
+from refutil.tflite.graph import Graph, Shape
 from refutil.tflite.kernel import Trait
 from refutil.tflite.preparation import Values
 
@@ -37,6 +37,7 @@ class Unrolled(Graph):
         state: the tensors that hold a variable's new value, each with the variable.
         initial: the tensors that hold a variable's value before any time step has written it.
         obstacles: why the ops at some positions could not be followed.
+        misshapen: the shape that their op gives, for the tensors whose dump has another.
         visited: the subgraphs that ran.
     """
 
@@ -46,7 +47,12 @@ class Unrolled(Graph):
     state: Mapping[int, Hashable]
     initial: frozenset[int]
     obstacles: Mapping[int, str]
+    misshapen: Mapping[int, Shape]
     visited: frozenset[int]
+
+    @cached_property
+    def writers(self) -> Mapping[int, int]:
+        return {index: position for position, op in enumerate(self.ops) for index in op.outputs}
 
     @cached_property
     def numbers(self) -> Mapping[int, int]:

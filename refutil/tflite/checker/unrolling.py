@@ -69,6 +69,7 @@ class _Unroller(Machine[int]):
         self._state: dict[int, Hashable] = {}
         self._initial: set[int] = set()
         self._obstacles: dict[int, str] = {}
+        self._misshapen: dict[int, Shape] = {}
         self._visited: set[int] = set()
         self._given: Mapping[int, Dump] = {}
         self._origin, self._first_op = Origin(0, 0), 0
@@ -104,6 +105,7 @@ class _Unroller(Machine[int]):
             state=self._state,
             initial=frozenset(self._initial),
             obstacles=self._obstacles,
+            misshapen=self._misshapen,
             visited=frozenset(self._visited),
         )
 
@@ -263,15 +265,14 @@ class _Unroller(Machine[int]):
     def _visible(self, index: int, shape: Shape | None) -> int:
         """A tensor of the main graph. Where its shape could not be worked out, its dump tells."""
         tensor, dump = self.graphs[0].tensors[index], self._given.get(index)
-        values = None
-        if dump is not None:
-            sure = shape is not None
-            values = dump.read(_shaped(tensor, shape)) if sure else dump.read_in_any_shape(tensor)
-        flat = self._steps[-1][index] = self._like(
-            tensor, shape if values is None else values.shape
-        )
-        if values is not None:
-            self.dumps[flat] = values
+        if dump is None:
+            self._steps[-1][index] = flat = self._like(tensor, shape)
+            return flat
+        values = dump.read_in_any_shape(tensor) if shape is None else dump.read_as(tensor, shape)
+        self._steps[-1][index] = flat = self._like(tensor, values.shape)
+        self.dumps[flat] = values
+        if shape not in (None, values.shape):
+            self._misshapen[flat] = shape
         return flat
 
     def _like(self, tensor: Tensor, shape: Shape | None) -> int:

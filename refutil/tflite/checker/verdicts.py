@@ -35,7 +35,8 @@ class OpResult:
         reason: why the op is unchecked or a mismatch, or how close it is.
         comparison: for a mismatch, the dump against the nearest right result.
         causes: the mistakes that reproduce the dump.
-        hint: a suspicion that the dump was taken wrongly.
+        hint: a suspicion of what went wrong, such as a dump that was taken too late.
+        in_float16: for a mismatch, whether the op "passes" at that precision or "overflows" it.
     """
 
     index: int
@@ -53,6 +54,7 @@ class OpResult:
     hint: str = ""
     skipped: bool = False
     step: int | None = None
+    in_float16: str | None = None
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -82,6 +84,7 @@ class OpResult:
             "reason": self.reason,
             "causes": causes,
             "hint": self.hint,
+            "in_float16": self.in_float16,
             "comparison": None if self.comparison is None else self.comparison.to_json(),
         }
 

@@ -41,8 +41,16 @@ def test_flat_dumps_take_their_batch_size_from_their_length():
         (dumps,) = Device(position).dumps(graph, [[rows]])
         result = tflite.check(graph, {index: each.ravel() for index, each in dumps.items()})
         assert blamed(result) == wrong
-    with pytest.raises(ValueError, match=r"holds float32\[1,24\], but tensor 3 is float32\[3,24\]"):
-        tflite.check(graph, dumps | {3: dumps[3][:1]})
+    with pytest.raises(ValueError, match=r"holds float32\[3,5\], but tensor 3 is float32\[3,24\]"):
+        tflite.check(graph, dumps | {3: dumps[3][:, :5]})
+
+
+def test_an_op_that_keeps_the_declared_shape_is_blamed_alone():
+    graph, rows = models.batched(), np.concatenate([each[0] for each in STEPS])
+    result = tflite.check(graph, Device(0, fault=lambda x: x[:1]).dumps(graph, [[rows]]))
+    assert verdicts(result) == ["mismatch", "exact"]
+    assert "wrong shape" in str(result)
+    assert "give it the shape [3, 24]" in str(result)
 
 
 @pytest.mark.parametrize("position", [2, 3, 4, 5])

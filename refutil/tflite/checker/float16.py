@@ -1,0 +1,54 @@
+"""What float16's narrow range does to a segment that does not match."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from refutil.numerics.error_model import outgrown
+from refutil.tflite.checker.segments import Segment
+from refutil.tflite.checker.verdicts import OpResult
+from refutil.tflite.invocation import Invocation
+
+_HALF = np.dtype(np.float16)
+_LIMIT = f"{np.finfo(_HALF).max:,.0f}"
+
+
+def has_floats(calls: Sequence[Invocation]) -> bool:
+    return any(each.dtype == np.float32 for call in calls for each in _arrays(call))
+
+
+def why_unjudgeable(segment: Segment) -> str:
+    """Kernels differ on infinities and NaNs, and the op that made them has the blame."""
+    graph = segment.graph
+    read = {index for at in segment.positions for index in graph.ops[at].inputs}
+    for index, values in segment.dumps.items():
+        if index in read and index not in graph.inputs and not np.isfinite(values).all():
+            return f"it reads tensor {graph.numbers[index]}, which holds infinities or NaNs"
+    return ""
+
+
+def with_overflow(
+    results: list[OpResult], segment: Segment, calls: Sequence[Invocation]
+) -> list[OpResult]:
+    """Marks the first op with a value beyond float16, if the dump could have come from float16."""
+    if outgrown(segment.actual, _HALF).size:
+        return results
+    for place, call in enumerate(calls):
+        floats = (each for each in _arrays(call) if each.dtype == np.float32)
+        if largest := max((outgrown(x, _HALF).max(initial=0) for x in floats), default=0):
+            hint = (
+                f"The values of op {results[place].index} reach {largest:,.6g}, and float16 holds "
+                f"at most {_LIMIT}. Scale them down, or run that op in float32."
+            )
+            results = [replace(each, hint=hint) for each in results]
+            results[place] = replace(results[place], in_float16="overflows")
+            break
+    return results
+
+
+def _arrays(call: Invocation) -> Iterator[NDArray[Any]]:
+    yield from (each.data for each in call.operands if each and each.data is not None)
+    yield call.result

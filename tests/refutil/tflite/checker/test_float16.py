@@ -1,0 +1,133 @@
+"""Devices that compute float32 ops in float16. XNNPACK on a newer Arm core is a real one."""
+
+import numpy as np
+import pytest
+
+from refutil import tflite
+from refutil.tflite.checker.mistakes import MISTAKES
+from refutil.tflite.invocation import Invocation
+from tests.support import arm
+from tests.support.checker import blamed, network, simulate, verdicts
+from tests.support.needs import ZOO
+
+GRAPH = network("float32")
+(IMAGE,) = tflite.random_inputs(GRAPH)
+
+
+def half(values):
+    with np.errstate(over="ignore"):
+        return values.astype(np.float16).astype(values.dtype)
+
+
+def in_half(call):
+    """Rounds the operands and the result, and sums in float32, as most GPUs do."""
+    pairs = enumerate(call.operands)
+    floats = {slot: half(each.data) for slot, each in pairs if each and each.dtype == np.float32}
+    return half(call.result_for(floats))
+
+
+def half_dumps(graph, change=(), inputs=None):
+    everywhere = dict.fromkeys(range(len(graph.ops)), in_half)
+    return simulate(graph, everywhere | dict(change), inputs=inputs)
+
+
+def test_a_half_device_passes_only_at_its_precision_and_is_told_so():
+    dumps = half_dumps(GRAPH)
+    assert verdicts(tflite.check(GRAPH, dumps, precision="float16")).count("close") == 5
+    result = tflite.check(GRAPH, dumps)
+    assert [op.in_float16 for op in result.mismatches] == ["passes"] * 5
+    assert result.conclusion.endswith("That would pass with precision float16.")
+
+
+def test_dumps_may_be_stored_in_float16_and_a_float32_device_passes_too():
+    dumps = {index: np.float16(each) for index, each in half_dumps(GRAPH).items()}
+    assert tflite.check(GRAPH, dumps, precision="float16").ok
+    assert tflite.check(GRAPH, simulate(GRAPH), precision="float16").ok
+
+
+@pytest.mark.parametrize("position", range(len(GRAPH.ops)))
+@pytest.mark.parametrize("fault", ["scaled", "one element"])
+def test_a_fault_of_two_percent_is_blamed_on_its_op(position, fault):
+    def wrong(call):
+        values = in_half(call)
+        if fault == "scaled":
+            return half(values * 1.02)
+        values.flat[np.abs(values).argmin()] += np.abs(values).max() / 50
+        return half(values)
+
+    dumps = half_dumps(GRAPH, {position: wrong})
+    result = tflite.check(GRAPH, dumps, precision="float16")
+    assert blamed(result) == [op.index for op in result.mismatches] == [position]
+    strict = tflite.check(GRAPH, dumps)
+    assert strict.ops[position].in_float16 is None
+    assert "That would pass" not in strict.conclusion
+
+
+def test_a_cause_is_named_at_half_precision():
+    (no_bias,) = (each for each in MISTAKES if each.name == "no-bias")
+    dumps = half_dumps(GRAPH, {1: lambda call: half(no_bias(call))})
+    result = tflite.check(GRAPH, dumps, precision="float16")
+    assert result.conclusion.startswith("FAIL: mismatch in op 1, DEPTHWISE_CONV_2D: the bias is")
+
+
+def normalization():
+    """x / sqrt(mean(x * x)), whose square overflows for a large x."""
+    builder = tflite.Builder()
+    x = builder.op("RELU", builder.input((6, 32), "float32"))
+    mean = builder.op("MEAN", builder.op("MUL", x, x), builder.constant([1]), keep_dims=True)
+    scaled = builder.op("MUL", x, builder.op("RSQRT", mean))
+    graph = builder.build(builder.op("TANH", scaled))
+    (values,) = tflite.random_inputs(graph)
+    values[2, 5] = 300
+    return graph, [values]
+
+
+@pytest.mark.parametrize("saturates", [False, True])
+def test_only_the_op_that_overflows_is_blamed(saturates):
+    graph, inputs = normalization()
+    clamped = {1: lambda call: half(call.result.clip(max=65504))} if saturates else {}
+    dumps = half_dumps(graph, clamped, inputs)
+    result = tflite.check(graph, dumps, precision="float16")
+    assert [(op.index, op.in_float16) for op in result.mismatches] == [(1, "overflows")]
+    assert "reach 90,000, and float16 holds at most 65,504" in str(result)
+    assert tflite.check(graph, dumps).ops[1].in_float16 == "overflows"
+
+
+def test_an_infinity_that_no_value_explains_is_not_called_an_overflow():
+    def wrong(call):
+        return np.where(call.result == call.result.max(), np.float32(np.inf), in_half(call))
+
+    result = tflite.check(GRAPH, half_dumps(GRAPH, {0: wrong}), precision="float16")
+    assert [(op.index, op.in_float16) for op in result.mismatches] == [(0, None)]
+
+
+def test_integer_ops_stay_exact():
+    graph = network()
+    dumps = simulate(graph, {2: lambda call: call.result ^ 1})
+    assert blamed(tflite.check(graph, dumps, precision="float16")) == [2]
+
+
+def test_results_that_float16_could_flush_prove_nothing():
+    graph, inputs = tflite.one_op_model("MUL", IMAGE / 1000, IMAGE / 1000)
+    zeros = Invocation.at(graph, 0, dict(enumerate(inputs))).output.zeros()
+    assert not tflite.check(graph, {2: zeros}, inputs=inputs, precision="float16").ok
+
+
+def test_an_unknown_precision_is_refused():
+    with pytest.raises(ValueError, match="must be float32 or float16, got 'fp16'"):
+        tflite.check(GRAPH, simulate(GRAPH), precision="fp16")
+
+
+@pytest.mark.needs("arm64", "zoo")
+@pytest.mark.parametrize("name", ["mobilenetv3_float", "transformer_f16", "lstm_float"])
+def test_xnnpack_in_float16_passes(name):
+    model = ZOO / "converted" / f"{name}.tflite"
+    tflite.assert_correct(model, backend=arm.in_float16, precision="float16")
+    assert "would pass with precision float16" in str(tflite.check(model, backend=arm.in_float16))
+
+
+@pytest.mark.needs("arm64")
+def test_xnnpack_in_float16_overflows_in_one_op():
+    graph, inputs = normalization()
+    result = tflite.check(graph, backend=arm.in_float16, inputs=inputs, precision="float16")
+    assert [(op.index, op.in_float16) for op in result.mismatches] == [(1, "overflows")]
