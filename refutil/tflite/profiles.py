@@ -61,6 +61,12 @@ class Rules:
         }
         return rules
 
+    def knowing(self, other: Rule) -> "Rules":
+        """These rules, and another that no profile follows."""
+        rules = copy.copy(self)
+        rules.known = (*self.known, other)
+        return rules
+
     def profiles(self, rule: Rule) -> tuple[str, ...]:
         """The profiles that follow `rule`."""
         return tuple(name for name, followed in self.by_profile.items() if followed == rule)

@@ -126,7 +126,7 @@ def _with_rows(sample: Sample, rows: list[int]) -> Sample:
         if operand is None:
             return None
         values, quantization = unpack(operand)
-        if sample.kernel.operands[position] == "output_shape":
+        if "output_shape" in sample.kernel.operands[position : position + 1]:
             values = np.array([len(rows), *values[1:]], values.dtype)
         elif not sample.kernel.is_constant(position):
             values = values[rows]

@@ -9,11 +9,13 @@ from literal.dtypes import DType
 from refutil import quant
 from refutil.quant import FLOAT32_EVEN, Quantization, Rule
 from refutil.tflite.kernel import Context, Plan, Rules, Shape
+from refutil.tflite.kernels._arm import RNDNU, RNDNU16
 
 FUSED_SUM = Rule(
     "fused-21-bit",
     "each input times a 21-bit multiplier, summed, then one right shift with ties up",
 )
+_OF_XNNPACK = FLOAT32_EVEN, FUSED_SUM, RNDNU, RNDNU16
 
 
 CLAMP_INFINITIES = Rule("clamp-infinities", "a float result is clamped to the largest of its type")
@@ -33,7 +35,7 @@ def activated_float(context: Context, shape: Shape, activation: str, **fields: A
 def activation_range(context: Context, activation: str, rule: Rule) -> tuple[float, float]:
     """The least and greatest output of a quantized op that follows `rule`."""
     limits = quant.activation_range(activation, context.dtype, context.quantization)
-    if rule not in (FLOAT32_EVEN, FUSED_SUM) or context.quantization is None:
+    if rule not in _OF_XNNPACK or context.quantization is None:
         return limits
     return xnnpack_range(activation, context.dtype, context.quantization)
 

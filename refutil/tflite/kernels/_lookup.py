@@ -11,10 +11,12 @@ from refutil.quant.fixed_point import Integers
 from refutil.quant.tables import Function
 from refutil.tflite.kernel import Context, Plan, Rules, Tensor
 from refutil.tflite.kernels._checks import per_tensor
+from refutil.tflite.kernels._multiply_add import fused, unfused
 from refutil.tflite.kernels._unary import like_libm, quantized_plan
 
 TABLE_AWAY = Rule("table-away", "the function of each input in float32, with ties away from zero")
 TABLE_EVEN = Rule("table-even", "the function rounded once to float32, then with ties to even")
+FUSED_EVEN = Rule("table-even-fused", "table-even, with the zero point in a fused multiply-add")
 TABLE_512 = Rule("table-512", "straight lines between 513 float32 samples of the function")
 FUSED_512 = Rule("table-512-fused", "table-512, built with fused multiply-adds")
 
@@ -54,11 +56,12 @@ def tabulated(
 
 def _byte_table(function: Function, scale: float, output: Quantization, rule: Rule) -> Integers:
     x = np.arange(-255, 256, dtype=np.float32) * scale
-    real = like_libm(function, x) if rule == TABLE_EVEN else function(x)
-    scaled = np.clip(real * (1 / np.float32(output.scale)), -512, 512)
-    if rule == TABLE_EVEN:
-        return np.asarray(np.rint(scaled + output.zero_point) - output.zero_point, np.int64)
-    return quant.round_half_away(scaled).astype(np.int64)
+    per_unit = 1 / np.float32(output.scale)
+    if rule not in (TABLE_EVEN, FUSED_EVEN):
+        return quant.round_half_away(np.clip(function(x) * per_unit, -512, 512)).astype(np.int64)
+    multiply_add = fused if rule == FUSED_EVEN else unfused
+    steps = multiply_add(like_libm(function, x), per_unit, output.zero_point)
+    return np.asarray(np.rint(steps.clip(-512, 512)) - output.zero_point, np.int64)
 
 
 def _int16_table(

@@ -13,6 +13,7 @@ from refutil.numerics.maths import Traced
 from refutil.quant import DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, REQUANTIZATIONS, Quantization
 from refutil.tflite.delegation import SMALLEST_NORMAL
 from refutil.tflite.kernel import Constant, Context, Plan, Shape, Tensor
+from refutil.tflite.kernels._arm import ALWAYS_TWICE
 from refutil.tflite.kernels._checks import per_tensor, quantization_of, require, require_type
 from refutil.tflite.kernels._hybrid import is_hybrid
 from refutil.tflite.kernels._hybrid_layers import hybrid_plan
@@ -109,6 +110,8 @@ def weighted_sum(
     if bias is not None and bias.quantization is not None:
         require(not any(bias.quantization.zero_points), "the zero point of bias must be 0")
     choice = context.choose(variant)
+    if input.dtype == np.int8 and filter.dtype.name == "int4":
+        choice = choice._replace(rules=choice.rules.knowing(ALWAYS_TWICE))
     rule = choice.requantization
     scales = np.full(channels, weights.scales)
     rescale = rule.prepare(source.scale, _along_rows(scales, products.shape), output.scale)

@@ -7,11 +7,19 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import quant
-from refutil.quant import Quantization
-from refutil.tflite.kernel import Context, Plan, Shape, Tensor, kernel
+from refutil.quant import Quantization, Rule
+from refutil.tflite.kernel import Context, Plan, Rules, Shape, Tensor, kernel
 from refutil.tflite.kernels._checks import EVERY_TYPE, axis_of, per_tensor, require
+from refutil.tflite.kernels._multiply_add import fused, unfused
 from refutil.tflite.kernels._output import inherited
-from refutil.tflite.samples import Draw, Samples
+from refutil.tflite.rule_solver import rules_apart
+from refutil.tflite.samples import Draw, Sample, Samples
+
+FLOAT32_APART = Rule(
+    "float32-apart", "each value and its zero point are scaled apart in float32, with ties away"
+)
+FUSED_APART = Rule("float32-apart-fused", "float32-apart, with a fused multiply-add")
+_RESCALED = "uint8, rescaled"
 
 
 def _samples(draw: Draw) -> Samples:
@@ -26,12 +34,22 @@ def _samples(draw: Draw) -> Samples:
     if draw.dtype == np.uint8:
         operands = (draw.operand((3, 19), draw.quantization(reach)) for reach in (2, 32))
         yield draw.case("rescaled", *operands, output=shared, axis=1)
+        yield from rules_apart(draw, _rounding, rows=2, pool=16)
+
+
+def _rounding(draw: Draw, rows: int) -> Sample:
+    """Sixths make ties, which float32 misses on either side."""
+    source = draw.quantization()
+    output = Quantization(6 * source.scale, source.zero_point)
+    operands = (draw.operand((rows, 19), each) for each in (source, output))
+    return draw.case("rounding", *operands, output=output, axis=1)
 
 
 @kernel(
     "CONCATENATION",
     types=[*EVERY_TYPE, "float16", "uint32"],
     options_table="ConcatenationOptions",
+    rules={_RESCALED: Rules(FLOAT32_APART, litert_arm64=FUSED_APART)},
     floats="exact",
     samples=_samples,
 )
@@ -53,11 +71,18 @@ def concatenation(context: Context, *inputs: Tensor, axis: int = 0) -> Plan:
         return Plan(shape, context.dtype, join, quantization=shared)
     output = per_tensor("output", context)
     sources = [per_tensor(name, each) for name, each in named.items()]
+    if set(sources) == {output}:
+        return Plan(shape, context.dtype, join)
+    choice = context.choose(_RESCALED)
 
     def compute(*parts: NDArray[Any]) -> NDArray[Any]:
-        return join(*(_rescaled(*each, output) for each in zip(parts, sources, strict=True)))
+        return join(
+            *(_rescaled(*each, output, choice.rule) for each in zip(parts, sources, strict=True))
+        )
 
-    return Plan(shape, context.dtype, compute, limits=dtypes.integer_range(context.dtype))
+    return Plan(
+        shape, context.dtype, compute, limits=dtypes.integer_range(context.dtype), choice=choice
+    )
 
 
 def _is_alike(source: Quantization | None, output: Quantization) -> bool:
@@ -78,10 +103,12 @@ def _joined_shape(inputs: dict[str, Tensor], axis: int) -> Shape:
     return (*before, sum((each.shape or (1,))[along] for each in inputs.values()), *after)
 
 
-def _rescaled(values: NDArray[Any], source: Quantization, output: Quantization) -> NDArray[Any]:
-    """In float32, scaling the values and the zero point apart."""
+def _rescaled(
+    values: NDArray[Any], source: Quantization, output: Quantization, rule: Rule
+) -> NDArray[Any]:
     if source == output:
         return values
     ratio = np.float32(source.scale) * (1 / np.float32(output.scale))
-    steps = np.clip(values * ratio - source.zero_point * ratio, -256, 256)
+    multiply_add = fused if rule == FUSED_APART else unfused
+    steps = multiply_add(values, ratio, -source.zero_point * ratio).clip(-256, 256)
     return np.asarray(quant.round_half_away(steps) + output.zero_point)

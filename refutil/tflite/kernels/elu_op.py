@@ -11,14 +11,14 @@ from refutil.numerics import maths
 from refutil.numerics.budgets import Budget
 from refutil.quant import Quantization, Quantized, Rule
 from refutil.tflite.kernel import Context, Plan, Rules, Tensor, Trait, kernel
-from refutil.tflite.kernels._lookup import TABLE_AWAY, TABLE_EVEN, lookup_plan
+from refutil.tflite.kernels._lookup import FUSED_EVEN, TABLE_AWAY, TABLE_EVEN, lookup_plan
 from refutil.tflite.kernels._unary import like_libm
 from refutil.tflite.kernels._unary_samples import unary_cases
 from refutil.tflite.samples import Draw, Samples
 
 TABLE_FROM_EXP = Rule("table-from-exp", "table-away, with exp(x) rounded before 1 is subtracted")
 
-_RULES = Rules(TABLE_AWAY, xnnpack=TABLE_EVEN, tflm=TABLE_FROM_EXP)
+_RULES = Rules(TABLE_AWAY, xnnpack=TABLE_EVEN, tflm=TABLE_FROM_EXP, xnnpack_arm64=FUSED_EVEN)
 # Many kernels subtract 1 from exp(x). Where x is positive, it is only copied.
 _BUDGET = Budget(0, lambda size, x: (x < 0) * (2 * size + 0.5))
 

@@ -27,6 +27,7 @@ from refutil.quant.tables import Function
 from refutil.quant.transcendental import Fixed, bit_length
 from refutil.tflite.kernel import EIGHT_BIT, Context, Plan, Rules, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import float32_option, per_tensor, require, require_rows
+from refutil.tflite.kernels._multiply_add import fused, unfused
 from refutil.tflite.kernels._output import fixed
 from refutil.tflite.kernels._simd import UP_BY_16_CHANNELS
 from refutil.tflite.kernels._unary import FIXED_POINT, Derived, like_libm, quantized_plan
@@ -37,13 +38,13 @@ FLOAT32_EXP = Rule("float32-exp", "exponentials from a float32 table, summed and
 ADD_HALF = Rule(
     "float32-exp/add-half", "float32-exp, rounded by adding a half in float32 and truncating"
 )
+FUSED_EXP = Rule("float32-exp-fused", "float32-exp, with fused multiply-adds")
 UINT16_EXP = Rule(
     "uint16-exp",
     "exponentials from a 16-bit table, summed exactly, and scaled by "
     f"{UP_BY_16_CHANNELS} with a float32 reciprocal",
 )
 
-_EIGHT_BIT = Rules(FIXED_POINT, litert=FLOAT32_EXP)
 _FLOAT32_TABLES = [
     replace(rule, name=f"{rule}/float32-tables", description=f"{rule}, and tables built in float32")
     for rule in (DOUBLE_ROUNDING_AWAY, SINGLE_ROUNDING)
@@ -60,7 +61,7 @@ _USUAL_RULES = {
     "int8": Rules(FIXED_POINT, litert=FLOAT32_EXP, litert_arm64=UINT16_EXP),
     # On aarch64, compilers other than clang give float32-exp.
     "uint8": Rules(FIXED_POINT, litert=ADD_HALF, litert_arm64=UINT16_EXP, others=[FLOAT32_EXP]),
-    "8-bit to int16": _EIGHT_BIT,
+    "8-bit to int16": Rules(FIXED_POINT, litert=FLOAT32_EXP),
     "int16": _SIXTEEN_BIT,
 }
 # The reference kernels ignore the output's quantization, which makes them wrong on any other.
@@ -138,7 +139,7 @@ def _output_and_variant(context: Context, bits: int) -> tuple[Quantization, str]
     "LOG_SOFTMAX",
     types=["float32", "uint8", "int8"],
     options_table="LogSoftmaxOptions",
-    rules={"8-bit": _EIGHT_BIT},
+    rules={"8-bit": Rules(FIXED_POINT, litert=FLOAT32_EXP, litert_arm64=FUSED_EXP)},
     floats=maths.log_softmax,
     samples=unary_cases,
     traits=Trait.APPROXIMATES_ROWS,
@@ -152,7 +153,7 @@ def log_softmax(context: Context, input: Tensor) -> Plan:
     output = fixed(context, 1 / 16, dtypes.integer_range(context.dtype)[1])
     if (choice := context.choose("8-bit")).rule == FIXED_POINT:
         return quantized_plan(context, input, output, *_log_in_fixed_point(scale), choice)
-    return quantized_plan(context, input, output, _log_in_float32(scale), {}, choice)
+    return quantized_plan(context, input, output, _log_in_float32(choice.rule, scale), {}, choice)
 
 
 def _below_maximum(values: NDArray[Any]) -> Integers:
@@ -236,12 +237,14 @@ _BY_RECIPROCAL: dict[Rule, Callable[[float, float, NDArray[Any]], NDArray[Any]]]
 }
 
 
-def _log_in_float32(scale: float) -> Function:
+def _log_in_float32(rule: Rule, scale: float) -> Function:
+    multiply_add = fused if rule == FUSED_EXP else unfused
+
     def compute(values: NDArray[Any]) -> NDArray[Any]:
         _, total = _float32_exponentials(scale, values)
-        real = values * np.float32(scale)
-        log_total = real.max(-1, keepdims=True) + like_libm(np.log, total)
-        return np.asarray(np.rint(16 * (real - log_total)))
+        largest = values.max(-1, keepdims=True)
+        log_total = multiply_add(largest, scale, like_libm(np.log, total))
+        return np.asarray(np.rint(16 * multiply_add(values, scale, -log_total)))
 
     return compute
 
