@@ -55,7 +55,7 @@ def _result(call: Invocation, inexact: Mapping[int | None, Traced]) -> Traced:
     if Trait.READS_ONLY_SHAPES in call.kernel.traits or not (moved or call.kernel.has_maths(plan)):
         return Traced.constant(call.result, dtype)
     if not call.kernel.has_maths(plan) and any(
-        not dtypes.is_float(each) for each in (dtype, *(x.dtype for x in moved.values()))
+        not dtypes.is_inexact(each) for each in (dtype, *(x.dtype for x in moved.values()))
     ):
         function = partial(_stored_result, call, list(moved))
         return maths.apply(

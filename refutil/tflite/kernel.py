@@ -91,7 +91,7 @@ class Kernel:
 
     def missing_parts(self) -> list[str]:
         """What the definition lacks to be checked, and to have vectors."""
-        gives_floats = any(dtypes.is_float(result) for _, result in self.types)
+        gives_floats = any(dtypes.is_inexact(result) for _, result in self.types)
         missing = {
             "types": not self.types,
             "floats": gives_floats and not (callable(self.floats) or self.floats == "exact"),
@@ -207,7 +207,7 @@ class Kernel:
 
     def has_maths(self, plan: Plan) -> bool:
         """Whether the plan's result comes from the float maths."""
-        return callable(self.floats) and dtypes.is_float(plan.dtype)
+        return callable(self.floats) and dtypes.is_inexact(plan.dtype)
 
     def maths(self, plan: Plan, operands: Sequence[Traced | None]) -> Traced | Sequence[Traced]:
         assert callable(self.floats)

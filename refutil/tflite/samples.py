@@ -107,6 +107,11 @@ class Draw:
         """Uniform values, at most `within` from `around`. About one in eight is at an end."""
         if dtypes.is_bool(self.dtype):
             return np.asarray(self.rng.random(shape) < 0.5)
+        if dtypes.is_complex(self.dtype):
+            part = replace(self, dtype=dtypes.part_type(self.dtype))
+            return np.asarray(
+                part.values(shape, around, within) + 1j * part.values(shape, 0, within)
+            )
         if dtypes.is_float(self.dtype):
             real = self.rng.uniform(-1, 1, shape) * (within or REACH)
             return dtypes.round_to(around + real, self.dtype)

@@ -133,7 +133,7 @@ class _Judge:
     def _near(self, tried: Sequence[Attempt]) -> list[Attempt]:
         """Of several ways to compute a float, those that differ from the dump by rounding alone."""
         actual = self.segment.actual
-        if len(tried) < 2 or not dtypes.is_float(actual.dtype):
+        if len(tried) < 2 or not dtypes.is_inexact(actual.dtype):
             return []
         tolerances = (
             (attempt, self._tolerance(attempt.mix, approximate=False))
@@ -209,7 +209,7 @@ class _Judge:
         """Only floats are close: any quantized ops before them were held to their rules."""
         return [
             replace(result, verdict="close", reason=f"within {self.arithmetic.description}")
-            if dtypes.is_float(self.segment.graph.tensors[tensor].dtype)
+            if dtypes.is_inexact(self.segment.graph.tensors[tensor].dtype)
             else result
             for tensor, result in zip(self.segment.tensors, self._passed(fits), strict=True)
         ]

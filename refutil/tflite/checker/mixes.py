@@ -93,7 +93,7 @@ class Mixes:
         actual = self._segment.actual
         comparison = compare(expected, actual)
         remoteness: float = comparison.mismatch_count
-        if dtypes.is_float(actual.dtype):
+        if dtypes.is_inexact(actual.dtype):
             with np.errstate(invalid="ignore"):
                 remoteness = float(np.nansum(np.abs(dtypes.widen(expected) - actual)))
         self._tried[mix] = Attempt(mix, comparison.ok, remoteness, hash(expected.tobytes()))

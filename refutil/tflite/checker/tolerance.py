@@ -50,7 +50,7 @@ class Tolerance:
                 return Comparison(actual.size, (Problem("", reason, "inconclusive"),))
             return comparison
         spec = ErrorSpec(self.expected.tolerance)
-        comparison = compare(self.expected.value, actual.astype(np.float64), spec)
+        comparison = compare(self.expected.value, _in_doubles(actual), spec)
         if comparison and self.approximation and (problem := drift(self.approximation, actual)):
             return Comparison(actual.size, (problem,))
         return comparison
@@ -69,7 +69,7 @@ def find_tolerance(
     if len(calls) == 1 and loose:
         return Tolerance(Bounded(*loose[last], np.float64), True, last)
     is_narrow = arithmetic is not SINGLE
-    is_inexact = is_narrow or any(dtypes.is_float(call.output.dtype) for call in calls)
+    is_inexact = is_narrow or any(dtypes.is_inexact(call.output.dtype) for call in calls)
     if not (loose if approximate else is_inexact):
         return None
     ranges = {call: (np.ceil(x - far), np.floor(x + far)) for call, (x, far) in loose.items()}
@@ -77,10 +77,10 @@ def find_tolerance(
     (runs,), flips = evaluate(program, arithmetic.model)
     if loose or flips.any:
         # An error has become a whole step. That could happen in any element, so none is proved.
-        value = last.result.astype(np.float64)
+        value = _in_doubles(last.result)
         with np.errstate(invalid="ignore"):
-            return Tolerance(Bounded(value, 2 * peak(runs - value), np.float64), False)
-    if not dtypes.is_float(last.output.dtype):
+            return Tolerance(Bounded(value, 2 * peak(runs - value), value.dtype), False)
+    if not dtypes.is_inexact(last.output.dtype):
         return None
     (expected,) = bounded_runs(program, [runs], flips)
     scale = max(peak(expected.value), float(np.finfo(np.float32).eps))
@@ -88,9 +88,13 @@ def find_tolerance(
     return Tolerance(replace(expected, scale=scale), proves, arithmetic=arithmetic)
 
 
+def _in_doubles(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(np.complex128 if dtypes.is_complex(values.dtype) else np.float64)
+
+
 def is_far(expected: NDArray[Any], actual: NDArray[Any], arithmetic: Arithmetic) -> bool:
     """Whether a float result is too far off to pass under any tolerance."""
-    if not dtypes.is_float(actual.dtype):
+    if not dtypes.is_inexact(actual.dtype):
         return False
     with np.errstate(all="ignore"):
         errors = np.abs(expected - actual)

@@ -16,6 +16,8 @@ from refutil.tflite.samples import Draw
 
 ANY_TYPE = (*EVERY_TYPE, "float16", "float64", "uint16", "uint32", "uint64")
 """For ops that copy bytes without looking at them."""
+ANY_TYPE_OR_COMPLEX = (*ANY_TYPE, "complex64")
+"""For ops that only change a shape, as converters put them around RFFT2D."""
 NUMBERS = tuple(name for name in EVERY_TYPE if name != "bool")
 MOST_PARTS = 2**16
 

@@ -6,7 +6,7 @@ from operator import index
 
 from refutil.tflite.kernel import Constant, Context, Plan, Shape, Tensor, kernel
 from refutil.tflite.kernels._checks import require
-from refutil.tflite.kernels._moves import ANY_TYPE, reshaped
+from refutil.tflite.kernels._moves import ANY_TYPE_OR_COMPLEX, reshaped
 from refutil.tflite.samples import Draw, Samples, int32s
 
 
@@ -15,7 +15,13 @@ def _samples(draw: Draw) -> Samples:
         yield draw.case(name, draw.operand((1, 3, 5, 7)), int32s(shape))
 
 
-@kernel("RESHAPE", types=ANY_TYPE, options_table="ReshapeOptions", floats="exact", samples=_samples)
+@kernel(
+    "RESHAPE",
+    types=ANY_TYPE_OR_COMPLEX,
+    options_table="ReshapeOptions",
+    floats="exact",
+    samples=_samples,
+)
 def reshape(
     context: Context,
     input: Tensor,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from refutil.tflite.kernel import Constant, Context, Plan, Tensor, kernel
 from refutil.tflite.kernels._checks import axis_of, new_axis_of, one_integer, require
-from refutil.tflite.kernels._moves import ANY_TYPE, reshaped
+from refutil.tflite.kernels._moves import ANY_TYPE_OR_COMPLEX, reshaped
 from refutil.tflite.samples import Draw, Samples, int32s
 
 
@@ -15,7 +15,7 @@ def _expansions(draw: Draw) -> Samples:
 
 @kernel(
     "EXPAND_DIMS",
-    types=ANY_TYPE,
+    types=ANY_TYPE_OR_COMPLEX,
     options_table="ExpandDimsOptions",
     floats="exact",
     samples=_expansions,
@@ -32,7 +32,11 @@ def _squeezes(draw: Draw) -> Samples:
 
 
 @kernel(
-    "SQUEEZE", types=ANY_TYPE, options_table="SqueezeOptions", floats="exact", samples=_squeezes
+    "SQUEEZE",
+    types=ANY_TYPE_OR_COMPLEX,
+    options_table="SqueezeOptions",
+    floats="exact",
+    samples=_squeezes,
 )
 def squeeze(context: Context, input: Tensor, *, squeeze_dims: Sequence[int] | None = None) -> Plan:
     """The same elements without the axes `squeeze_dims`, or else without any axis of size 1."""

@@ -187,7 +187,7 @@ def invocations(model: Graph, inputs: list[NDArray[Any]], **how: Any) -> list[In
 
 def float_spec(call: Invocation) -> ErrorSpec | None:
     """Each element's own tolerance, as `check` derives it. None if the result is no float."""
-    if not dtypes.is_float(call.output.dtype):
+    if not dtypes.is_inexact(call.output.dtype):
         return None
     program = program_of([call])
     inexact = [node.primitive for node in program.body.nodes if node.primitive not in _EXACT]

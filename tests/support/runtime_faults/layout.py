@@ -21,7 +21,8 @@ _OPS_BY_TFLM_TYPES = {
     f"{_FOUR} int64": "BROADCAST_ARGS MAXIMUM MINIMUM PACK ZEROS_LIKE",
     f"{_FOUR} int64 bool": "CONCATENATION",
     f"{_FOUR} int64 bool uint8": "REVERSE_V2",
-    _ALL_BUT_UINT16: "BROADCAST_TO RESHAPE SHAPE SQUEEZE",
+    _ALL_BUT_UINT16: "BROADCAST_TO SHAPE",
+    f"{_ALL_BUT_UINT16} complex64": "RESHAPE SQUEEZE",
 }
 _TFLM_TYPES = {op: types.split() for types, ops in _OPS_BY_TFLM_TYPES.items() for op in ops.split()}
 
