@@ -7,15 +7,22 @@ import numpy as np
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite.invocation import Invocation
+from tests.support import recurrent
 from tests.support.tflite_cases import CASES
 
 
 def random_models(rng, opcode, types):
     """One-op models with their inputs: the op's own samples, and one of random geometry."""
     source, result = map(str, types)
+    if opcode in recurrent.OPCODES:  # slow, and test_recurrent_ops.py checks their other cases
+        draw = recurrent.draw_for(opcode, source, rng)
+        yield recurrent.model_of(next(draw.kernel.samples(draw)))
+        return
     seed = int(rng.integers(2**32))
     for vector in tflite.make_vectors(opcode, source, seed=seed, output_dtype=result):
-        yield _from_reset(vector.model, vector.inputs)
+        yield vector.model, vector.inputs
+    if opcode == "ONE_HOT":  # an op that ignores an input of False cannot be told from a right one
+        yield _with_constants(vector.model, *vector.inputs)
     if opcode in CASES and (opcode != "MUL" or source == result):
         operands, arguments = CASES[opcode](
             rng, source if source == result else f"{source}->{result}"
@@ -23,10 +30,10 @@ def random_models(rng, opcode, types):
         yield tflite.one_op_model(opcode, *operands, **arguments)
 
 
-def _from_reset(model, inputs):
-    """A vector's state is among its inputs and outputs. That of a real model stays inside it."""
-    count = sum(not model.tensors[index].is_variable for index in model.inputs)
-    return replace(model, inputs=model.inputs[:count], outputs=model.ops[0].outputs), inputs[:count]
+def _with_constants(model, first, *others):
+    for index, values in zip(model.inputs[1:], others, strict=True):
+        model = model.with_tensor(index, data=values)
+    return replace(model, inputs=model.inputs[:1]), [first]
 
 
 def network(dtype="int8"):

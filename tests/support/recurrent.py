@@ -13,6 +13,12 @@ from refutil.tflite.kernels._recurrent_samples import Layer
 from refutil.tflite.samples import Draw
 from tests.support.tflite import backend
 
+OPCODES = [
+    opcode
+    for opcode, kernel in registry.by_opcode().items()
+    if any(map(kernel.is_variable, range(len(kernel.operands))))
+]
+
 
 def draw_for(opcode, dtype, rng, hybrid=False):
     dtype, ties = np.dtype(dtype), rng.random() < 0.5

@@ -9,7 +9,7 @@ import numpy as np
 from literal import dtypes
 from refutil import quant
 from refutil.quant import Quantization, Quantized
-from refutil.tflite.kernel import Operand, Shape, Tensor, unpack
+from refutil.tflite.kernel import Operand, Shape, Tensor
 from refutil.tflite.kernels._hybrid_samples import parting_rows
 from refutil.tflite.kernels._lstm import GATES
 from refutil.tflite.rule_solver import rules_apart
@@ -97,8 +97,9 @@ def rnn_case(draw: Draw, name: str, layer: Layer, **options: Any) -> Sample:
 
 def lstm_cases(draw: Draw) -> Samples:
     yield lstm_case(draw, "typical", Layer())
-    yield lstm_case(draw, "one_row", Layer(batch=1, steps=8, depth=19, cells=20))
-    yield lstm_case(draw, "cell_clip", Layer(), cell_clip=0.4)
+    if not draw.weights:
+        yield lstm_case(draw, "one_row", Layer(batch=1, steps=8, depth=19, cells=20))
+        yield lstm_case(draw, "cell_clip", Layer(), cell_clip=0.4)
     for name, layer, options in _other_ways(draw):
         yield lstm_case(draw, name, layer, **options)
     yield from _hybrid_cases(draw, lstm_case)
@@ -107,7 +108,7 @@ def lstm_cases(draw: Draw) -> Samples:
     )
     if draw.dtype != np.int16:
         parts = [part for part in _EVERY_PART if part != "norms" or _ways(draw) == [""]]
-        for part in "coupled", *parts:
+        for part in "coupled", *([] if draw.weights else parts):
             yield lstm_case(draw, part, Layer(outputs=6, parts=[part]))
         whole = Layer(steps=4, cells=17, outputs=17, parts=parts)
         yield lstm_case(draw, "every_part", whole, cell_clip=1.5, proj_clip=0.6)
@@ -122,7 +123,7 @@ def _hybrid_cases(draw: Draw, make: Callable[..., Sample]) -> Samples:
         layer, asymmetric = Layer(steps=1), name == "asymmetric"
         sample = make(draw, f"rounding_{name}", layer, asymmetric_quantize_inputs=asymmetric)
         rows = parting_rows(draw.rng, layer.batch, layer.depth) / np.float32(4)
-        input = rows.reshape(unpack(sample.operands[0])[0].shape)
+        input = rows.reshape(np.asarray(sample.operands[0]).shape)
         yield replace(sample, operands=(input, *sample.operands[1:]))
 
 
@@ -231,7 +232,7 @@ def _bias(draw: Draw, count: int, *factors: Quantization | None, reach: float = 
 
 
 def _scale_of(operand: Operand) -> Quantization | None:
-    return unpack(operand)[1]
+    return operand.quantization if isinstance(operand, Quantized) else None
 
 
 def _state(

@@ -23,7 +23,7 @@ def _samples(draw: Draw) -> Samples:
     plain = replace(draw, quantized=False)
     if dtypes.is_float(draw.dtype) and dtypes.is_integer(draw.output_dtype):
         low, high = dtypes.integer_range(draw.output_dtype)
-        reach = min(high - low, 2**20, float(dtypes.finfo(draw.dtype).max)) / 2 - 1
+        reach = min(high - low, 2**20, int(dtypes.finfo(draw.dtype).max)) // 2 - 1
         middle = 0 if low else reach + 1
         yield plain.case("fractions", plain.values(MATRIX, middle, reach))
         beyond = dtypes.round_to([np.nan, 2.0 * low - 1, 2.0 * high, 0.5, -0.5], draw.dtype)

@@ -21,7 +21,7 @@ def _samples(draw: Draw) -> Samples:
 
 def _running_sum(start: Traced, limit: Traced, delta: Traced, count: int) -> Traced:
     """LiteRT adds `delta` again and again, so its rounding errors build up."""
-    terms = maths.exactly(lambda a, b: np.where(np.arange(count), b, a), (count,), start, delta)
+    terms = maths.exactly(lambda a, b: np.where(np.arange(count) > 0, b, a), (count,), start, delta)
     return maths.apply("cumsum", (count,), terms, axis=0, reverse=False)
 
 

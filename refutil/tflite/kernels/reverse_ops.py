@@ -34,7 +34,7 @@ def reverse_v2(context: Context, input: Tensor, axis: Constant) -> Plan:
     """The input, backwards along each axis in the vector `axis`."""
     axes = [axis_of("input", input, each) for each in integers("axis", axis)]
     require(len(set(axes)) == len(axes), f"axis must not name an axis twice, got {axes}")
-    return moved(context, input.shape, lambda values: np.flip(values, axes), input=input)
+    return moved(context, input.shape, lambda values: np.flip(values, tuple(axes)), input=input)
 
 
 def _sequences(draw: Draw) -> Samples:

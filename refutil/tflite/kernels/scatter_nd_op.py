@@ -47,7 +47,7 @@ def _float_sums(indices: Traced, updates: Traced, _: Traced, shape: Shape) -> Tr
     slices, count, size = _layout(shape, indices.shape)
     zeros = Traced.constant(np.zeros((slices, size)), updates.dtype)
     places = maths.exactly(partial(_places, shape), (count, 1), indices)
-    how = {"dimension_numbers": ((1,), (0,), (0,), (), ()), "clip": False}
+    how: dict[str, Any] = {"dimension_numbers": ((1,), (0,), (0,), (), ()), "clip": False}
     sums = maths.apply(
         "scatter-add", zeros.shape, zeros, places, updates.reshape(count, size), **how
     )

@@ -170,7 +170,8 @@ def _with_state_in_and_out(
 ) -> tuple[Graph, list[NDArray[Any]]]:
     """Each variable becomes a further input and output, so that one run tests a later step."""
     pairs = zip(model.ops[0].inputs, sample.operands, strict=False)
-    state = {i: unpack(x)[0] for i, x in pairs if i is not None and model.tensors[i].is_variable}
+    present = {index: each for index, each in pairs if index is not None and each is not None}
+    state = {i: unpack(each)[0] for i, each in present.items() if model.tensors[i].is_variable}
     model = replace(model, inputs=(*model.inputs, *state), outputs=(*model.outputs, *state))
     return model, [*inputs, *state.values()]
 

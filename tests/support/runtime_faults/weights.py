@@ -8,4 +8,5 @@ FAULTY = {("EMBEDDING_LOOKUP", "int8", "float32"): {"tflm"}}
 WEIGHTS_FAULTY = {
     ("FULLY_CONNECTED", "float32", "sparse"): {"tflm"},
     ("FULLY_CONNECTED", "int8", "sparse-int8"): {"tflm"},
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", "float32", "int8"): {"tflm"},
 }

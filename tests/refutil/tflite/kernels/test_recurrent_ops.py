@@ -10,7 +10,7 @@ from refutil import tflite
 from refutil.errors import NotApplicableError
 from refutil.quant import Quantization, Quantized, dequantize
 from refutil.tflite import kernels
-from refutil.tflite.backends import BackendError, Deployment, run_backend
+from refutil.tflite.backends import BACKENDS, BackendError, Deployment, run_backend
 from refutil.tflite.kernels._recurrent_samples import Layer, lstm_case, rnn_case, svdf_case
 from tests.support.needs import ZOO
 from tests.support.recurrent import (
@@ -219,10 +219,39 @@ def _wrapping_memory(rng):
     return with_operands(sample, state=state, **bias_for(sample, memory))
 
 
+def _narrow_aux_input(rng):
+    sample = _case(rnn_case, TWO_RNNS, options={"time_major": True}, parts=["aux"])(rng)
+    names = "aux_input", "fw_aux_weights", "bw_aux_weights"
+    return with_operands(sample, **{name: operand_of(sample, name)[..., :10] for name in names})
+
+
 def _case(make, opcode, dtype="float32", options=None, hybrid=False, **layer):
     return lambda rng: make(
         draw_for(opcode, dtype, rng, hybrid), "", Layer(**layer), **options or {}
     )
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        _case(svdf_case, "SVDF", hybrid=True),
+        _case(svdf_case, "SVDF", "int8"),
+        _case(rnn_case, TWO_RNNS, parts=["aux"]),
+        _case(lstm_case, "LSTM", hybrid=True, parts=LSTM_PARTS),
+        _case(lstm_case, "LSTM", "int8", parts=LSTM_PARTS),
+        _case(lstm_case, SEQUENCE_LSTM, parts=LSTM_PARTS),
+    ],
+)
+def test_check_passes_a_runtime_and_fails_one_that_forgets_its_state(case):
+    class Forgetful:
+        __call__ = BACKENDS["litert"]
+
+        def stream(self, model, steps):
+            return [self(model, inputs) for inputs in steps]
+
+    graph, _ = model_of(case(np.random.default_rng(0)))
+    assert tflite.check(graph, backend="litert").ok
+    assert tflite.check(graph, backend=Forgetful()).ops[0].verdict == "mismatch"
 
 
 @pytest.mark.parametrize(
@@ -233,6 +262,12 @@ def _case(make, opcode, dtype="float32", options=None, hybrid=False, **layer):
         pytest.param("tflm", _wrapping_memory, marks=TFLM.marks),
         ("litert", _case(lstm_case, SEQUENCE_LSTM, options={"activation": "NONE"})),
         ("litert", _case(lstm_case, "LSTM", "int8", outputs=4, parts=["peepholes", "projection"])),
+        pytest.param(
+            "tflm",
+            _case(lstm_case, SEQUENCE_LSTM, options={"activation": "RELU"}),
+            marks=TFLM.marks,
+        ),
+        ("litert", _narrow_aux_input),
         ("litert", _case(rnn_case, TWO_RNNS, parts=["backward_input"])),
         ("litert", _case(rnn_case, TWO_RNNS, options={"time_major": True}, hybrid=True)),
     ],

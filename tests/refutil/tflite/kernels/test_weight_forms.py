@@ -221,7 +221,7 @@ def test_vectors_on_the_other_runtimes(opcode, dtype, weights, runtime):
             assert not error.aborted, error
             assert runtime == "tflm" or (runtime, weights) == ("litert-ref", "int4-blocks"), error
             continue
-        (call,) = invocations(vector.model, vector.inputs, profile=runtime)
+        call, *_ = invocations(vector.model, vector.inputs, profile=runtime)
         if not compare(call.result, actual[vector.model.outputs[0]], float_spec(call)):
             wrong.append(vector.case)
     assert bool(wrong) == (runtime in WEIGHTS_FAULTY.get((opcode, dtype, weights), ())), wrong

@@ -165,7 +165,7 @@ def test_a_folder_that_is_not_whole_is_bad_input(cli, folder, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["CONV"], "unknown op 'CONV'; the ops are ADD, "),
+        (["CONV"], "unknown op 'CONV'; the ops are ABS, "),
         (["FLOOR"], "FLOOR takes float32; not int8"),
         (["SUB", "--output-dtype", "int16"], "SUB of int8 gives int8; not int16"),
         (["SUB", "--profile", "cmsis"], "unknown profile 'cmsis'"),

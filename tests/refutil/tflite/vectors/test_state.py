@@ -8,12 +8,10 @@ import pytest
 
 from refutil import tflite
 from refutil.tflite import registry
+from tests.support.recurrent import OPCODES
 
 WITH_STATE = [
-    (opcode, dtype.name)
-    for opcode, kernel in registry.by_opcode().items()
-    if any(map(kernel.is_variable, range(len(kernel.operands))))
-    for dtype, _ in kernel.types
+    (opcode, dtype.name) for opcode in OPCODES for dtype, _ in registry.find(opcode).types
 ]
 
 
