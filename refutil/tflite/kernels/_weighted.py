@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil.numerics.maths import Traced
-from refutil.quant import DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, REQUANTIZATIONS, Quantization
+from refutil.quant import (
+    DOUBLE_ROUNDING_AWAY,
+    DOUBLE_ROUNDING_UP,
+    REQUANTIZATIONS,
+    SINGLE_ROUNDING,
+    Quantization,
+)
 from refutil.tflite.delegation import SMALLEST_NORMAL
 from refutil.tflite.kernel import Constant, Context, Plan, Shape, Tensor
 from refutil.tflite.kernels._arm import ALWAYS_TWICE
@@ -25,6 +31,7 @@ ONE_SCALE_RULES = (
     *REQUANTIZATIONS,
     DOUBLE_ROUNDING_AWAY.with_precision("float32-product"),
     DOUBLE_ROUNDING_UP.with_precision("float32-product"),
+    SINGLE_ROUNDING.with_precision("float32-product"),
 )
 """For a filter with one scale, earlier runtimes multiplied it by the input's in float32."""
 

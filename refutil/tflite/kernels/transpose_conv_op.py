@@ -75,7 +75,7 @@ def _samples(draw: Draw) -> Samples:
             litert=UP_BY_16_ELEMENTS,
             xnnpack=FLOAT32_EVEN,
             xnnpack_arm64=RNDNU,
-            others=[*ONE_SCALE_RULES, RNDNU16],
+            others=[*ONE_SCALE_RULES, UP_BY_16_ELEMENTS.with_precision("float32-product"), RNDNU16],
         ),
         "int8": Rules(_AWAY, litert=UP_BY_8_CHANNELS, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS),
         "int16, int32 bias": Rules(
