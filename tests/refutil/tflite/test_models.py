@@ -7,8 +7,9 @@ from PIL import Image
 from literal import ErrorSpec, assert_equal, assert_near
 from refutil import tflite
 from refutil.tflite.backends import BACKENDS, run_backend
+from tests.support import arm
 from tests.support.needs import MODELS
-from tests.support.tflite import RUNTIMES, generators
+from tests.support.tflite import ARM, RUNTIMES, generators
 
 pytestmark = pytest.mark.needs("models")
 
@@ -37,6 +38,27 @@ def test_every_tensor_equals_the_runtimes(name, runtime):
     if name != "person_detect" or runtime == "tflm":
         outputs = BACKENDS[runtime](path.read_bytes(), inputs)
         assert_equal(tflite.run(path, inputs, profile=runtime), outputs)
+
+
+@pytest.mark.parametrize("runtime", ARM)
+@pytest.mark.parametrize("core", [arm.A72, arm.A76], ids=lambda core: core.name)
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_every_tensor_equals_the_aarch64_runtimes(name, core, runtime):
+    graph = tflite.load(MODELS / f"{name}.tflite")
+    for rng in generators(1, name, core.name):
+        inputs = tflite.random_inputs(graph, rng.integers(2**31))
+        ours = tflite.run_all(graph, inputs, runtime)
+        theirs = run_backend(arm.runtime(runtime, core), graph, inputs)
+        assert theirs.keys() >= set(graph.computed)
+        assert_equal({index: ours[index] for index in theirs}, theirs)
+
+
+@pytest.mark.parametrize("runtime", ARM)
+@pytest.mark.parametrize("name", ["pretrainedResnet", "pretrainedResnet_quant"])
+def test_a_model_checks_clean_on_aarch64(name, runtime):
+    result = tflite.check(MODELS / f"{name}.tflite", backend=arm.runtime(runtime))
+    assert result.ok, result
+    assert runtime in result.profiles
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -6,6 +6,7 @@ import pytest
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels
 from tests.support.tflite import (
+    ARM,
     RUNTIMES,
     assert_matches,
     every_pair,
@@ -54,7 +55,7 @@ def test_arg_max_and_arg_min_take_the_first_of_a_tie(runtime, dtype):
             assert_matches(runtime, opcode, x, axis, output_type=pick(rng, index_types))
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", [*RUNTIMES, *ARM])
 def test_nan_and_signed_zeros(runtime):
     rows = np.float32(list(itertools.product([np.nan, -np.inf, -0.0, 0.0, 1], repeat=3)))
     for opcode in "ARG_MAX", "ARG_MIN":

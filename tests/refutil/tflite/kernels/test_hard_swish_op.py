@@ -3,6 +3,8 @@ import pytest
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from tests.support.tflite import (
+    ARM,
+    RUNTIMES,
     assert_matches,
     every_value,
     generators,
@@ -11,7 +13,9 @@ from tests.support.tflite import (
 )
 
 
-@pytest.mark.parametrize(("runtime", "dtype"), runtimes_and_types(["uint8", "int8"]))
+@pytest.mark.parametrize(
+    ("runtime", "dtype"), runtimes_and_types(["uint8", "int8"], runtimes=[*RUNTIMES, *ARM])
+)
 def test_every_value_is_bit_exact(runtime, dtype):
     for rng in generators(8, runtime, dtype):
         source, output = (random_quantization(rng, dtype, low=-7, high=-1) for _ in range(2))

@@ -21,11 +21,13 @@ from tests.support.tflite import (
     random_quantization,
     runtimes_and_types,
 )
+from tests.support.tflite_cases import QUANTIZED
 
 
 @pytest.mark.parametrize("opcode", ["AVERAGE_POOL_2D", "MAX_POOL_2D"])
 @pytest.mark.parametrize(
-    ("runtime", "dtype"), runtimes_and_types(["float32", "uint8", "int8", "int16"])
+    ("runtime", "dtype"),
+    runtimes_and_types(["float32", *QUANTIZED]) + runtimes_and_types(QUANTIZED, runtimes=ARM),
 )
 def test_random_pools(runtime, dtype, opcode):
     for rng in generators(10, runtime, dtype, opcode):

@@ -5,6 +5,7 @@ from literal import ErrorSpec, assert_equal
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels
 from tests.support.tflite import (
+    ARM,
     RUNTIMES,
     assert_matches,
     every_value,
@@ -16,7 +17,7 @@ from tests.support.tflite import (
     runtimes_and_types,
 )
 
-QUANTIZED = runtimes_and_types(["uint8", "int8", "int16"])
+QUANTIZED = runtimes_and_types(["uint8", "int8", "int16"], runtimes=[*RUNTIMES, *ARM])
 
 
 def quantizations(rng, dtype):

@@ -5,6 +5,7 @@ from literal import ErrorSpec
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels
 from tests.support.tflite import (
+    ARM,
     LITERT,
     RUNTIMES,
     assert_matches,
@@ -21,7 +22,9 @@ both = pytest.mark.parametrize("opcode", ["LOGISTIC", "TANH"])
 
 
 @both
-@pytest.mark.parametrize(("runtime", "dtype"), runtimes_and_types(["uint8", "int8", "int16"]))
+@pytest.mark.parametrize(
+    ("runtime", "dtype"), runtimes_and_types(["uint8", "int8", "int16"], runtimes=[*RUNTIMES, *ARM])
+)
 def test_every_input(runtime, dtype, opcode):
     low, high = (-18, 1) if dtype == "int16" else (-10, 2)
     for rng in generators(3 if dtype == "int16" else 8, runtime, dtype, opcode):

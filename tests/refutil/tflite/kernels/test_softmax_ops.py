@@ -2,13 +2,17 @@ import numpy as np
 import pytest
 import scipy.special
 
-from literal import ErrorSpec, assert_near
+from literal import ErrorSpec, assert_equal, assert_near
+from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels
-from refutil.tflite.backends import BackendError
+from refutil.tflite.backends import BackendError, run_backend
 from tests.support.tflite import (
+    ARM,
+    LITERT,
     RUNTIMES,
     assert_matches,
+    backend,
     every_pair,
     every_value,
     generators,
@@ -19,7 +23,7 @@ from tests.support.tflite import (
     runtimes_and_types,
 )
 
-EIGHT_BIT = runtimes_and_types(["uint8", "int8"])
+EIGHT_BIT = runtimes_and_types(["uint8", "int8"], runtimes=[*RUNTIMES, *ARM])
 
 
 def random_rows(rng, dtype):
@@ -29,12 +33,25 @@ def random_rows(rng, dtype):
     return Quantized(random_values(rng, shape, dtype), quantization)
 
 
-@pytest.mark.parametrize(("runtime", "dtype"), runtimes_and_types(["uint8", "int8", "int16"]))
+@pytest.mark.parametrize(
+    ("runtime", "dtype"), runtimes_and_types(["uint8", "int8", "int16"], runtimes=[*RUNTIMES, *ARM])
+)
 def test_softmax(runtime, dtype):
     for rng in generators(12, runtime, dtype):
         beta = pick(rng, [1.0, 0.5, rng.uniform(0.1, 4)])
         result = pick(rng, [dtype, "int16"])
         assert_matches(runtime, "SOFTMAX", random_rows(rng, dtype), beta=beta, dtype=result)
+
+
+@pytest.mark.parametrize("runtime", [*LITERT, *ARM])
+def test_uint8_with_the_output_scale_of_old_converters(runtime):
+    for rng in generators(6, runtime, "1/255"):
+        x = random_rows(rng, "uint8")
+        graph, inputs = tflite.one_op_model("SOFTMAX", x, output=Quantization(1 / 255))
+        (ours,) = tflite.run(graph, inputs, runtime)
+        assert_equal(ours, run_backend(backend(runtime), graph, inputs)[graph.outputs[0]])
+        real = scipy.special.softmax(x.values * x.quantization.scale, -1) * 255
+        assert_near(real, ours.astype(float), ErrorSpec(abs=1.5))
 
 
 @pytest.mark.parametrize(("runtime", "dtype"), EIGHT_BIT)
