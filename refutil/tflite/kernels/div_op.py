@@ -19,6 +19,7 @@ from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import FUSED, Draw, Sample, Samples
 
 EXACT = Rule("exact-quotient", "the quotient in float64, rounded with ties away from zero")
+_IN_FLOAT32 = DOUBLE_ROUNDING_AWAY.with_precision("float32")  # as in earlier releases
 
 
 def _dividend(draw: Draw, shape: Shape, within: float | None = None) -> Operand:
@@ -57,7 +58,10 @@ def _samples(draw: Draw) -> Samples:
     "DIV",
     types=["float32", "float16", "uint8", "int8", "int16", "int32"],
     options_table="DivOptions",
-    rules={**INFINITIES, "quantized": Rules(DOUBLE_ROUNDING_AWAY, others=[EXACT])},
+    rules={
+        **INFINITIES,
+        "quantized": Rules(DOUBLE_ROUNDING_AWAY, others=[_IN_FLOAT32, EXACT]),
+    },
     floats=operator.truediv,
     samples=_samples,
 )
@@ -68,8 +72,10 @@ def div(context: Context, input1: Tensor, input2: Tensor, *, activation: str = "
     shape = broadcast_shape(input1, input2)
     first, second, output = scales = quantizations(context, input1, input2, strict=False)
     choice = context.choose("quantized")
+    is_narrow = isinstance(choice.rule, Requantization) and choice.rule.precision != "float64"
+    real = np.float32 if is_narrow else np.float64
     with np.errstate(all="ignore"):
-        scale = float(np.float32(first.scale) / (np.float32(second.scale) * output.scale))
+        scale = float(real(first.scale) / (real(second.scale) * output.scale))
     require(scale <= 2**29, f"input1's scale / input2's / the output's is over 2**29: {scale}")
 
     def compute(values1: NDArray[Any], values2: NDArray[Any]) -> NDArray[Any]:
@@ -78,8 +84,8 @@ def div(context: Context, input1: Tensor, input2: Tensor, *, activation: str = "
         if isinstance(choice.rule, Requantization):
             steps = _by_reciprocal(dividend * np.sign(divisor), np.abs(divisor), scale, choice.rule)
         else:
-            real = dividend * first.scale / (divisor * second.scale * output.scale)
-            steps = quant.round_half_away(real).astype(np.int64)
+            quotient = dividend * first.scale / (divisor * second.scale * output.scale)
+            steps = quant.round_half_away(quotient).astype(np.int64)
         return np.asarray(steps + output.zero_point)
 
     return Plan(

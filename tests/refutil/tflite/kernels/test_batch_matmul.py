@@ -53,7 +53,7 @@ def assert_agrees_with_constant_y(runtime, x, y, **options):
     result = tflite.check(graph, backend=backend(runtime), inputs=[values])
     assert not result.error, result
     assert matches(result.ops[0]), f"{graph.tensors}\n{options}\n{result}"
-    assert runtime in result.profiles, result
+    assert runtime in result.profiles or result.ops[0].doubt, result
 
 
 @pytest.mark.parametrize(

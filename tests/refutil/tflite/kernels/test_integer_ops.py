@@ -67,6 +67,14 @@ def test_quantized_div(runtime, dtype):
         assert_equal(expected[sound], actual[sound])
 
 
+@pytest.mark.parametrize("runtime", LITERT)
+def test_the_scale_of_div_is_worked_out_in_float64(runtime):
+    for rng in generators(1, "scale"):
+        values = rng.integers([[20_000], [100]], [[2**15], [200]], (2, 100_000)).astype(np.int16)
+        operands = [Quantized(each, Quantization(rng.uniform(1, 2))) for each in values]
+        assert_matches(runtime, "DIV", *operands, output=Quantization(rng.uniform(0.01, 0.02)))
+
+
 @pytest.mark.parametrize("runtime", EVERYWHERE)
 def test_runtimes_go_wrong_on_quotients_under_half_a_step(runtime):
     first, second = (Quantized(np.int8(each), UNIT) for each in ([1, -2, 90], [100, 100, 3]))
