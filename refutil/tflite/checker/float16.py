@@ -17,7 +17,7 @@ _LIMIT = f"{np.finfo(_HALF).max:,.0f}"
 
 
 def has_floats(calls: Sequence[Invocation]) -> bool:
-    return any(each.dtype == np.float32 for call in calls for each in _arrays(call))
+    return any(each.dtype in (np.float32, _HALF) for call in calls for each in _arrays(call))
 
 
 def why_unjudgeable(segment: Segment) -> str:

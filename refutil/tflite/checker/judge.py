@@ -69,6 +69,8 @@ def _at_precision(segment: Segment, standard: Standard) -> list[OpResult]:
     """A device may compute any op more precisely than it has to, so the finest comes first."""
     single = _Judge(segment, Mixes(segment), standard.profile, SINGLE)
     results, calls = single.unless_wrong(), single.mixes.calls(single.usual[0].mix)
+    if all(call.kernel.has_maths(call.plan) and call.output.dtype == np.float16 for call in calls):
+        standard = replace(standard, precision="float16")  # the model itself asks for it
     if (results and (results[-1].passed or not standard.is_half)) or not has_floats(calls):
         return results or single.mismatch()
     for arithmetic in HALF, HALF_THROUGHOUT:

@@ -83,11 +83,6 @@ def leaky(x: Traced, alpha: Traced | float) -> Traced:
     )
 
 
-def coarseness(x: Traced) -> float:
-    """A rounding to the type of x, in the roundoffs of float32 that a budget counts."""
-    return dtypes.unit_roundoff(x.dtype) * 2**24
-
-
 def like_libm(function: Function, values: NDArray[Any]) -> NDArray[Any]:
     """`function`, rounded once to the type of `values`. NumPy's float32 results vary by CPU."""
     return dtypes.round_to(function(dtypes.widen(values)), values.dtype)

@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil.numerics import maths
 from refutil.numerics.budgets import Budget
-from refutil.numerics.maths import Traced
 from refutil.quant import Quantization
 from refutil.tflite.kernel import Context, Plan, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import per_tensor
 from refutil.tflite.kernels._lookup import TABLES, lookup_plan
 from refutil.tflite.kernels._lookup_samples import for_any_libm, fused_apart
-from refutil.tflite.kernels._unary import coarseness, like_libm
+from refutil.tflite.kernels._unary import like_libm
 from refutil.tflite.kernels._unary_samples import MATRIX, directed_cases, positive_cases
 from refutil.tflite.samples import Draw, Samples
 
 _TYPES = ["float32", "float16", "int8", "int16"]
+# XNNPACK takes 2 to the power of x * log2(e), and rounds that product.
+_EXP_BUDGET = Budget(extra=lambda size, x: size * np.abs(x) / 2)
 # XNNPACK's error does not shrink with the result around x = 1.
 _LOG_BUDGET = Budget(2, lambda size, x: 2.0)
 
@@ -29,12 +30,6 @@ _exp = partial(like_libm, np.exp)
 
 def _log(x: NDArray[Any], least: Any = 0) -> NDArray[Any]:
     return np.where(x > 0, like_libm(np.log, x), least)
-
-
-def _exp_in_floats(x: Traced) -> Traced:
-    """XNNPACK takes 2 to the power of x * log2(e), and rounds that product."""
-    share = coarseness(x) / 2
-    return maths.approximate(np.exp, Budget(extra=lambda size, x: share * size * np.abs(x)), x)
 
 
 def _exp_samples(draw: Draw) -> Samples:
@@ -71,7 +66,7 @@ def _log_samples(draw: Draw) -> Samples:
     types=_TYPES,
     options_table="ExpOptions",
     rules=TABLES,
-    floats=_exp_in_floats,
+    floats=partial(maths.approximate, np.exp, _EXP_BUDGET),
     samples=_exp_samples,
     traits=Trait.APPROXIMATES_ELEMENTS,
 )

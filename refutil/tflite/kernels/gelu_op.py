@@ -14,9 +14,12 @@ from refutil.numerics.maths import Traced
 from refutil.tflite.kernel import Context, Plan, Tensor, Trait, kernel
 from refutil.tflite.kernels._lookup import TABLES, lookup_plan
 from refutil.tflite.kernels._lookup_samples import for_any_libm, fused_apart
-from refutil.tflite.kernels._unary import coarseness, like_libm
+from refutil.tflite.kernels._unary import like_libm
 from refutil.tflite.kernels._unary_samples import MATRIX, directed_cases
 from refutil.tflite.samples import Draw, Sample, Samples
+
+# Kernels multiply x by 1 + erf or 1 + tanh, whose error stays as the sum cancels.
+_BUDGET = Budget(1, lambda size, x: 1.5 * np.minimum(np.abs(x), 8))
 
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])  # NumPy has none
 
@@ -30,10 +33,7 @@ def _gelu(x: NDArray[Any], approximate: bool = False) -> NDArray[Any]:
 
 
 def _in_floats(x: Traced, approximate: bool) -> Traced:
-    """Kernels multiply x by 1 + erf or 1 + tanh, whose error stays as the sum cancels."""
-    share = 1.5 * coarseness(x)
-    budget = Budget(1, lambda size, x: share * np.minimum(np.abs(x), 8))
-    return maths.approximate(partial(_gelu, approximate=approximate), budget, x)
+    return maths.approximate(partial(_gelu, approximate=approximate), _BUDGET, x)
 
 
 def _steadied(sample: Sample) -> Sample:

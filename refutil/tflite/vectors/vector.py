@@ -194,6 +194,7 @@ def float_spec(call: Invocation) -> ErrorSpec | None:
     inexact = [node.primitive for node in program.body.nodes if node.primitive not in _EXACT]
     if inexact in _CORRECTLY_ROUNDED:
         return ErrorSpec(np.zeros(call.output.shape))  # IEEE 754 leaves one right result
-    (truth,) = bounded_results(program, ERROR_MODEL)
+    narrow = "float16" if call.output.dtype == np.float16 else None
+    (truth,) = bounded_results(program, replace(ERROR_MODEL, approximates_in=narrow))
     stored_error = np.where(truth.tolerance > 0, distance(truth.value, call.result), 0)
     return ErrorSpec(truth.tolerance + stored_error)

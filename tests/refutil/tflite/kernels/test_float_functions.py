@@ -6,6 +6,7 @@ import pytest
 from literal import ErrorSpec
 from refutil import quant, tflite
 from refutil.tflite import kernels
+from tests.support.agreement import verdict_on
 from tests.support.checker import matches
 from tests.support.tflite import (
     ARM,
@@ -152,6 +153,14 @@ def test_formula_bugs_are_blamed(bug):
 @pytest.mark.parametrize(("opcode", "operands"), [("SQRT", [X]), ("FLOOR_MOD", [X, Y])])
 def test_an_op_is_proved_although_a_gross_fault_in_it_would_give_nan(opcode, operands):
     assert check("litert-ref", opcode, *operands).ok
+
+
+@pytest.mark.parametrize("opcode", ["EXP", "LOG", "GELU", "ELU", "SQRT", "SIN", "COS"])
+def test_float16_tensors_are_judged_at_their_own_precision(opcode):
+    x = np.float16(POSITIVE if opcode in ("LOG", "SQRT") else X)
+    assert check("xnnpack", opcode, x).ok
+    right = getattr(kernels, opcode.lower())(x)
+    assert verdict_on(right * 1.02, opcode, x) == "mismatch"
 
 
 def test_exact_gelu_does_not_pass_for_the_tanh_form():
