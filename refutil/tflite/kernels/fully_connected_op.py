@@ -68,7 +68,7 @@ _ONCE = SINGLE_ROUNDING
 _Rules = partial(Rules, others=ONE_SCALE_RULES)
 _Int8 = partial(_Rules, FLOAT64_AWAY, litert=_UP, xnnpack=FLOAT32_EVEN, tflm=_AWAY)
 _Uint8 = partial(_Int8, xnnpack_arm64=RNDNU, others=[*ONE_SCALE_RULES, RNDNU16])
-_SPARSE_VERSION = 8  # XNNPACK takes any other, and reads a sparse filter as if it were dense
+_SPARSE_VERSION = 8  # as converters mark a sparse filter, which XNNPACK leaves to LiteRT
 _HYBRID = {
     **hybrid_rules(delegated=True),
     # LiteRT's optimized kernels for int4 take no notice of `asymmetric_quantize_inputs`.

@@ -95,15 +95,4 @@ def _fitting(runs: Sequence[Run], rules: Rules) -> tuple[Rule, ...]:
 
 
 def _fits(runs: Sequence[Run], rule: Rule | None = None, profile: str | None = None) -> bool:
-    return all(
-        vector.compare(
-            actual,
-            [
-                call.result
-                for call in invocations(
-                    vector.model, vector.inputs, rule=rule, profile=profile or vector.profile
-                )
-            ],
-        )
-        for vector, actual in runs
-    )
+    return all(vector.fits(actual, profile or vector.profile, rule) for vector, actual in runs)

@@ -80,6 +80,15 @@ class Vector:
         found = list(map(compare, expected or self.outputs, actual, self.specs))
         return next((each for each in found if not each), found[0])
 
+    def fits(self, actual: Sequence[Any], profile: str, rule: Rule | None = None) -> bool:
+        """Whether these are the outputs that another profile or rule gives."""
+        calls = invocations(self.model, self.inputs, profile=profile, rule=rule)
+        expected = [call.result for call in calls]
+        if self.compare(actual, expected):
+            return True
+        # A float that the stored rule clamps has no tolerance, but another may leave it in range.
+        return bool(self.choice) and all(map(compare, expected, actual, map(float_spec, calls)))
+
     def plan(self, rule: Rule | None = None, profile: str | None = None) -> Plan:
         """The first output's plan, by default as the vector's own profile computes it."""
         return prepare_at(self.model, 0, profile=profile or self.profile, rule=rule).plans[0]

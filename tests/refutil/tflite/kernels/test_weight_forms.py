@@ -221,8 +221,7 @@ def test_vectors_on_the_other_runtimes(opcode, dtype, weights, runtime):
             assert not error.aborted, error
             assert runtime == "tflm" or (runtime, weights) == ("litert-ref", "int4-blocks"), error
             continue
-        call, *_ = invocations(vector.model, vector.inputs, profile=runtime)
-        if not compare(call.result, actual[vector.model.outputs[0]], float_spec(call)):
+        if not vector.fits([actual[index] for index in vector.model.outputs], runtime):
             wrong.append(vector.case)
     assert bool(wrong) == (runtime in WEIGHTS_FAULTY.get((opcode, dtype, weights), ())), wrong
 
@@ -230,6 +229,18 @@ def test_vectors_on_the_other_runtimes(opcode, dtype, weights, runtime):
 @cache
 def made_once(opcode, dtype, weights):
     return tflite.make_vectors(opcode, dtype, "xnnpack", weights=weights)
+
+
+def test_the_rule_is_named_where_only_the_stored_output_is_clamped(tmp_path):
+    vectors = tflite.make_vectors(FC, "float32", "litert", seed=2, weights="int8")
+    (relu6,) = (each for each in vectors if each.case == "relu6")
+    (delegated,) = tflite.run(relu6.model, relu6.inputs, "xnnpack")
+    assert ((relu6.spec.abs == 0) & (delegated != relu6.expected)).any()
+    tflite.write_vectors(tmp_path, vectors)
+    (found,) = tflite.check_vectors(tmp_path, "xnnpack").sets
+    assert not found.ok
+    assert set(map(str, found.findings)) == {"asymmetric-even"}
+    assert found.matching_profiles == ("xnnpack", "xnnpack-arm64")
 
 
 def test_a_header_has_a_filter_as_it_is_stored(tmp_path):
