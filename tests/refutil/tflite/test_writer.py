@@ -33,22 +33,22 @@ def test_what_has_no_kernel_is_written_back():
     graph = model.subgraphs[0]
     model.operatorCodes += [
         schema.OperatorCodeT(32, "Mine", 2, 32),
-        schema.OperatorCodeT(16, None, 1, 16),
+        schema.OperatorCodeT(30, None, 1, 30),
     ]
     graph.operators[0].opcodeIndex, graph.operators[0].customOptions = 6, [1, 2, 3]
-    lstm = graph.operators[1]
-    lstm.opcodeIndex, lstm.builtinOptionsType = 7, schema.BuiltinOptions.LSTMOptions
-    lstm.builtinOptions = schema.LSTMOptionsT(cellClip=2.5)
+    unknown = graph.operators[1]
+    unknown.opcodeIndex, unknown.builtinOptionsType = 7, schema.BuiltinOptions.SkipGramOptions
+    unknown.builtinOptions = schema.SkipGramOptionsT(ngramSize=3)
     graph.tensors[2].type = schema.TensorType.STRING
     model.subgraphs.append(unpacked(small_network()).subgraphs[0])
 
     loaded = tflite.load(packed(model))
-    assert [op.name for op in loaded.ops[:2]] == ["CUSTOM:Mine", "LSTM"]
+    assert [op.name for op in loaded.ops[:2]] == ["CUSTOM:Mine", "SKIP_GRAM"]
     written = unpacked(replace(loaded))
-    custom, lstm = written.subgraphs[0].operators[:2]
+    custom, unknown = written.subgraphs[0].operators[:2]
     assert custom.customOptions.tolist() == [1, 2, 3]
     assert written.operatorCodes[custom.opcodeIndex].customCode == b"Mine"
-    assert lstm.builtinOptions.cellClip == 2.5
+    assert unknown.builtinOptions.ngramSize == 3
     strings = written.subgraphs[0].tensors[2]
     assert strings.type == schema.TensorType.STRING
     assert_equal(model.buffers[graph.tensors[2].buffer].data, written.buffers[strings.buffer].data)
@@ -71,8 +71,8 @@ def test_a_constant_cannot_change_behind_a_prepared_graph():
 def test_builder_misuse():
     builder = tflite.Builder()
     x = builder.input([2], "float32")
-    with pytest.raises(tflite.UnsupportedError, match="no kernel for LSTM"):
-        builder.op("LSTM", x)
+    with pytest.raises(tflite.UnsupportedError, match="no kernel for SKIP_GRAM"):
+        builder.op("SKIP_GRAM", x)
     with pytest.raises(TypeError, match="an operand is the index"):
         builder.op("ADD", x, np.float32([1, 2]))
     with pytest.raises(ValueError, match="tensor 7 is out of range"):

@@ -82,7 +82,8 @@ def test_a_runtime_that_rounds_otherwise_fails_and_is_named(cli, made):
     assert "failed mul_int8_tflm_seed0_rounding_1: Mismatch" in done.out
     done = cli("check", made, "--backend", "litert")
     assert done.status == 0
-    assert "  rule: double-rounding-away\n  behaves as: litert-ref, litert, tflm\n" in done.out
+    alike = "litert-ref, litert, tflm, litert-arm64"
+    assert f"  rule: double-rounding-away\n  behaves as: {alike}\n" in done.out
 
 
 @pytest.mark.parametrize("rule", quant.REQUANTIZATIONS, ids=str)
@@ -166,7 +167,7 @@ def test_a_folder_that_is_not_whole_is_bad_input(cli, folder, tmp_path):
     ("arguments", "message"),
     [
         (["CONV"], "unknown op 'CONV'; the ops are ABS, "),
-        (["FLOOR"], "FLOOR takes float32; not int8"),
+        (["FLOOR"], "FLOOR takes float32, float16; not int8"),
         (["SUB", "--output-dtype", "int16"], "SUB of int8 gives int8; not int16"),
         (["SUB", "--profile", "cmsis"], "unknown profile 'cmsis'"),
         (["SUB", "--seed", "-1"], "the seed must be from 0"),
