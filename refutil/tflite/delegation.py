@@ -19,10 +19,11 @@ def may_delegate(graph: Graph, op: Op, kernel: Kernel) -> bool:
     ]
     if not _has_usable_bias(graph, op, kernel):
         return False
-    return _takes("output", graph.tensors[op.outputs[0]]) and all(
-        _takes(name, graph.tensors[index])
-        and (not kernel.is_constant(slot) or _is_static(graph, kernel, index))
-        for name, slot, index in named
+    weights = [index for _, slot, index in named if kernel.is_constant(slot)]
+    return (
+        _takes("output", graph.tensors[op.outputs[0]])
+        and all(_takes(name, graph.tensors[index]) for name, _, index in named)
+        and _takes_weights(graph, kernel, weights)
     )
 
 
@@ -43,8 +44,11 @@ def _has_usable_bias(graph: Graph, op: Op, kernel: Kernel) -> bool:
     return Trait.XNNPACK_TAKES_ANY_WEIGHTS in kernel.traits or graph.tensors[index].ndim == 1
 
 
-def _is_static(graph: Graph, kernel: Kernel, index: int) -> bool:
-    """Float weights may be dequantized constants."""
-    if graph.tensors[index].dtype == np.float32:
-        return Trait.XNNPACK_TAKES_ANY_WEIGHTS in kernel.traits or index in graph.fixed
-    return not graph.varies(index)
+def _takes_weights(graph: Graph, kernel: Kernel, weights: list[int]) -> bool:
+    """They must be static, as a dequantized constant is. Some ops take any, if all are floats."""
+    floats = {index for index in weights if graph.tensors[index].dtype == np.float32}
+    if Trait.XNNPACK_TAKES_ANY_WEIGHTS in kernel.traits and floats == set(weights):
+        return True
+    return all(
+        each in graph.fixed if each in floats else not graph.varies(each) for each in weights
+    )

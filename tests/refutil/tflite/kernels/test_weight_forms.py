@@ -96,6 +96,17 @@ def test_random_hybrid_models(opcode, dtype, runtime):
         assert_close(runtime, opcode, *operands, **arguments)
 
 
+@pytest.mark.parametrize("slot", [1, 2], ids=["filter", "bias"])
+def test_xnnpack_leaves_a_hybrid_op_whose_weights_are_an_input(slot):
+    typical, *_ = made_once(FC, "float32", "int8")
+    index = typical.model.ops[0].inputs[slot]
+    graph = replace(typical.model.with_tensor(index, data=None), inputs=(0, index))
+    dumps = run_backend("xnnpack", graph, [*typical.inputs, typical.model.tensors[index].data])
+    (op,) = tflite.check(graph, dumps, profile="xnnpack").ops
+    assert op.verdict == "close"
+    assert "asymmetric-even" not in op.runtimes
+
+
 def blockwise_layer(rng):
     units, size, count = rng.integers(4, 20), pick(rng, [16, 32, 64, 256]), rng.integers(2, 9)
     scales = Quantization(np.float16(rng.uniform(0.01, 0.2, (units, count))), block_size=size)
