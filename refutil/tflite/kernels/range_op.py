@@ -1,8 +1,11 @@
 """RANGE."""
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil.numerics import maths
@@ -19,9 +22,13 @@ def _samples(draw: Draw) -> Samples:
         yield draw.case(name, *(np.array(each, draw.dtype) for each in numbers))
 
 
+def _terms(count: int, start: NDArray[Any], delta: NDArray[Any]) -> NDArray[Any]:
+    return np.where(np.arange(count) > 0, delta, start)
+
+
 def _running_sum(start: Traced, limit: Traced, delta: Traced, count: int) -> Traced:
     """LiteRT adds `delta` again and again, so its rounding errors build up."""
-    terms = maths.exactly(lambda a, b: np.where(np.arange(count) > 0, b, a), (count,), start, delta)
+    terms = maths.exactly(partial(_terms, count), (count,), start, delta)
     return maths.apply("cumsum", (count,), terms, axis=0, reverse=False)
 
 

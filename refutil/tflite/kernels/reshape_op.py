@@ -7,6 +7,7 @@ from operator import index
 from refutil.tflite.kernel import Constant, Context, Plan, Shape, Tensor, kernel
 from refutil.tflite.kernels._checks import require
 from refutil.tflite.kernels._moves import ANY_TYPE_OR_COMPLEX, reshaped
+from refutil.tflite.packing import PACKED_BITS
 from refutil.tflite.samples import Draw, Samples, int32s
 
 
@@ -17,7 +18,7 @@ def _samples(draw: Draw) -> Samples:
 
 @kernel(
     "RESHAPE",
-    types=ANY_TYPE_OR_COMPLEX,
+    types=(*ANY_TYPE_OR_COMPLEX, "complex128", "bfloat16", *PACKED_BITS),
     options_table="ReshapeOptions",
     floats="exact",
     samples=_samples,

@@ -5,6 +5,9 @@ from refutil.tflite import registry
 # TFLM pads with a byte of its arena that it never set, so the result changes from run to run.
 ERRATIC = {("SPACE_TO_BATCH_ND", name, name): {"tflm"} for name in ("float32", "int8")}
 
+# The backends exchange no arrays of these types, so a test must put them inside a model.
+ONLY_INSIDE = {("RESHAPE", name) for name in ("bfloat16", "int2", "int4", "uint4")}
+
 _TWO = "float32 int8"
 _FOUR = f"{_TWO} int16 int32"
 _ALL_BUT_UINT16 = f"{_FOUR} uint8 int64 bool float16 float64 uint32 uint64"
@@ -22,7 +25,8 @@ _OPS_BY_TFLM_TYPES = {
     f"{_FOUR} int64 bool": "CONCATENATION",
     f"{_FOUR} int64 bool uint8": "REVERSE_V2",
     _ALL_BUT_UINT16: "BROADCAST_TO SHAPE",
-    f"{_ALL_BUT_UINT16} complex64": "RESHAPE SQUEEZE",
+    f"{_ALL_BUT_UINT16} complex64": "SQUEEZE",
+    f"{_ALL_BUT_UINT16} complex64 complex128": "RESHAPE",
 }
 _TFLM_TYPES = {op: types.split() for types, ops in _OPS_BY_TFLM_TYPES.items() for op in ops.split()}
 

@@ -10,6 +10,7 @@ from refutil.tflite import registry
 from tests.support import runtime_faults
 from tests.support.checker import matches, network, random_models, verdicts
 from tests.support.needs import MODELS
+from tests.support.runtime_faults.layout import ONLY_INSIDE
 from tests.support.tflite import LITERT, RUNTIMES, every_pair, every_value, generators
 
 MODEL_NAMES = [
@@ -65,7 +66,7 @@ def is_listed(table, runtime, opcode, types):
 @pytest.mark.parametrize("opcode", registry.by_opcode())
 def test_random_one_op_models_check_clean(opcode, runtime):
     for types in registry.find(opcode).types:
-        if is_listed(FAULTY, runtime, opcode, types):
+        if is_listed(FAULTY, runtime, opcode, types) or (opcode, types[0].name) in ONLY_INSIDE:
             continue
         for rng in generators(1, opcode, types):
             models = random_models(rng, opcode, types)

@@ -1,13 +1,17 @@
 """The ops that move values: edge cases, the faults of runtimes, and refusals."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from literal import assert_equal
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels
 from refutil.tflite.backends import BackendError, run_backend
 from tests.support.layout_cases import assert_agrees
+from tests.support.runtime_faults.layout import ONLY_INSIDE
 from tests.support.tflite import LITERT, generators, on_runtime, random_quantization
 
 f32, i32, i64 = np.float32, np.int32, np.int64
@@ -55,6 +59,20 @@ def test_topk_gives_the_declared_type_of_index():
 def test_one_selected_value_keeps_the_declared_rank():
     graph, inputs = tflite.one_op_model("SELECT_V2", True, ONE, f32(2))
     assert_agrees("litert", graph.with_tensor(graph.outputs[0], shape=(1, 1)), inputs)
+
+
+@pytest.mark.parametrize(("opcode", "dtype"), sorted(ONLY_INSIDE))
+def test_types_that_only_a_cast_can_show(opcode, dtype, tmp_path):
+    vectors = tflite.make_vectors(opcode, dtype)
+    tflite.write_vectors(tmp_path, vectors)
+    for vector in tflite.read_vectors(tmp_path):
+        graph, last = vector.model, len(vector.model.tensors)
+        for index, values in zip(graph.inputs, vector.inputs, strict=True):
+            graph = graph.with_tensor(index, data=values)
+        tensors = *graph.tensors, tflite.Tensor(vector.expected.shape, np.dtype(f32))
+        ops = *graph.ops, tflite.Op("CAST", graph.outputs, (last,))
+        graph = replace(graph, tensors=tensors, ops=ops, inputs=(), outputs=(last,))
+        assert_equal(vector.expected.astype(f32), run_backend("litert", graph, [])[last])
 
 
 def test_range_may_multiply_in_place_of_adding():

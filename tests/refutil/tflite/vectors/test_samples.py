@@ -14,6 +14,7 @@ from refutil.tflite.graph import QUANTIZED
 from refutil.tflite.vectors.vector import invocations
 from tests.support import arm
 from tests.support.runtime_faults import ALIKE, ARM_FAULTY, ERRATIC, FAULTY, lacks
+from tests.support.runtime_faults.layout import ONLY_INSIDE
 
 SEEDS = range(int(os.environ.get("REFUTIL_CAMPAIGN", "1")))
 LITERT = {"litert-ref", "litert", "xnnpack"}
@@ -21,6 +22,7 @@ EVERY_OP_AND_TYPE = [
     (opcode, source.name, result.name)
     for opcode, each in registry.by_opcode().items()
     for source, result in each.types
+    if (opcode, source.name) not in ONLY_INSIDE
 ]
 QUANTIZED_OPS_AND_TYPES = [
     each for each in EVERY_OP_AND_TYPE if {dtype.name for dtype in QUANTIZED} & set(each)
