@@ -213,6 +213,16 @@ class Graph:
         """The values of each constant tensor, by index."""
         return {at: each.data for at, each in enumerate(self.tensors) if each.data is not None}
 
+    def readers(self, position: int) -> list[int]:
+        """The ops that read a result of this one."""
+        written = set(self.ops[position].outputs)
+        return [at for at, op in enumerate(self.ops) if not written.isdisjoint(op.inputs)]
+
+    def makes_weights(self, position: int) -> bool:
+        """Whether the op works on constants alone."""
+        outputs = self.ops[position].outputs
+        return bool(outputs) and self.fixed.issuperset(outputs)
+
     def varies(self, index: int) -> bool:
         """Whether the tensor's values are known only once the model runs."""
         return self.tensors[index].data is None or index in self.inputs

@@ -1,5 +1,6 @@
 """Small models with subgraphs, state and open shapes, and a device that gets one op wrong."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from literal import dtypes
 from refutil import tflite
+from refutil.errors import NotApplicableError
 from refutil.tflite import Graph, Op, Tensor
 from refutil.tflite.machine import Handle
 from refutil.tflite.runner import Runner
@@ -149,6 +151,12 @@ class _FaultyRunner(Runner):
         super().__init__(model, device.profile)
         self._device = device
 
+    def constants(self, graph):
+        values = super().constants(graph)
+        if graph is self.graphs[0]:
+            self.values = values
+        return values
+
     def _is_faulty(self, site):
         return (site.number, site.position) == self._device.site
 
@@ -191,9 +199,15 @@ class Device:
         return [[each[index] for index in graph.outputs] for each in self.dumps(graph, steps)]
 
     def dumps(self, graph, steps):
-        """Every tensor that is no constant and no handle, at each time step."""
-        runner = _FaultyRunner(graph, self)
+        """Every tensor that a runtime can show, at each time step.
+
+        A fault in a shape stops the device at a later op, and the dumps end there.
+        """
+        runner, found = _FaultyRunner(graph, self), []
         runner.validate(0)
         shown = {*graph.inputs, *graph.observable, *graph.outputs}
-        runs = (runner.run(0, inputs) for inputs in steps)
-        return [{index: values[index] for index in shown} for values in runs]
+        for inputs in steps:
+            with suppress(NotApplicableError):
+                runner.run(0, inputs)
+            found.append({index: x for index, x in runner.values.items() if index in shown})
+        return found

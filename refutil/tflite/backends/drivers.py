@@ -40,7 +40,7 @@ def run_litert(resolver: str, model: bytes, steps: Steps) -> Steps:
         num_threads=1,
         experimental_op_resolver_type=OpResolverType[resolver],
     )
-    results = []
+    results: list[Any] = []
     for inputs in steps:
         given = list(zip(interpreter.get_input_details(), inputs, strict=True))
         resized = [(each["index"], x.shape) for each, x in given if tuple(each["shape"]) != x.shape]

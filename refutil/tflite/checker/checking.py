@@ -157,4 +157,7 @@ def _skipped(graph: Graph, names: Iterable[str | int]) -> set[int]:
             known = ", ".join(sorted({op.name for op in graph.ops}))
             raise ValueError(f"there is no op {name!r} to skip; the model's ops are {known}")
         skipped |= found
+    for position in filter(graph.makes_weights, reversed(range(len(graph.ops)))) if skipped else ():
+        if (readers := graph.readers(position)) and skipped.issuperset(readers):
+            skipped.add(position)
     return skipped

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,13 +11,12 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil.errors import NotApplicableError
+from refutil.tflite.checker.broadcasts import first_everywhere, is_broadcast
 from refutil.tflite.checker.mixes import ENOUGH_VALUES
-from refutil.tflite.checker.segments import Segment, carried, leading_to, with_changes
+from refutil.tflite.checker.segments import Segment, carried, with_changes
 from refutil.tflite.graph import Graph
-from refutil.tflite.inputs import random_values
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.preparation import Values
-from refutil.tflite.profiles import DEFAULT_PROFILE
 
 Operands: TypeAlias = dict[int, NDArray[Any]]
 Fault: TypeAlias = tuple[str, NDArray[Any]]
@@ -30,7 +28,6 @@ TELLING_SIZE = 16
 _NO_WEIGHTS, _NO_STATE = "lost every weight", "ignored its state"
 _MORE_VARIED, _MORE_STEPS = "use an input that varies more", "check a further time step"
 _FEWEST_CHANNELS = 4
-_LONGEST_BROADCAST = 16  # tensors to look back through
 _WORK_LIMIT = 2**20  # elements computed again for the channels of one op
 _MATERIAL_SHARE = 0.25  # of the typical channel's effect
 
@@ -138,44 +135,11 @@ def _misreadings(call: Invocation, segment: Segment) -> Iterator[tuple[str, Oper
         elif index is not None and index not in graph.invariant and not kernel.is_constant(slot):
             what = f"tensor {graph.numbers[index]}" if index in graph.numbers else "its inputs"
             ignored[f"ignored {what}"][slot] = operand.zeros()
-            if not (_is_uniform(operand.data) and _is_broadcast(segment, index)):
-                firsts[slot] = _first_everywhere(operand.data)
+            if operand.size < TELLING_SIZE or not is_broadcast(segment, index, operand.data):
+                firsts[slot] = first_everywhere(operand.data)
     yield from ignored.items()
     if any(values.size >= TELLING_SIZE for values in firsts.values()):
         yield "read only the start of its input", firsts
-
-
-def _first_everywhere(values: NDArray[Any]) -> NDArray[Any]:
-    """The first pixel of an image, with all its channels, or else the first value."""
-    is_image = values.ndim == 4 and values.shape[1] * values.shape[2] > 1
-    return np.broadcast_to(values[0, 0, 0] if is_image else values.flat[0], values.shape).copy()
-
-
-def _is_uniform(values: NDArray[Any]) -> bool:
-    return values.size >= TELLING_SIZE and np.array_equal(values, _first_everywhere(values))
-
-
-def _is_broadcast(segment: Segment, tensor: int) -> bool:
-    """Whether the ops before a tensor make it uniform whatever they read, as from one pixel."""
-    graph, dumps, waiting = segment.graph, dict(segment.dumps), [tensor]
-    for index in islice(waiting, _LONGEST_BROADCAST):
-        if index in graph.writers and (index not in dumps or _is_uniform(dumps[index])):
-            dumps.pop(index, None)
-            waiting += [i for i in graph.ops[graph.writers[index]].inputs if i is not None]
-    if tensor not in graph.writers:
-        return False
-    before = leading_to(graph, tensor, dumps)
-    if not graph.obstacles.keys().isdisjoint(before.positions):
-        return False
-    read = {index for at in before.positions for index in graph.ops[at].inputs} - graph.invariant
-    results = []
-    for rng in map(np.random.default_rng, range(2)):
-        others = {i: random_values(graph.tensors[i], rng) for i in dumps if i in read}
-        try:
-            results.append(replace(before, dumps=dumps | others).run(DEFAULT_PROFILE)[-1].result)
-        except NotApplicableError:
-            return False
-    return all(map(_is_uniform, results)) and not np.array_equal(*results)
 
 
 def _live_channels(call: Invocation, lost: NDArray[Any], tries: int | None) -> list[int]:

@@ -34,7 +34,7 @@ def with_overflow(
     results: list[OpResult], segment: Segment, calls: Sequence[Invocation]
 ) -> list[OpResult]:
     """Marks the first op with a value beyond float16, if the dump could have come from float16."""
-    if outgrown(segment.actual, _HALF).size:
+    if segment.actual.dtype != np.float32 or outgrown(segment.actual, _HALF).size:
         return results
     for place, call in enumerate(calls):
         floats = (each for each in _arrays(call) if each.dtype == np.float32)

@@ -6,9 +6,8 @@ from dataclasses import replace
 from functools import reduce
 
 from refutil.tflite.checker.unrolled import Unrolled
-from refutil.tflite.checker.verdicts import OpResult, across_outputs, combined
+from refutil.tflite.checker.verdicts import VERDICTS, OpResult, across_outputs, combined
 from refutil.tflite.graph import Graph
-from refutil.tflite.profiles import PROFILES
 
 _UNSEEN_STATE = "no dump shows the state that it leaves: check a further time step"
 
@@ -44,20 +43,20 @@ def folded(
                 found[at][origin.position, role] += [_of_op(model, at, result)] if result else []
     verdicts = [_verdict(model, at, found[at]) for at in range(len(model.ops))]
     judged = {graph.origins[graph.writers[index]].position for index in by_tensor}
-    _with_idle_weights(model, verdicts, judged | set(graph.positions(reasons)))
+    _with_unseen_weights(model, verdicts, judged | set(graph.positions(reasons)))
     return verdicts
 
 
-def _with_idle_weights(model: Graph, verdicts: list[OpResult], known: Set[int]) -> None:
-    """An op on constants is part of the weights, and passes with a loop that never uses them."""
-    for position, op in reversed(list(enumerate(model.ops))):
-        if position not in known and op.outputs and model.fixed.issuperset(op.outputs):
-            pairs = zip(model.ops, verdicts, strict=True)
-            readers = [found for each, found in pairs if set(op.outputs) & set(each.inputs)]
-            if readers and all(each.passed for each in readers):
-                reason = f"op {readers[0].index} passes, and does not use these constants"
-                idle = unchecked(model, position, reason)
-                verdicts[position] = replace(idle, verdict=readers[0].verdict, profiles=PROFILES)
+def _with_unseen_weights(model: Graph, verdicts: list[OpResult], known: Set[int]) -> None:
+    """An op on constants is part of the weights, and fares as the ops that take them do."""
+    for position in filter(model.makes_weights, reversed(range(len(model.ops)))):
+        if position in known or not (readers := model.readers(position)):
+            continue
+        worst = max((verdicts[at] for at in readers), key=lambda x: VERDICTS.index(x.verdict))
+        result = unchecked(model, position, f"it only makes constants for op {worst.index}")
+        if worst.passed:  # such as a loop that never uses them
+            result = replace(result, verdict=worst.verdict, profiles=worst.profiles)
+        verdicts[position] = result
 
 
 def _absent(graph: Unrolled, position: int, index: int, reasons: Mapping[int, str]) -> OpResult:

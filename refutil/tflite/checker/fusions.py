@@ -60,7 +60,9 @@ class Fusions:
             each for each in cut(self._graph, dumps)[0] if each.tensors[-1] in self._graph.outputs
         ]
         found: dict[int, str] = {}
-        for tail in tails:
+        for tail in reversed(tails):  # the last time step has the fullest state
+            if all(found.get(at) == "" for at in self._graph.positions(tail.positions[:-1])):
+                continue
             for each in judge(replace(tail, fused=True), self._standard)[:-1]:
                 found[each.index] = each.doubt and found.get(each.index, each.doubt)
         return found

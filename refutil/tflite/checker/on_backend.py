@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from numpy.typing import NDArray
+
 from refutil.errors import NotApplicableError
 from refutil.tflite.backends import BackendError, Deployment
 from refutil.tflite.backends.drivers import Steps
@@ -63,12 +65,13 @@ def check_on_backend(
             continue  # on an input that we made stronger than usual, which is no fault
         results = list(map(across_inputs, results, found)) if results else found
         by_step = [graph.at_step(values, step) for step in range(len(steps))]
+        varies = [not graph.invariant.issuperset(graph.instances(op.outputs)) for op in model.ops]
         proved |= {
             op.index
             for op in found
             if op.passed
             and not op.doubt
-            and not all(is_saturated(model, op.index, each) for each in by_step)
+            and not (varies[op.index] and all(is_saturated(model, op.index, x) for x in by_step))
         }
         visited |= graph.visited
         counted = [op for op in results if op.index not in skipped]
@@ -92,7 +95,8 @@ def _on_one_input(
 
     @cache
     def run(shown: Sequence[int]) -> list[dict[int, Dump]]:
-        return [find_dumps(model, each) for each in deployment.stream(steps, shown)]
+        runs = zip(deployment.stream(steps, shown), steps, strict=True)
+        return [find_dumps(model, values | _given_state(model, inputs)) for values, inputs in runs]
 
     untouched = run(())
     try:
@@ -112,6 +116,12 @@ def _on_one_input(
         if wrong.isdisjoint(fault.together or [fault.index]):
             results[fault.index] = fault
     return results, graph, values, ""
+
+
+def _given_state(model: Graph, inputs: Sequence[NDArray[Any]]) -> dict[int, NDArray[Any]]:
+    """A variable that is an input comes back with the value that it had after the run."""
+    pairs = zip(model.inputs, inputs, strict=True)
+    return {index: values for index, values in pairs if model.tensors[index].is_variable}
 
 
 def _is_out_of_domain(model: Graph, steps: Steps) -> bool:

@@ -112,7 +112,9 @@ def leading_to(graph: Unrolled, tensor: int, dumps: Values) -> Segment:
     found, waiting = {tensor}, [tensor]
     while waiting:
         for index in graph.ops[writers[waiting.pop()]].inputs:
-            if index in writers and index not in dumps and index not in found:
+            if index is None or index in dumps or index in found:
+                continue
+            if index in writers:
                 found.add(index)
                 waiting.append(index)
     tensors = tuple(sorted(found, key=lambda index: (writers[index], index)))

@@ -13,7 +13,7 @@ from literal.comparison.pairing import Problem
 from refutil.numerics.interpreter import evaluate
 from refutil.numerics.tolerance import bounded_runs
 from refutil.tflite.checker.approximations import drift, is_approximation, reach, real_steps
-from refutil.tflite.checker.standard import SINGLE, Arithmetic
+from refutil.tflite.checker.standard import HALF, SINGLE, Arithmetic
 from refutil.tflite.float_program import program_of
 from refutil.tflite.invocation import Invocation
 
@@ -96,6 +96,7 @@ def is_far(expected: NDArray[Any], actual: NDArray[Any], arithmetic: Arithmetic)
     """Whether a float result is too far off to pass under any tolerance."""
     if not dtypes.is_inexact(actual.dtype):
         return False
+    arithmetic = HALF if actual.dtype.itemsize == 2 else arithmetic
     with np.errstate(all="ignore"):
         errors = np.abs(expected - actual)
     return peak(errors) > arithmetic.farthest * peak(expected) + arithmetic.flushed

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from refutil.tflite import registry
+from refutil.tflite.checker.stuck_layers import is_stuck
 from refutil.tflite.graph import Graph, Shape
 from refutil.tflite.kernel import Trait
 from refutil.tflite.preparation import Values
@@ -87,6 +88,10 @@ class Unrolled(Graph):
         for position, op in enumerate(self.ops):
             kernel = None if position in self.obstacles else registry.find(op.name)
             read = [index for index in op.inputs if index is not None]
-            if kernel and (Trait.READS_ONLY_SHAPES in kernel.traits or invariant.issuperset(read)):
+            if kernel and (
+                Trait.READS_ONLY_SHAPES in kernel.traits
+                or invariant.issuperset(read)
+                or is_stuck(self, position, kernel)
+            ):
                 invariant.update(set(op.outputs) - varying)
         return frozenset(invariant)

@@ -103,3 +103,27 @@ def test_an_op_that_no_input_proves_stays_unchecked():
     operand = Quantized(np.zeros((4, 16), np.int8), Quantization(1))
     graph, _ = tflite.one_op_model("FULLY_CONNECTED", operand, faint, output=Quantization(1, 3))
     assert verdicts(tflite.check(graph, backend="litert")) == ["unchecked"]
+
+
+@pytest.mark.parametrize(("bias", "is_proved"), [(10**8, True), (40_000, False)])
+def test_a_saturated_layer_is_proved_only_if_no_input_could_move_it(bias, is_proved):
+    rng, builder = np.random.default_rng(0), tflite.Builder()
+    x = builder.input((1, 32), "int8", Quantization(1.0))
+    weights = Quantized(rng.integers(-40, 41, (20, 32), np.int8), Quantization(1.0))
+    biases = builder.constant(np.int32([bias, -bias] * 10))
+    y = builder.op("FULLY_CONNECTED", x, builder.constant(weights), biases, output=Quantization(8))
+    graph = builder.build(y)
+    dumps = simulate(graph, inputs=[rng.integers(-9, 10, (1, 32), np.int8)])
+    assert tflite.check(graph, dumps).ok == is_proved
+    assert tflite.check(graph, dumps | {y: -dumps[y]}).mismatches
+
+
+@pytest.mark.parametrize(("size", "is_proved"), [(1, True), (2, False)])
+def test_a_uniform_image_proves_an_op_only_if_no_input_could_vary_it(size, is_proved):
+    builder = tflite.Builder()
+    x = builder.input((1, size, size, 8), "float32")
+    x = builder.op("RESIZE_NEAREST_NEIGHBOR", x, builder.constant(np.int32([6, 6])))
+    graph = builder.build(builder.op("NEG", builder.op("ABS", x)))
+    pixel = np.float32(np.random.default_rng(0).normal(size=8))
+    dumps = simulate(graph, inputs=[np.tile(pixel, (1, size, size, 1))])
+    assert [op.passed for op in tflite.check(graph, dumps).ops[1:]] == [is_proved] * 2

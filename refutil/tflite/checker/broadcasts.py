@@ -1,0 +1,55 @@
+"""Tensors that hold one pixel everywhere. An op that reads only that pixel gets them right."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from refutil.errors import NotApplicableError
+from refutil.tflite.checker.segments import Segment, leading_to
+from refutil.tflite.inputs import random_values
+from refutil.tflite.profiles import DEFAULT_PROFILE
+
+_LOOK_BACK = 16  # tensors
+
+
+def first_everywhere(values: NDArray[Any]) -> NDArray[Any]:
+    """The first pixel of an image, with all its channels, or else the first value."""
+    is_image = values.ndim == 4 and values.shape[1] * values.shape[2] > 1
+    return np.broadcast_to(values[0, 0, 0] if is_image else values.flat[0], values.shape).copy()
+
+
+def _is_uniform(values: NDArray[Any]) -> bool:
+    return values.size > 1 and np.array_equal(values, first_everywhere(values))
+
+
+def is_broadcast(segment: Segment, tensor: int, values: NDArray[Any]) -> bool:
+    """Whether the ops before a tensor make it uniform whatever they read, as from one pixel."""
+    graph = segment.graph
+    if tensor not in graph.writers or not _is_uniform(values):
+        return False
+    dumps, waiting = dict(segment.dumps), [tensor]
+    for index in islice(waiting, _LOOK_BACK):
+        if index in graph.writers and (index not in dumps or _is_uniform(dumps[index])):
+            dumps.pop(index, None)
+            waiting += [i for i in graph.ops[graph.writers[index]].inputs if i is not None]
+    before = leading_to(graph, tensor, dumps)
+    read = {index for at in before.positions for index in graph.ops[at].inputs} - graph.invariant
+    if (
+        len(before.positions) > _LOOK_BACK
+        or read.intersection(graph.inputs) - dumps.keys()
+        or not graph.obstacles.keys().isdisjoint(before.positions)
+    ):
+        return False
+    results = []
+    for rng in map(np.random.default_rng, range(2)):
+        others = {
+            index: random_values(graph.tensors[index], rng) for index in dumps if index in read
+        }
+        try:
+            results.append(replace(before, dumps=dumps | others).run(DEFAULT_PROFILE)[-1].result)
+        except NotApplicableError:
+            return False
+    return all(map(_is_uniform, results)) and not np.array_equal(results[0], results[1])
