@@ -22,7 +22,9 @@ _PLAIN = "8-bit, neither align_corners nor half_pixel_centers"
 def _samples(draw: Draw) -> Samples:
     yield from resize_cases(draw)
     # Pixel 41 lies just on the second input, but 41 * float32(2 / 82) is less than 1.
-    yield draw.case("rounding", draw.operand((1, 1, 2, 5)), int32s([1, 82]))
+    shape = (1, 1, 2, 5)  # two random pixels of bools are too often equal
+    pixels = np.eye(2, 5, dtype=bool).reshape(shape) if draw.dtype == bool else draw.operand(shape)
+    yield draw.case("rounding", pixels, int32s([1, 82]))
 
 
 @kernel(
