@@ -56,7 +56,7 @@ def random_inputs(model: Model, seed: int = 0) -> list[NDArray[Any]]:
 
 
 def varied_inputs(graph: Graph, seed: int) -> Iterator[list[NDArray[Any]]]:
-    """`random_inputs`, and then others: in patches, fainter, stronger or all above zero."""
+    """`random_inputs`, and then others: in patches, fainter, stronger, all above zero or blank."""
     variations: list[Callable[[NDArray[Any]], NDArray[Any]]] = [
         _in_patches,
         lambda x: x,
@@ -66,6 +66,7 @@ def varied_inputs(graph: Graph, seed: int) -> Iterator[list[NDArray[Any]]]:
         np.abs,
         lambda x: np.abs(_in_patches(x)) * 128,
         lambda x: np.abs(x) / 2**13,  # small whole numbers, such as indices
+        np.zeros_like,  # for the ops that guard against a division by zero
     ]
     yield random_inputs(graph, seed)
     for turn, vary in enumerate(variations):

@@ -137,7 +137,7 @@ def _with_branches(graph: Graph, op: OpResult, visited: Set[int], is_random: boo
         return op
     subgraphs = listed("subgraph", missed)
     if is_random:
-        return replace(op, doubt=f"no random input ran {subgraphs}: give inputs that do")
+        return op.doubting(f"no random input ran {subgraphs}: give inputs that do")
     return replace(op, reason="; ".join(filter(None, [op.reason, f"{subgraphs} did not run"])))
 
 

@@ -47,7 +47,7 @@ def if_proved(result: OpResult, dump: NDArray[Any], blank: str | None) -> OpResu
     if not blank and dump.size and np.isnan(dump).all():
         blank = f"the dump of tensor {result.tensor} is all NaN"
     is_void = blank and result.passed
-    return replace(result, doubt=f"{blank}, which proves nothing") if is_void else result
+    return result.doubting(f"{blank}, which proves nothing") if is_void else result
 
 
 def _hinted(graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: Values) -> OpResult:

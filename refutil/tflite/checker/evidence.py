@@ -14,6 +14,7 @@ from refutil.errors import NotApplicableError
 from refutil.tflite.checker.broadcasts import first_everywhere, is_broadcast
 from refutil.tflite.checker.mixes import ENOUGH_VALUES
 from refutil.tflite.checker.segments import Segment, carried, with_changes
+from refutil.tflite.checker.verdicts import Doubt
 from refutil.tflite.graph import Graph
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.preparation import Values
@@ -34,7 +35,7 @@ _MATERIAL_SHARE = 0.25  # of the typical channel's effect
 
 def doubts(
     segment: Segment, calls: Sequence[Invocation], passes: Callable[[NDArray[Any]], bool]
-) -> list[str]:
+) -> list[Doubt]:
     """For each op of a segment that matched: why that proves nothing about it, or "".
 
     `passes` says whether the check would have passed some other dump.
@@ -47,7 +48,7 @@ def _doubt(
     calls: Sequence[Invocation],
     place: int,
     passes: Callable[[NDArray[Any]], bool],
-) -> str:
+) -> Doubt:
     call, graph = calls[place], segment.graph
     tensor, origin = call.tensor, graph.origins[segment.positions[place]]
     # An op on constants alone is part of the weights, and is proved with the op that reads them.
@@ -58,13 +59,13 @@ def _doubt(
         return ""
     faults = list(_gross_faults(call, segment))
     is_dumped = place == len(calls) - 1
-    for fault, wrong in faults:
-        if passes(wrong) if is_dumped else np.array_equal(wrong, call.result, equal_nan=True):
-            remedy = _MORE_STEPS if fault == _NO_STATE else _MORE_VARIED
-            return f"an op that {fault} would pass too: {remedy}"
     if is_dumped:
-        is_idle = _passes_without_inputs(segment, calls, passes)
-        return f"an op that ignored its inputs would pass too: {_MORE_VARIED}" * is_idle
+        unseen = [fault for fault, wrong in faults if passes(wrong)]
+        unseen += ["ignored its inputs"] * _passes_without_inputs(segment, calls, passes)
+        return tuple(map(_as_doubt, unseen))
+    for fault, wrong in faults:
+        if np.array_equal(wrong, call.result, equal_nan=True):
+            return _as_doubt(fault)
 
     def is_hidden(wrong: NDArray[Any]) -> bool:
         return (dump := carried(calls, place, wrong)) is not None and passes(dump)
@@ -91,6 +92,11 @@ def _doubt(
     for fault in chain(hidden, channels):
         return f"an op that {fault} would pass too: dump tensor {graph.numbers[tensor]}"
     return ""
+
+
+def _as_doubt(fault: str) -> str:
+    remedy = _MORE_STEPS if fault == _NO_STATE else _MORE_VARIED
+    return f"an op that {fault} would pass too: {remedy}"
 
 
 def _passes_without_inputs(
@@ -131,7 +137,9 @@ def _misreadings(call: Invocation, segment: Segment) -> Iterator[tuple[str, Oper
         if kernel.operands[slot : slot + 1] == ("filter",):
             yield _NO_WEIGHTS, {slot: operand.zeros()}
         elif index in graph.state or index in graph.initial:
-            ignored[_NO_STATE][slot] = operand.zeros()
+            # At the end of a long sequence the old state is forgotten. The op's output shows it.
+            if not (call.part and call.tensor in graph.state):
+                ignored[_NO_STATE][slot] = operand.zeros()
         elif index is not None and index not in graph.invariant and not kernel.is_constant(slot):
             what = f"tensor {graph.numbers[index]}" if index in graph.numbers else "its inputs"
             ignored[f"ignored {what}"][slot] = operand.zeros()

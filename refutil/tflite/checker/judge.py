@@ -165,7 +165,7 @@ class _Judge:
             )
 
         found = doubts(self.segment, calls, passes)
-        return [replace(each, doubt=doubt) for each, doubt in zip(results, found, strict=True)]
+        return [each.doubting(doubt) for each, doubt in zip(results, found, strict=True)]
 
     @property
     def _looseness(self) -> tuple[bool, ...]:

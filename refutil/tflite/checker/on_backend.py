@@ -70,7 +70,7 @@ def check_on_backend(
             op.index
             for op in found
             if op.passed
-            and not op.doubt
+            and not results[op.index].doubt
             and not (varies[op.index] and all(is_saturated(model, op.index, x) for x in by_step))
         }
         visited |= graph.visited
@@ -109,7 +109,8 @@ def _on_one_input(
         return judge_all(graph, values, standard), graph, values, f"{remark} ({_one_line(error)})."
     results = judge_all(graph, values, standard, proved)
     for index, doubt in fusions.doubts().items():
-        results[index] = replace(results[index], doubt=results[index].doubt or doubt)
+        if doubt:
+            results[index] = results[index].doubting(results[index].doubt or doubt)
     # Ops that are wrong by themselves are blamed alone, and account for any fusion with them.
     wrong = {each.index for each in results if each.verdict == "mismatch"}
     for fault in faults:

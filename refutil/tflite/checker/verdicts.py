@@ -10,6 +10,8 @@ from refutil.tflite.checker.mistakes import Mistake
 Verdict: TypeAlias = Literal["exact", "explained", "close", "unchecked", "mismatch"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 """From best to worst."""
+Doubt: TypeAlias = str | tuple[str, ...]
+"""One reason why a match proves nothing, or else every fault that would not have shown."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class OpResult:
         step: the time step of that dump, counting from 0, if there were several.
         together: the ops that were checked as one, if some of their outputs were not dumped.
         doubt: why a match proves nothing. The op is unchecked unless another dump proves it.
+        unseen_faults: where they are all known, the faults that would not have shown, each
+            worded as a doubt. Each may be ruled out by another dump.
         fused: whether the verdict holds only with the ops' inner tensors hidden.
         reason: why the op is unchecked or a mismatch, or how close it is.
         comparison: for a mismatch, the dump against the nearest right result.
@@ -55,6 +59,7 @@ class OpResult:
     skipped: bool = False
     step: int | None = None
     in_float16: str | None = None
+    unseen_faults: tuple[str, ...] = ()
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -64,6 +69,11 @@ class OpResult:
     @property
     def passed(self) -> bool:
         return self.verdict not in ("unchecked", "mismatch")
+
+    def doubting(self, doubt: "Doubt") -> "OpResult":
+        if isinstance(doubt, str):
+            return replace(self, doubt=doubt, unseen_faults=())
+        return replace(self, doubt=next(iter(doubt), ""), unseen_faults=doubt)
 
     def to_json(self) -> dict[str, Any]:
         causes = [
@@ -104,13 +114,19 @@ def combined(first: OpResult, second: OpResult) -> OpResult:
         if first.tensor == second.tensor:
             reason = f"tensor {first.tensor} fits one rule in one run, and another in the next"
         return replace(worse, verdict="unchecked", runtimes={}, profiles=(), reason=reason)
-    doubt = first.doubt and second.doubt
-    return replace(worse, runtimes=runtimes, profiles=profiles, doubt=doubt)
+    doubt: Doubt = first.doubt and second.doubt
+    if first.unseen_faults and second.unseen_faults:
+        doubt = tuple(each for each in first.unseen_faults if each in second.unseen_faults)
+    elif doubt:
+        doubt = first.unseen_faults or second.unseen_faults or doubt
+    return replace(worse, runtimes=runtimes, profiles=profiles).doubting(doubt)
 
 
 def across_outputs(first: OpResult, second: OpResult) -> OpResult:
     """For two outputs of one op, each of which has to be proved."""
-    return replace(combined(first, second), doubt=first.doubt or second.doubt)
+    is_known = all(each.unseen_faults or not each.doubt for each in (first, second))
+    faults = tuple(dict.fromkeys(first.unseen_faults + second.unseen_faults))
+    return combined(first, second).doubting(faults if is_known else first.doubt or second.doubt)
 
 
 def across_inputs(earlier: OpResult, later: OpResult) -> OpResult:

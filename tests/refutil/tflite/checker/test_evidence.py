@@ -127,3 +127,17 @@ def test_a_uniform_image_proves_an_op_only_if_no_input_could_vary_it(size, is_pr
     pixel = np.float32(np.random.default_rng(0).normal(size=8))
     dumps = simulate(graph, inputs=[np.tile(pixel, (1, size, size, 1))])
     assert [op.passed for op in tflite.check(graph, dumps).ops[1:]] == [is_proved] * 2
+
+
+def test_each_fault_may_be_ruled_out_by_another_input():
+    rng = np.random.default_rng(0)
+    first, second = np.float32(rng.normal(size=(2, 20)))
+    graph, _ = tflite.one_op_model("SELECT_V2", np.array([True]), first, second)
+
+    def check(*conditions):
+        steps = [[np.array([each]), first, second] for each in conditions]
+        return tflite.check(graph, backend="litert-ref", steps=steps)
+
+    assert "ignored tensor 2 would pass" in check(True, True).ops[0].reason
+    assert "ignored tensor 0 would pass" in check(False, False).ops[0].reason
+    assert check(True, False).ok

@@ -240,6 +240,7 @@ def _case(make, opcode, dtype="float32", options=None, hybrid=False, **layer):
         _case(lstm_case, "LSTM", hybrid=True, parts=LSTM_PARTS),
         _case(lstm_case, "LSTM", "int8", parts=LSTM_PARTS),
         _case(lstm_case, SEQUENCE_LSTM, parts=LSTM_PARTS),
+        _case(rnn_case, SEQUENCE_RNN, batch=1, steps=60),  # its last state forgets its first
     ],
 )
 def test_check_passes_a_runtime_and_fails_one_that_forgets_its_state(case):
