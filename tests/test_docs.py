@@ -8,7 +8,7 @@
     ```sh                installs or benchmarks, so only the files and targets it names are checked
 
 `...` in an output matches any text. `<!-- needs: gcc tflm models -->` says what a page needs;
-with `models`, the folder holds `models/`.
+with `models` or `zoo`, the folder holds that folder of models.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.needs import MODELS, ROOT, require
+from tests.support.needs import MODELS, ROOT, ZOO, require
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.M | re.S)
@@ -66,8 +66,9 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     needs = " ".join(re.findall(r"<!-- needs: (.*?) -->", text)).split()
     require(*needs)
-    if "models" in needs:
-        (tmp_path / "models").symlink_to(MODELS)
+    for folder in MODELS, ZOO:
+        if folder.name in needs:
+            (tmp_path / folder.name).symlink_to(folder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "docs"}
