@@ -66,6 +66,7 @@ def varied_inputs(graph: Graph, seed: int) -> Iterator[list[NDArray[Any]]]:
         np.abs,
         lambda x: np.abs(_in_patches(x)) * 128,
         lambda x: np.abs(x) / 2**13,  # small whole numbers, such as indices
+        lambda x: x / 2**14,  # -2 to 2, such as marks of padding
         np.zeros_like,  # for the ops that guard against a division by zero
     ]
     yield random_inputs(graph, seed)

@@ -14,6 +14,7 @@ from refutil.tflite.checker.dumps import Dump, Dumps, find_dumps
 from refutil.tflite.checker.judge import judge_all
 from refutil.tflite.checker.on_backend import check_on_backend
 from refutil.tflite.checker.result import CheckResult
+from refutil.tflite.checker.rewiring import with_rewired
 from refutil.tflite.checker.standard import Standard
 from refutil.tflite.checker.unrolling import unroll
 from refutil.tflite.checker.verdicts import OpResult, settled
@@ -30,6 +31,7 @@ __tracebackhide__ = True
 __unittest = True
 
 _NO_STREAM = "The backend has no `stream` method, so only one time step was run."
+_OPEN_SIZES = "the random inputs have size 1 where the model leaves a size open; give larger ones"
 
 
 def check(
@@ -88,6 +90,10 @@ def check(
         is_random = stream is None
         candidates = varied_streams(graph, seed, count) if stream is None else [stream]
         result, visited = check_on_backend(graph, deployment, candidates, standard, skipped)
+        if is_random:
+            result, visited = with_rewired(result, visited, backend, standard, skipped, seed)
+        if is_random and result.error and _has_open_sizes(graph):
+            result = replace(result, error=f"{result.error} ({_OPEN_SIZES})")
         if keeps_state(graph, 0) and not deployment.streams:
             result = replace(result, notes=(*result.notes, _NO_STREAM))
     ops = (_with_branches(graph, op, visited, is_random) for op in result.ops)
@@ -119,6 +125,12 @@ def _time_steps(
     if isinstance(steps, list | tuple):
         return count, steps
     return count, None if inputs is None else [inputs] * count
+
+
+def _has_open_sizes(graph: Graph) -> bool:
+    """Besides the batch size, which may always be 1."""
+    tensors = (graph.tensors[index] for index in graph.inputs)
+    return any((-1, 1) in zip(x.open_shape[1:], x.shape[1:], strict=True) for x in tensors)
 
 
 def _with_inputs(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil.errors import NotApplicableError
-from refutil.tflite.checker.broadcasts import first_everywhere, is_broadcast
+from refutil.tflite.checker.input_starts import first_everywhere, is_broadcast, needs_only_start
 from refutil.tflite.checker.mixes import ENOUGH_VALUES
 from refutil.tflite.checker.segments import Segment, carried, with_changes
 from refutil.tflite.checker.verdicts import Doubt
@@ -143,7 +143,11 @@ def _misreadings(call: Invocation, segment: Segment) -> Iterator[tuple[str, Oper
         elif index is not None and index not in graph.invariant and not kernel.is_constant(slot):
             what = f"tensor {graph.numbers[index]}" if index in graph.numbers else "its inputs"
             ignored[f"ignored {what}"][slot] = operand.zeros()
-            if operand.size < TELLING_SIZE or not is_broadcast(segment, index, operand.data):
+            is_harmless = operand.size >= TELLING_SIZE and (
+                is_broadcast(segment, index, operand.data)
+                or (call.output.size < operand.size and needs_only_start(call, slot))
+            )
+            if not is_harmless:
                 firsts[slot] = first_everywhere(operand.data)
     yield from ignored.items()
     if any(values.size >= TELLING_SIZE for values in firsts.values()):

@@ -1,7 +1,6 @@
 """Checks a model on a backend, with as many inputs as it takes to prove each op."""
 
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -33,14 +32,14 @@ def check_on_backend(
     deployment: Deployment,
     candidates: Iterable[Stream],
     standard: Standard,
-    skipped: set[int],
+    skipped: Set[int],
+    proved: Set[int] = frozenset(),
 ) -> tuple[CheckResult, Set[int]]:
     """Tries inputs until each op that we can compute is proved right, or one is proved wrong.
 
     It also returns the subgraphs that ran.
     """
     results: list[OpResult] = []
-    proved: set[int] = set()
     outputs_seen: set[bytes] = set()
     unvisited = {number for number, _ in reachable(model, 0)} - {0}
     visited: set[int] = set()
@@ -66,7 +65,7 @@ def check_on_backend(
         results = list(map(across_inputs, results, found)) if results else found
         by_step = [graph.at_step(values, step) for step in range(len(steps))]
         varies = [not graph.invariant.issuperset(graph.instances(op.outputs)) for op in model.ops]
-        proved |= {
+        proved = proved | {
             op.index
             for op in found
             if op.passed

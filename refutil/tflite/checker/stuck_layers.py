@@ -1,4 +1,4 @@
-"""Quantized layers whose bias outweighs the largest sum that any input could give."""
+"""Layers with no weight but 0, or whose bias outweighs the largest sum that an input can give."""
 
 import numpy as np
 
@@ -13,14 +13,17 @@ def is_stuck(graph: Graph, position: int, kernel: Kernel) -> bool:
     """Whether the op is such a layer, and so gives one result whatever it reads."""
     pairs = zip(kernel.operands, graph.ops[position].inputs, strict=False)
     indices = {name: index for name, index in pairs if index is not None}
-    if indices.keys() != {"input", "filter", "bias"}:
+    source, weights, bias = (
+        graph.tensors[indices[name]] if name in indices else None
+        for name in ("input", "filter", "bias")
+    )
+    if not (source and weights) or weights.data is None or (bias and bias.data is None):
         return False
-    source, weights, bias = (graph.tensors[indices[name]] for name in ("input", "filter", "bias"))
-    if weights.data is None or bias.data is None or not (source.quantization and bias.size):
+    if not weights.data.any() and not weights.zeros().any():
+        return True
+    if not (bias and bias.size and source.quantization and dtypes.is_integer(source.dtype)):
         return False
-    if not dtypes.is_integer(source.dtype):
-        return False
-    zero, biases = source.quantization.zero_points[0], dtypes.widen(bias.data)
+    zero, biases = source.quantization.zero_points[0], dtypes.widen(np.asarray(bias.data))
     bound = max(abs(end - zero) for end in dtypes.integer_range(source.dtype))
     bound *= weights.size // bias.size
     if np.abs(biases).min() <= bound:  # nearly every layer, at little cost

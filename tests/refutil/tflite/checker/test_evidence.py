@@ -141,3 +141,45 @@ def test_each_fault_may_be_ruled_out_by_another_input():
     assert "ignored tensor 2 would pass" in check(True, True).ops[0].reason
     assert "ignored tensor 0 would pass" in check(False, False).ops[0].reason
     assert check(True, False).ok
+
+
+@pytest.mark.parametrize(("begin", "is_proved"), [(0, True), (3, False)])
+def test_a_slice_of_the_start_need_read_no_more(begin, is_proved):
+    values = np.float32([5, 1, 2, 5, *range(6, 20)])
+    graph, inputs = tflite.one_op_model("SLICE", values, np.int32([begin]), np.int32([1]))
+    assert tflite.check(graph, simulate(graph, inputs=inputs)).ok == is_proved
+
+
+def behind_a_dead_layer():
+    """No input of a usual size gets past the RELU, so the layer after it sees only zeros."""
+    rng, builder = np.random.default_rng(0), tflite.Builder()
+    x = builder.input((4, 24), "float32")
+    dead = builder.op("ADD", x, builder.constant(np.float32(-1e4)))
+    weights = builder.constant(np.float32(rng.normal(size=(24, 24))))
+    layer = builder.op("FULLY_CONNECTED", builder.op("RELU", dead), weights)
+    return builder.build(builder.op("ADD", layer, x))
+
+
+def test_ops_that_no_random_input_reaches_get_operands_of_their_own():
+    graph = behind_a_dead_layer()
+    result = tflite.check(graph, backend="xnnpack")
+    assert result.ok, result
+    assert "Ops 1-3 also got random operands" in result.conclusion
+    assert not tflite.check(graph, backend="xnnpack", inputs=tflite.random_inputs(graph)).ok
+
+
+def test_a_fault_that_only_such_operands_show_is_a_mismatch():
+    def backend(model, inputs):
+        return tflite.run(without_weights(tflite.load(model), 2), inputs)
+
+    result = tflite.check(behind_a_dead_layer(), backend=backend)
+    assert [op.index for op in result.mismatches] == [2]
+    assert "only in a copy of the model" in str(result)
+
+
+def test_a_backend_for_just_the_models_own_inputs_leaves_such_ops_unchecked():
+    def backend(model, inputs):
+        (image,) = inputs
+        return tflite.run(model, [image])
+
+    assert blamed(tflite.check(behind_a_dead_layer(), backend=backend)) == [1, 2, 3]

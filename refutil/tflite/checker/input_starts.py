@@ -1,4 +1,4 @@
-"""Tensors that hold one pixel everywhere. An op that reads only that pixel gets them right."""
+"""Where it is no fault to read only the start of an input."""
 
 from dataclasses import replace
 from itertools import islice
@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from refutil.errors import NotApplicableError
 from refutil.tflite.checker.segments import Segment, leading_to
 from refutil.tflite.inputs import random_values
+from refutil.tflite.invocation import Invocation
 from refutil.tflite.profiles import DEFAULT_PROFILE
 
 _LOOK_BACK = 16  # tensors
+_DRAWS = 24  # so that even a single bool does not agree by chance
 
 
 def first_everywhere(values: NDArray[Any]) -> NDArray[Any]:
@@ -23,6 +25,26 @@ def first_everywhere(values: NDArray[Any]) -> NDArray[Any]:
 
 def _is_uniform(values: NDArray[Any]) -> bool:
     return values.size > 1 and np.array_equal(values, first_everywhere(values))
+
+
+def needs_only_start(call: Invocation, slot: int) -> bool:
+    """Whether the op selects from just the start of this operand, as a slice may."""
+    operand, rng, results = call.operands[slot], np.random.default_rng(0), set()
+    assert operand is not None
+    assert operand.data is not None
+    start = first_everywhere(operand.data)
+    if not np.isin(call.result.flat[:1], start.flat[: start.shape[-1]]).all():  # a quick no
+        return False
+    for _ in range(_DRAWS):
+        values = random_values(operand, rng)
+        try:
+            result, same = (call.result_for({slot: x}) for x in (values, first_everywhere(values)))
+        except NotApplicableError:
+            return False
+        if not np.array_equal(result, same):
+            return False
+        results.add(result.tobytes())
+    return len(results) > 1
 
 
 def is_broadcast(segment: Segment, tensor: int, values: NDArray[Any]) -> bool:
