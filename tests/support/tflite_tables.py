@@ -35,15 +35,22 @@ def ops():
     return table(("Kernel", "Operands", "Options", "Types"), *rows)
 
 
+def cell(rules, profile):
+    rule, twin = rules.by_profile[profile], profile.removesuffix("-arm64")
+    if twin != profile and rule == rules.by_profile[twin]:
+        return "as x86"
+    is_usual = profile != "litert-ref" and rule == rules.by_profile["litert-ref"]
+    return "=" if is_usual else f"`{rule.name}`"
+
+
 def profiles():
     runtimes = [name for name in PROFILES if name != "single-rounding"]
     opcodes = defaultdict(list)
     for opcode, kernel in registry.by_opcode().items():
         for case, rules in kernel.rules.items():
-            first, *others = (rules.by_profile[name].name for name in runtimes)
-            if set(others) != {first}:
-                cells = ("=" if name == first else f"`{name}`" for name in others)
-                opcodes[case.replace("**", "^"), f"`{first}`", *cells].append(opcode)
+            if len({rules.by_profile[name] for name in runtimes}) > 1:
+                cells = (cell(rules, name) for name in runtimes)
+                opcodes[case.replace("**", "^"), *cells].append(opcode)
     rows = [(", ".join(names), *row) for row, names in opcodes.items()]
     return table(("Op", "Variant", *(f"`{name}`" for name in runtimes)), *sorted(rows))
 

@@ -2,7 +2,6 @@
 
 FAULTY: by (op, type, output type), the runtimes that get a case wrong, as the docs list them.
 ERRATIC: likewise, those whose result changes from run to run, and so may be right.
-ARM_FAULTY: likewise, the aarch64 runtimes, where they are not just those that are FAULTY on x86.
 ALIKE: by op, the rules that no sound case can part. The op's samples say why.
 LACKING: by (runtime, op), the cases with a feature that it refuses, although it runs the others.
 REFUSED: each (runtime, op, types) for which there is no kernel.
@@ -11,13 +10,12 @@ REFUSED: each (runtime, op, types) for which there is no kernel.
 import importlib
 import pkgutil
 
-FAULTY, ERRATIC, ARM_FAULTY, ALIKE, LACKING = {}, {}, {}, {}, {}
+FAULTY, ERRATIC, ALIKE, LACKING = {}, {}, {}, {}
 REFUSED = set()
 for _found in pkgutil.iter_modules(__path__):
     _module = importlib.import_module(f"{__name__}.{_found.name}")
     FAULTY |= getattr(_module, "FAULTY", {})
     ERRATIC |= getattr(_module, "ERRATIC", {})
-    ARM_FAULTY |= getattr(_module, "ARM_FAULTY", {})
     ALIKE |= getattr(_module, "ALIKE", {})
     LACKING |= getattr(_module, "LACKING", {})
     REFUSED |= getattr(_module, "REFUSED", set())

@@ -13,7 +13,7 @@ from refutil.tflite.backends import BACKENDS, BackendError
 from refutil.tflite.graph import QUANTIZED
 from refutil.tflite.vectors.vector import invocations
 from tests.support import arm
-from tests.support.runtime_faults import ALIKE, ARM_FAULTY, ERRATIC, FAULTY, lacks
+from tests.support.runtime_faults import ALIKE, ERRATIC, FAULTY, lacks
 from tests.support.runtime_faults.layout import ONLY_INSIDE
 
 SEEDS = range(int(os.environ.get("REFUTIL_CAMPAIGN", "1")))
@@ -119,7 +119,7 @@ def test_vectors_on_arm(op, dtype, output_dtype):
             if all(each is None for each in actual[name]):
                 assert all(each is None for each in outputs_on(BACKENDS[x86], vectors))
         failed = faulty_runtimes(vectors, actual)
-        assert failed.keys() == ARM_FAULTY.get(key, on_x86), failed
+        assert failed.keys() == on_x86, failed
 
 
 @pytest.mark.parametrize(("op", "dtype"), CAMPS)
