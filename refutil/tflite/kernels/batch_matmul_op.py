@@ -20,7 +20,7 @@ from refutil.quant import (
     Rule,
 )
 from refutil.tflite.kernel import Context, Plan, Rules, Shape, Tensor, kernel
-from refutil.tflite.kernels._checks import per_tensor, require, require_type
+from refutil.tflite.kernels._checks import per_tensor, quantization_of, require, require_type
 from refutil.tflite.kernels._hybrid import (
     hybrid_rules,
     hybrid_variant,
@@ -162,22 +162,26 @@ def batch_matmul(
         return Plan(product.shape, x.dtype, settings={"product": product})
     if context.dtype == np.int32:
         return Plan(product.shape, context.dtype, product.exact)
-    source, weights, output = per_tensor("x", x), per_tensor("y", y), per_tensor("output", context)
+    source, output = per_tensor("x", x), per_tensor("output", context)
+    weights = quantization_of("y", y)
+    columns, y_zero = y.ndim - 1 - adj_y, weights.zero_points[0]
     require(
-        x.dtype == np.int8 or not weights.zero_point, "x is int16, so the zero point of y must be 0"
+        not weights.per_channel or (weights.axis == columns and not any(weights.zero_points)),
+        f"y must have one scale, or scales along axis {columns} and zero points of 0",
     )
-    choice = context.delegated_if(not weights.zero_point).choose(x.dtype.name)
-    scales = source.scale, weights.scale, output.scale
+    require(x.dtype == np.int8 or not y_zero, "x is int16, so the zero point of y must be 0")
+    choice = context.delegated_if(not y_zero).choose(x.dtype.name)
+    scales = source.scale, weights.scales if weights.per_channel else weights.scale, output.scale
     scale = choice.requantization.prepare(*scales)
     offsets = {
         "x_offset": -source.zero_point,
-        "y_offset": -weights.zero_point,
+        "y_offset": -y_zero,
         "output_offset": output.zero_point,
     }
     return Plan(
         product.shape,
         context.dtype,
-        partial(product.exact, zero_points=(source.zero_point, weights.zero_point)),
+        partial(product.exact, zero_points=(source.zero_point, y_zero)),
         lambda sums: scale(sums) + output.zero_point,
         dtypes.integer_range(context.dtype),
         offsets | choice.requantization.parameters(*scales),

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from literal import assert_equal
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels
@@ -14,6 +15,7 @@ from tests.support.tflite import (
     RUNTIMES,
     backend,
     generators,
+    on_runtime,
     random_broadcast,
     random_operand,
     random_scale,
@@ -145,3 +147,25 @@ def test_bad_types():
     with pytest.raises(ValueError, match="the zero point of y must be 0"):
         offset = Quantized(narrow.values, Quantization(1.0, 3))
         kernels.batch_matmul(wide, offset, output=Quantization(1.0))
+
+
+@pytest.mark.parametrize("adj_y", [False, True])
+def test_a_scale_for_each_column_gives_what_each_column_gives_alone(adj_y):
+    """LiteRT reads no scale from such a model, so it is the oracle column by column."""
+    rng, scales, output = np.random.default_rng(0), [0.01, 0.003, 0.02], Quantization(0.05)
+    x = Quantized(rng.integers(-999, 999, (4, 9), np.int16), Quantization(0.02))
+    y = rng.integers(-127, 128, (9, 3), np.int8)
+    columns = [
+        on_runtime(
+            "litert-ref",
+            "BATCH_MATMUL",
+            x,
+            Quantized(y[:, [at]], Quantization(scale)),
+            output=output,
+        )
+        for at, scale in enumerate(scales)
+    ]
+    weights = Quantized(y.T.copy() if adj_y else y, Quantization(scales, 0, int(not adj_y)))
+    arguments = {"output": output, "adj_y": adj_y}
+    assert_equal(np.hstack(columns), kernels.batch_matmul(x, weights, **arguments))
+    assert not on_runtime("litert-ref", "BATCH_MATMUL", x, weights, **arguments).any()
