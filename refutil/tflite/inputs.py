@@ -43,7 +43,11 @@ def read_as(stored: StoredArray, tensor: Tensor) -> NDArray[Any]:
     if stored.shape is not None or -1 not in tensor.open_shape:
         return stored.read(tensor.dtype, tensor.shape)
     values, layout = stored.read_with_layout(tensor.dtype, None)
-    return stored.shaped(values, layout, tensor.shape_for(values.size))
+    # What looks like row or column numbers must not pass for a larger batch.
+    is_suspect = layout and layout.remark and (len(layout.shape) > 1 or tensor.size == 1)
+    return stored.shaped(
+        values, layout, tensor.shape if is_suspect else tensor.shape_for(values.size)
+    )
 
 
 def random_inputs(model: Model, seed: int = 0) -> list[NDArray[Any]]:

@@ -5,6 +5,7 @@ import pytest
 
 from literal import assert_equal
 from refutil import tflite
+from tests.support import control_models
 from tests.support.files import read_arrays
 from tests.support.tflite_models import small_network
 
@@ -95,3 +96,22 @@ def test_a_devices_dumps_are_not_replaced(cli, folder):
     assert cli("run", "net.tflite", "--out", "dumps").status == 2
     assert list(folder.glob("dumps/*")) == [folder / "dumps/1.npy"]
     assert np.load("dumps/1.npy").tolist() == [7]
+
+
+def test_a_text_file_gives_the_batch_size_but_its_column_numbers_do_not(cli, folder):
+    (folder / "any.tflite").write_bytes(tflite.to_bytes(control_models.batched()))
+    rows = np.random.default_rng(0).normal(size=(3, control_models.WIDTH))
+    np.savetxt("rows.csv", rows, delimiter=",")
+    assert "float32[3,24]" in cli("run", "any.tflite", "--input", "rows.csv").out
+    np.savetxt("pandas.csv", [range(control_models.WIDTH), *rows], "%g", ",")
+    finished = cli("run", "any.tflite", "--input", "pandas.csv")
+    assert (finished.status, "header=False" in finished.err) == (2, True)
+
+
+def test_time_steps_are_saved_apart_and_check_reads_them_back(cli, folder):
+    (folder / "total.tflite").write_bytes(tflite.to_bytes(control_models.with_signatures()))
+    finished = cli("run", "total.tflite", "--steps", 2, "--out", "at{step}.npz", "--json")
+    assert [each["step"] for each in json.loads(finished.out)["outputs"]] == [0, 1]
+    assert cli("check", "total.tflite", "--dumps", "at0.npz", "--dumps", "at1.npz").status == 0
+    assert cli("check", "total.tflite", "--dumps", "at1.npz", "--dumps", "at0.npz").status == 1
+    assert "tensor 3" in cli("run", "total.tflite", "--signature", "scale").out
