@@ -7,6 +7,7 @@ scales are drawn so that some results saturate and most do not.
 import numpy as np
 
 from refutil.quant import Quantization, Quantized
+from refutil.tflite.packing import PACKED_BITS
 from tests.support.tflite import (
     pick,
     random_activation,
@@ -168,7 +169,11 @@ def quantize(rng, types):
 
 def dequantize(rng, types):
     shape = tuple(rng.integers(1, 12, rng.integers(1, 4)))
-    return [random_operand(rng, shape, _types(types)[0])], {}
+    source = _types(types)[0]
+    input = random_operand(rng, shape, source)
+    if str(source) in PACKED_BITS:
+        input = Quantized(input, Quantization(rng.uniform(0.01, 2), int(rng.integers(2))))
+    return [input], {}
 
 
 CASES = {
