@@ -72,11 +72,11 @@ def _fit_ends_in_float32(rows: Floats) -> tuple[Floats, Floats, Floats]:
     reciprocal = np.where(low == high, _ONE, np.float32(255) / (high - low))
     low, high = low * reciprocal, high * reciprocal
     zero_point = np.where((low - 128) + (high + 127) > 0, -128 - low, 127 - high)
-    return _ONE / reciprocal, reciprocal, np.rint(zero_point.clip(-128, 127))
+    return np.reciprocal(reciprocal), reciprocal, np.rint(zero_point.clip(-128, 127))
 
 
 def _away(steps: Floats, zero_point: Floats) -> NDArray[Any]:
-    return round_half_away(steps.astype(np.float64)) + zero_point
+    return np.asarray(round_half_away(steps.astype(np.float64)) + zero_point)
 
 
 def _half_added_by_8(steps: Floats, zero_point: Floats) -> NDArray[Any]:
