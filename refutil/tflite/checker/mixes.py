@@ -1,7 +1,7 @@
 """The mixes of rules to try on a segment, and what each gives."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -102,8 +102,11 @@ class Mixes:
         if len(self.rules) > 1 and self._segment.actual.size < ENOUGH_VALUES:
             return
         known = [rules.known if rules else (None,) for rules in self.rules]
-        if math.prod(map(len, known)) <= _MOST_MIXES:
-            yield from product(*known)
+        owners = list(map(self._owner, range(len(known))))
+        choices = dict(zip(owners, known, strict=True))
+        if math.prod(map(len, choices.values())) <= _MOST_MIXES:
+            for chosen in product(*choices.values()):
+                yield tuple(map(dict(zip(choices, chosen, strict=True)).get, owners))
             return
         # A runtime whose kernels, all or for one opcode, were swapped for others.
         opcodes = [self._segment.graph.ops[position].name for position in self._segment.positions]
@@ -118,6 +121,12 @@ class Mixes:
                 rule if rule in rules and opcode in (None, name) else usual
                 for name, rules, usual in zip(opcodes, known, base, strict=True)
             )
+
+    def _owner(self, place: int) -> Hashable:
+        """An op of the model follows one rule, in all of its results and at every time step."""
+        position, rules = self._segment.positions[place], self.rules[place]
+        origin = self._segment.graph.origins[position]
+        return origin.position, origin.is_inner and position, rules and tuple(rules.known)
 
 
 def _overflows(call: Invocation) -> bool:
