@@ -1,7 +1,7 @@
 """One op with the values of its operands, cut out of its graph so that it is easy to vary."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from refutil.quant import Rule
 from refutil.tflite import registry
 from refutil.tflite.delegation import may_delegate
 from refutil.tflite.graph import Graph, Op, Tensor
-from refutil.tflite.kernel import Kernel
+from refutil.tflite.kernel import Kernel, Trait
 from refutil.tflite.plan import Plan
 from refutil.tflite.preparation import Values, not_as_declared, operands_of, prepare
 from refutil.tflite.profiles import DEFAULT_PROFILE
@@ -35,6 +35,7 @@ class Invocation:
     profile: str = DEFAULT_PROFILE
     rule: Rule | None = None
     intermediates: tuple[Tensor, ...] = ()
+    dumps: Values = field(default_factory=dict)  # by the output's position; see `following`
 
     @classmethod
     def at(cls, graph: Graph, position: int, values: Values, **fields: Any) -> "Invocation":
@@ -61,9 +62,8 @@ class Invocation:
     @cached_property
     def plan(self) -> Plan:
         how = {"profile": self.profile, "rule": self.rule, "delegated": self.delegated}
-        plans = prepare(
-            self.op, self.operands, self.outputs, intermediates=self.intermediates, **how
-        )
+        in_model = {"intermediates": self.intermediates, "dumps": self.dumps}
+        plans = prepare(self.op, self.operands, self.outputs, **in_model, **how)
         if plans[self.part].shape != self.output.shape:
             raise not_as_declared(plans[self.part], self.output)
         return plans[self.part]
@@ -112,6 +112,14 @@ class Invocation:
         slot = self.kernel.operands.index(name)
         operands[slot] = replace(self.named[name], **changes)
         return replace(self, operands=tuple(operands))
+
+    def following(self, dumps: Values) -> "Invocation":
+        """If the op feeds its float output back, each step then starts from the dumped one."""
+        is_inexact = dtypes.is_inexact(self.outputs[0].dtype)
+        if not (is_inexact and Trait.FEEDS_BACK_OUTPUT in self.kernel.traits):
+            return self
+        outputs = enumerate(self.op.outputs)
+        return replace(self, dumps={part: dumps[i] for part, i in outputs if i in dumps})
 
     def with_values(self, name: str, data: NDArray[Any]) -> "Invocation":
         return self.changed(name, data=data, shape=data.shape, dtype=data.dtype)

@@ -42,6 +42,7 @@ class Trait(enum.Flag):
     IGNORES_SCALE = enum.auto()  # that function is the same whatever the input's scale
     CONVERTS = enum.auto()  # it changes only how its numbers are stored
     READS_ONLY_SHAPES = enum.auto()  # the values of its operands play no part
+    FEEDS_BACK_OUTPUT = enum.auto()  # its float maths goes on from `Context.dumped`
     LISTS_ABSENT_OPERANDS = enum.auto()  # runtimes count its operands, the absent last ones too
     XNNPACK_NEEDS_BIAS = enum.auto()
     XNNPACK_TAKES_ANY_WEIGHTS = enum.auto()  # a bias of any rank, and floats that are computed

@@ -35,6 +35,7 @@ class Context:
         delegated: whether XNNPACK takes the op, or else leaves it to LiteRT's own kernel.
         outputs: every output as the model declares it, if there is a model.
         intermediates: tensors that state the types and scales of values inside the op.
+        dumps: by position, the outputs that a device gave, if the op `FEEDS_BACK_OUTPUT`.
     """
 
     dtype: DType
@@ -45,12 +46,18 @@ class Context:
     delegated: bool = True
     outputs: Sequence[Tensor] = ()
     intermediates: Sequence[Tensor] = ()
+    dumps: Mapping[int, NDArray[Any]] = field(default_factory=dict)
 
     def of_output(self, position: int) -> "Context":
         """With the type and quantization of another output."""
         for output in self.outputs[position : position + 1]:
             return replace(self, dtype=output.dtype, quantization=output.quantization)
         return self
+
+    def dumped(self, position: int, shape: Shape) -> NDArray[Any] | None:
+        """A device's values of an output, if they are known and have the right shape."""
+        values = self.dumps.get(position)
+        return values if values is not None and values.shape == shape else None
 
     def delegated_if(self, condition: object) -> "Context":
         return self if condition else replace(self, delegated=False)

@@ -129,6 +129,8 @@ def _gross_faults(call: Invocation, segment: Segment) -> Iterator[Fault]:
 def _misreadings(call: Invocation, segment: Segment) -> Iterator[tuple[str, Operands]]:
     """Each fault, with the values that it puts in place of the operands in some slots."""
     kernel, graph = call.kernel, segment.graph
+    if 0 in call.dumps and call.tensor in graph.state:
+        return  # the state goes on from the op's dumped output, which has to show these faults
     ignored: dict[str, Operands] = defaultdict(dict)
     firsts: Operands = {}
     for slot, (index, operand) in enumerate(zip(call.op.inputs, call.operands, strict=True)):

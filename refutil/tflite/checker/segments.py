@@ -45,7 +45,8 @@ class Segment:
         for place, (position, tensor) in enumerate(zip(self.positions, self.tensors, strict=True)):
             how: dict[str, Any] = {"profile": mix} if isinstance(mix, str) else {"rule": mix[place]}
             part = ops[place].outputs.index(tensor)
-            calls.append(Invocation.at(self.graph, position, values, part=part, **how))
+            call = Invocation.at(self.graph, position, values, part=part, **how)
+            calls.append(call.following(self.dumps))
             with blaming(self.graph.model, self.graph.origins[position].position):
                 values[tensor] = calls[-1].result
         return calls

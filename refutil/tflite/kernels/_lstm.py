@@ -94,12 +94,15 @@ class LstmCell:
         require_layout(operands, layout)
         return outputs
 
-    def __call__(self, values: Values, weighing: Weighing) -> dict[str, Traced]:
+    def sums(self, values: Values, weighing: Weighing) -> Values:
         rows = {name: weighing.rounded(values[name]) for name in _SOURCES if name in values}
-        gate, cell = partial(_gate, values, rows), values["cell_state"]
+        gates = (gate for gate in GATES if f"input_to_{gate}_weights" in values)
+        return {gate: _sum(values, rows, gate) for gate in gates}
+
+    def states(self, sums: Values, values: Values, weighing: Weighing) -> dict[str, Traced]:
+        gate, cell = partial(_gate, values, sums), values["cell_state"]
         forget = _logistic(gate("forget", cell))
-        coupled = "input_to_input_weights" not in values
-        admit = 1 - forget if coupled else _logistic(gate("input", cell))
+        admit = _logistic(gate("input", cell)) if "input" in sums else 1 - forget
         candidate = activated(gate("cell", cell), self.activation)
         cell = _clipped(forget * cell + admit * candidate, self.cell_clip)
         hidden = _logistic(gate("output", cell)) * activated(cell, self.activation)
@@ -111,24 +114,28 @@ class LstmCell:
         return {"output_state": hidden, "cell_state": cell}
 
 
-def _gate(values: Values, rows: Values, gate: str, cell: Traced) -> Traced:
-    """Before its activation. `rows` are the values that meet a matrix."""
-    bias, norm = values[f"{gate}_gate_bias"], values.get(f"{gate}_layer_norm_coefficients")
-    sums = [] if norm else [bias]
+def _sum(values: Values, rows: Values, gate: str) -> Traced:
+    """`rows` are the values that meet a matrix. With layer norm, the bias comes later."""
+    sums = [] if f"{gate}_layer_norm_coefficients" in values else [values[f"{gate}_gate_bias"]]
     for name in rows:
         weights = values[f"{_SOURCES[name]}_to_{gate}_weights"]
         if len(weights.shape) == 1:
             sums = [sums[0] + values[name] * weights]
         else:
             sums = [maths.dot_rows(rows[name], weights, *sums)]
-    (total,) = sums
+    return sums[0]
+
+
+def _gate(values: Values, sums: Values, gate: str, cell: Traced) -> Traced:
+    """Before its activation."""
+    total, norm = sums[gate], values.get(f"{gate}_layer_norm_coefficients")
     if peephole := values.get(f"cell_to_{gate}_weights"):
         total = total + cell * peephole
     if not norm:
         return total
     centred = total - maths.mean(total, 1)
     deviation = maths.sqrt(maths.mean(centred * centred, 1) + _VARIANCE_FLOOR)
-    return centred * (1 / deviation) * norm + bias
+    return centred * (1 / deviation) * norm + values[f"{gate}_gate_bias"]
 
 
 def _clipped(x: Traced, clip: float) -> Traced:

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from refutil.numerics import maths
 from refutil.numerics.maths import Traced
@@ -26,11 +29,11 @@ class Cell(Protocol):
     def units(self, operands: Operands, batch: int) -> int:
         """Checks the operands, and gives the length of a row of the output."""
 
-    def __call__(self, values: Values, weighing: Weighing) -> dict[str, Traced]:
-        """From one step's inputs, the weights and the states to the new states.
+    def sums(self, values: Values, weighing: Weighing) -> Values:
+        """What the weights make of the inputs and of the first state, each row by itself."""
 
-        The first of them is the step's output.
-        """
+    def states(self, sums: Values, values: Values, weighing: Weighing) -> dict[str, Traced]:
+        """From one step's sums and the old states to the new ones. The first is its output."""
 
 
 @dataclass(frozen=True)
@@ -52,38 +55,66 @@ class Time:
         units = cell.units(operands, self.batch_size(operands))
         return (*operands["input"].shape[:-1], units)
 
-    def at(self, sequence: Traced, moment: int) -> Traced:
-        shape = [size for axis, size in enumerate(sequence.shape) if axis != self.axis]
-        return maths.exactly(lambda x: x.take(moment, self.axis), shape, sequence)
+    def stacked(self, sequence: NDArray[Any]) -> NDArray[Any]:
+        """One matrix, with the rows of each step under those of the step that runs before it."""
+        steps = sequence[None] if self.axis is None else np.moveaxis(sequence, self.axis, 0)
+        return steps[:: -1 if self.backwards else 1].reshape(-1, sequence.shape[-1])
+
+    def unstacked(self, rows: NDArray[Any], batch: int) -> NDArray[Any]:
+        steps = rows.reshape(-1, batch, rows.shape[-1])[:: -1 if self.backwards else 1]
+        return rows if self.axis is None else np.moveaxis(steps, 0, self.axis)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Pass:
-    """One cell's way through time. `sources` has the op's name for each of the cell's operands."""
+    """One cell's way through time. `sources` has the op's name for each of the cell's operands.
+
+    With the output that a device `gave`, each step starts from the device's step before. So one
+    step's rounding never flips the next one's, and the sums of all steps can be taken at once.
+    """
 
     cell: Cell
     time: Time
     weighing: Weighing
     sources: dict[str, str]
+    gave: NDArray[Any] | None = None
 
     def __call__(self, of_op: Values) -> list[Traced]:
         """The outputs of all steps, and then each last state."""
-        values = self.weighing.real({name: of_op[each] for name, each in self.sources.items()})
-        shape, axis, now = values["input"].shape, self.time.axis, dict(values)
-        batch = shape[1 if axis == 0 else 0]
-        for name in (name for name in values if name.endswith("state")):
+        cell, time, weighing = self.cell, self.time, self.weighing
+        values = weighing.real({name: of_op[each] for name, each in self.sources.items()})
+        *leading, _ = values["input"].shape
+        batch, count, now = leading[time.axis == 0], math.prod(leading), dict(values)
+        fed_back, *_ = states = [name for name in values if name.endswith("state")]
+        for name in states:
             now[name] = now[name].reshape(batch, math.prod(now[name].shape) // batch)
-        if axis is None:
-            output, *_ = (states := self.cell(now, self.weighing)).values()
-        else:
-            outputs, order = [], -1 if self.time.backwards else 1
-            for moment in range(shape[axis])[::order]:
-                now |= {n: self.time.at(values[n], moment) for n in SEQUENCES if n in values}
-                now |= (states := self.cell(now, self.weighing))
-                hidden, *_ = states.values()
-                outputs.append(hidden.reshape(*hidden.shape[:axis], 1, *hidden.shape[axis:]))
-            output = joined(outputs[::order], axis)
-        return [output, *(each.reshape(*values[name].shape) for name, each in states.items())]
+        inputs = {
+            name: maths.exactly(time.stacked, (count, values[name].shape[-1]), values[name])
+            for name in SEQUENCES
+            if name in values
+        }
+        if self.gave is not None:
+            given = Traced.constant(time.stacked(self.gave), self.gave.dtype)
+            inputs[fed_back] = _rows(joined([now[fed_back], given], 0), 0, count)
+            all_sums = cell.sums(now | inputs, weighing)
+        outputs = []
+        for start in range(0, count, batch):
+            if self.gave is None:
+                step = {name: _rows(each, start, batch) for name, each in inputs.items()}
+                sums = cell.sums(now | step, weighing)
+            else:
+                sums = {name: _rows(each, start, batch) for name, each in all_sums.items()}
+            now |= cell.states(sums, now, weighing)
+            outputs.append(now[fed_back])
+        if self.gave is not None:
+            now[fed_back] = _rows(given, count - batch, batch)
+        rows = joined(outputs, 0)
+        output = maths.exactly(lambda x: time.unstacked(x, batch), (*leading, rows.shape[1]), rows)
+        return [output, *(now[name].reshape(*values[name].shape) for name in states)]
+
+
+def _rows(matrix: Traced, start: int, count: int) -> Traced:
+    return maths.exactly(lambda x: x[start : start + count], (count, matrix.shape[1]), matrix)
 
 
 def in_floats(
@@ -145,8 +176,13 @@ def _plans(
         own = {name: operands[each] for name, each in sources.items()}
         shapes.append(time.output_shape(cell, own))
         passes.append(_Pass(cell, time, Weighing.of(context, own, asymmetric), sources))
+    forward_units = shapes[0][-1]
     if merged:
         shapes = [(*shapes[0][:-1], sum(shape[-1] for shape in shapes))]
+    given = [context.dumped(position, shape) for position, shape in enumerate(shapes)]
+    if merged:
+        given = [None] * 2 if given[0] is None else [*np.split(given[0], [forward_units], -1)]
+    passes = [replace(each, gave=output) for each, output in zip(passes, given, strict=True)]
     settings = {"names": list(operands), "passes": passes, "merged": merged}
     choice = passes[0].weighing.choice
     plans = [Plan(shape, context.dtype, choice=choice, settings=settings) for shape in shapes]

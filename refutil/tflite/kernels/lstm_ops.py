@@ -24,7 +24,7 @@ _lstm_kernel = partial(
     floats=in_floats,
     samples=lstm_cases,
     weights=HYBRID_WEIGHTS,
-    traits=Trait.LISTS_ABSENT_OPERANDS,
+    traits=Trait.FEEDS_BACK_OUTPUT | Trait.LISTS_ABSENT_OPERANDS,
 )
 
 

@@ -32,7 +32,12 @@ _OPERANDS = {
 }
 _MATRICES = {"input": "weights", "aux_input": "aux_weights", "state": "recurrent_weights"}
 _rnn_kernel = partial(
-    kernel, types=["float32"], rules=HYBRID_RULES, floats=in_floats, weights=HYBRID_WEIGHTS
+    kernel,
+    types=["float32"],
+    rules=HYBRID_RULES,
+    floats=in_floats,
+    weights=HYBRID_WEIGHTS,
+    traits=Trait.FEEDS_BACK_OUTPUT,
 )
 
 
@@ -55,11 +60,14 @@ class _RnnCell:
         require_layout(operands, layout)
         return units
 
-    def __call__(self, values: Values, weighing: Weighing) -> dict[str, Traced]:
+    def sums(self, values: Values, weighing: Weighing) -> Values:
         total = values["bias"]
         for name in filter(values.__contains__, _MATRICES):
             total = maths.dot_rows(weighing.rounded(values[name]), values[_MATRICES[name]], total)
-        return {"state": activated(total, self.activation)}
+        return {"total": total}
+
+    def states(self, sums: Values, values: Values, weighing: Weighing) -> dict[str, Traced]:
+        return {"state": activated(sums["total"], self.activation)}
 
 
 @_rnn_kernel("RNN", options_table="RNNOptions", samples=rnn_cases)
@@ -94,7 +102,7 @@ def unidirectional_sequence_rnn(
     "BIDIRECTIONAL_SEQUENCE_RNN",
     options_table="BidirectionalSequenceRNNOptions",
     samples=rnn_cases,
-    traits=Trait.LISTS_ABSENT_OPERANDS,
+    traits=Trait.FEEDS_BACK_OUTPUT | Trait.LISTS_ABSENT_OPERANDS,
 )
 @by_name(
     {
