@@ -1,6 +1,7 @@
 """Some ops of a model as one program of `numerics`, which derives their tolerance."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil.numerics import maths
 from refutil.numerics.budgets import Budget
+from refutil.numerics.ensemble import Runs
 from refutil.numerics.error_model import ErrorModel, with_overflows
+from refutil.numerics.interpreter import true_values
 from refutil.numerics.maths import Traced
-from refutil.numerics.program import Program
+from refutil.numerics.program import Node, Program, Value
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.kernel import Trait, traced_constant
 
@@ -47,6 +50,20 @@ def program_of(
         return result
 
     return Program(maths.trace(function), [])
+
+
+def without_flips(program: Program) -> Program:
+    """Each rounding to an integer goes the way that it does when there is no rounding error."""
+    settled: dict[Node, Node] = {}
+
+    def settle(node: Node, _: Sequence[Runs], results: Sequence[Runs]) -> None:
+        if node.primitive == "step_function":
+            steps = Value.constant(results[0][0], node.results[0].dtype)
+            settled[node] = Node("copy", [steps], node.results)
+
+    true_values(program, settle)
+    nodes = [settled.get(node, node) for node in program.body.nodes]
+    return replace(program, body=replace(program.body, nodes=nodes))
 
 
 def _result(call: Invocation, inexact: Mapping[int | None, Traced]) -> Traced:

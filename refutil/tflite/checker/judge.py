@@ -174,7 +174,8 @@ class _Judge:
 
     def _tolerance(self, mix: Mix, approximate: bool) -> Tolerance | None:
         if (mix, approximate) not in self._tolerances:
-            found = find_tolerance(self.mixes.calls(mix), self.arithmetic, approximate=approximate)
+            calls, actual = self.mixes.calls(mix), self.segment.actual
+            found = find_tolerance(calls, actual, self.arithmetic, approximate=approximate)
             self._tolerances[mix, approximate] = found
         return self._tolerances[mix, approximate]
 

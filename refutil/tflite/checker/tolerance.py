@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from literal import Bounded, Comparison, ErrorSpec, compare, dtypes
 from literal.comparison.bounded import peak
 from literal.comparison.pairing import Problem
+from refutil.numerics.ensemble import Runs
 from refutil.numerics.interpreter import evaluate
+from refutil.numerics.near_ties import Flips
+from refutil.numerics.program import Program
 from refutil.numerics.tolerance import bounded_runs
 from refutil.tflite.checker.approximations import drift, is_approximation, reach, real_steps
 from refutil.tflite.checker.standard import HALF, SINGLE, Arithmetic
-from refutil.tflite.float_program import program_of
+from refutil.tflite.float_program import program_of, without_flips
 from refutil.tflite.invocation import Invocation
 
 _TOO_FAR = (
@@ -57,7 +60,7 @@ class Tolerance:
 
 
 def find_tolerance(
-    calls: Sequence[Invocation], arithmetic: Arithmetic, *, approximate: bool
+    calls: Sequence[Invocation], actual: NDArray[Any], arithmetic: Arithmetic, *, approximate: bool
 ) -> Tolerance | None:
     """None if the rules fix every bit. With `approximate`, approximations need follow no rule."""
     last = calls[-1]
@@ -75,6 +78,8 @@ def find_tolerance(
     ranges = {call: (np.ceil(x - far), np.floor(x + far)) for call, (x, far) in loose.items()}
     program = program_of(calls, ranges, rounds_operands=is_narrow)
     (runs,), flips = evaluate(program, arithmetic.model)
+    if flips.any and not loose and (found := _unless_flipped(calls, program, actual, arithmetic)):
+        return found
     if loose or flips.any:
         # An error has become a whole step. That could happen in any element, so none is proved.
         value = _in_doubles(last.result)
@@ -82,7 +87,27 @@ def find_tolerance(
             return Tolerance(Bounded(value, 2 * peak(runs - value), value.dtype), False)
     if not dtypes.is_inexact(last.output.dtype):
         return None
-    (expected,) = bounded_runs(program, [runs], flips)
+    return _of_floats(calls, program, runs, arithmetic)
+
+
+def _unless_flipped(
+    calls: Sequence[Invocation], program: Program, actual: NDArray[Any], arithmetic: Arithmetic
+) -> Tolerance | None:
+    """Few of the roundings that could flip do. If `actual` shows none, it is held to floats."""
+    if not dtypes.is_inexact(actual.dtype) or is_far(calls[-1].result, actual, arithmetic):
+        return None
+    program = without_flips(program)
+    (runs,), flips = evaluate(program, arithmetic.model)
+    if flips.any:
+        return None
+    tolerance = _of_floats(calls, program, runs, arithmetic)
+    return tolerance if tolerance.proves and tolerance.judge(actual) else None
+
+
+def _of_floats(
+    calls: Sequence[Invocation], program: Program, runs: Runs, arithmetic: Arithmetic
+) -> Tolerance:
+    (expected,) = bounded_runs(program, [runs], Flips())
     scale = max(peak(expected.value), float(np.finfo(np.float32).eps))
     proves = len(calls) == 1 or expected.tolerance.max(initial=0) <= arithmetic.widest * scale
     return Tolerance(replace(expected, scale=scale), proves, arithmetic=arithmetic)

@@ -96,6 +96,14 @@ def test_each_way_of_a_hybrid_op_is_judged(opcode, options):
     assert runs.judged(dumps[:1]).verdict == "mismatch"
 
 
+def test_a_hybrid_projection_passes_although_no_dump_shows_its_input():
+    rng = np.random.default_rng(1)  # some of its roundings are near ties
+    runs = Runs.of(sample_of(LSTM, replace(MEDIUM, outputs=32, parts=["projection"]), rng), rng)
+    assert runs.judged(runs.dumps(states=True)).verdict == "close"
+    faulty = changing(one_off, "projection_weights")(runs.sample)
+    assert not runs.judged(runs.dumps(faulty)[:1]).passed
+
+
 def nudged(dump, row):
     """An element of middling size in `row` is 1% too large."""
     dump = dump.copy()
