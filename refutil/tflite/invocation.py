@@ -61,12 +61,9 @@ class Invocation:
 
     @cached_property
     def plan(self) -> Plan:
-        how = {"profile": self.profile, "rule": self.rule, "delegated": self.delegated}
-        in_model = {"intermediates": self.intermediates, "dumps": self.dumps}
-        plans = prepare(self.op, self.operands, self.outputs, **in_model, **how)
-        if plans[self.part].shape != self.output.shape:
-            raise not_as_declared(plans[self.part], self.output)
-        return plans[self.part]
+        if (plan := self._plans[self.part]).shape != self.output.shape:
+            raise not_as_declared(plan, self.output)
+        return plan
 
     @cached_property
     def arrays(self) -> dict[int, Any]:
@@ -130,6 +127,12 @@ class Invocation:
             vars(call)["_computed"] = self._computed
         return call
 
+    def of_part(self, part: int) -> "Invocation":
+        """For another output. One Eval gives them all, so it is not run again."""
+        call = replace(self, part=part)
+        vars(call).update(_plans=self._plans, _computed=self._computed)
+        return call
+
     def with_options(self, **options: Any) -> "Invocation":
         return replace(self, op=replace(self.op, options={**self.op.options, **options}))
 
@@ -139,6 +142,12 @@ class Invocation:
         operands = tuple(each and _in_floats(each, reals.get(index)) for index, each in pairs)
         outputs = tuple(map(_in_floats, self.outputs))
         return replace(self, operands=operands, outputs=outputs, rule=None)
+
+    @cached_property
+    def _plans(self) -> list[Plan]:
+        how = {"profile": self.profile, "rule": self.rule, "delegated": self.delegated}
+        in_model = {"intermediates": self.intermediates, "dumps": self.dumps}
+        return prepare(self.op, self.operands, self.outputs, **in_model, **how)
 
     @cached_property
     def _computed(self) -> Any:

@@ -192,7 +192,8 @@ def invocations(model: Graph, inputs: list[NDArray[Any]], **how: Any) -> list[In
     if len(model.outputs) > len(model.ops[0].outputs):  # the new state is judged as an output
         tensors = tuple(replace(each, is_variable=False) for each in model.tensors)
         model = replace(model, tensors=tensors).with_op(0, outputs=model.outputs)
-    return [Invocation.at(model, 0, values, part=part, **how) for part in range(len(model.outputs))]
+    first = Invocation.at(model, 0, values, **how)
+    return [first, *map(first.of_part, range(1, len(model.outputs)))]
 
 
 def float_spec(call: Invocation) -> ErrorSpec | None:
