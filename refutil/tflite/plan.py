@@ -14,6 +14,9 @@ from refutil.quant import Quantization, Requantization, Rule
 from refutil.tflite.graph import Shape, Tensor
 from refutil.tflite.profiles import DEFAULT_PROFILE, Choice, Rules
 
+CLAMP_INFINITIES = Rule("clamp-infinities", "a float result is clamped to the largest of its type")
+KEEP_INFINITIES = Rule("keep-infinities", "only a fused activation's own limits clamp an infinity")
+
 
 class Constant(Tensor):
     """An operand whose values Prepare needs. The plan keeps them, so Eval is not given them."""
@@ -125,7 +128,7 @@ class Plan:
     @property
     def chooses_only_infinities(self) -> bool:
         """Whether the rules agree on every result that does not overflow."""
-        return self.choice is not None and self.choice.variant == "float32"
+        return self.rule in (CLAMP_INFINITIES, KEEP_INFINITIES)
 
     def __call__(self, *operands: NDArray[Any]) -> NDArray[Any]:
         return self.saturate(self.unsaturated(*operands))

@@ -10,6 +10,7 @@ from refutil import quant
 from refutil.quant import FLOAT32_EVEN, Quantization, Rule
 from refutil.tflite.kernel import Context, Plan, Rules, Shape
 from refutil.tflite.kernels._arm import RNDNU, RNDNU16
+from refutil.tflite.plan import CLAMP_INFINITIES, KEEP_INFINITIES
 
 FUSED_SUM = Rule(
     "fused-21-bit",
@@ -18,8 +19,6 @@ FUSED_SUM = Rule(
 _OF_XNNPACK = FLOAT32_EVEN, FUSED_SUM, RNDNU, RNDNU16
 
 
-CLAMP_INFINITIES = Rule("clamp-infinities", "a float result is clamped to the largest of its type")
-KEEP_INFINITIES = Rule("keep-infinities", "only a fused activation's own limits clamp an infinity")
 INFINITIES = {"float32": Rules(CLAMP_INFINITIES, xnnpack=KEEP_INFINITIES)}
 """The rules of a float op that has a fused activation."""
 

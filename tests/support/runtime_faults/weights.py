@@ -5,7 +5,11 @@ WEIGHTS_FAULTY: by (op, type, form of weights), the runtimes that get a case wro
 
 from tests.support.runtime_faults._tables import refusals
 
-REFUSED = refusals(["tflm"], {"int2 int4 uint4": "DEQUANTIZE"})
+REFUSED = {
+    *refusals(["xnnpack"], {"all": "DENSIFY"}),  # as the model's output
+    *refusals(["tflm"], {"int2 int4 uint4": "DEQUANTIZE", "all": "DENSIFY"}),
+    *refusals(["tflm"], {"float16 int16 int32 int2 int4 int8->float16": "EMBEDDING_LOOKUP"}),
+}
 
 FAULTY = {("EMBEDDING_LOOKUP", "int8", "float32"): {"tflm"}}
 

@@ -137,8 +137,8 @@ def test_a_users_backend():
     def short(model, inputs):
         return [output[..., 1:] for output in right(model, inputs)]
 
-    assert tflite.check(network(), backend=right).profiles == ("xnnpack",)
-    with pytest.raises(ValueError, match=r"it holds int8\[9,9\], but tensor 13"):
+    assert tflite.check(network(), backend=right).profiles == ("xnnpack", "xnnpack-arm64")
+    with pytest.raises(ValueError, match=r"it holds int8\[1,6,6,7\], but tensor 3"):
         tflite.check(network(), backend=short)
 
 
