@@ -20,6 +20,7 @@ from refutil.tflite.kernels._recurrent import (
     require_activation,
     require_layout,
 )
+from refutil.tflite.kernels.sigmoid_ops import float_logistic
 from refutil.tflite.plan import Variable
 
 GATES = "input", "forget", "cell", "output"
@@ -38,7 +39,6 @@ AUX_WEIGHTS: dict[str, type[Tensor]] = {f"aux_input_to_{gate}_weights": Constant
 
 _SOURCES = {"input": "input", "aux_input": "aux_input", "output_state": "recurrent"}
 _VARIANCE_FLOOR = 1e-8
-_logistic = maths.elementwise("logistic")
 
 
 @dataclass(frozen=True)
@@ -101,11 +101,11 @@ class LstmCell:
 
     def states(self, sums: Values, values: Values, weighing: Weighing) -> dict[str, Traced]:
         gate, cell = partial(_gate, values, sums), values["cell_state"]
-        forget = _logistic(gate("forget", cell))
-        admit = _logistic(gate("input", cell)) if "input" in sums else 1 - forget
+        forget = float_logistic(gate("forget", cell))
+        admit = float_logistic(gate("input", cell)) if "input" in sums else 1 - forget
         candidate = activated(gate("cell", cell), self.activation)
         cell = _clipped(forget * cell + admit * candidate, self.cell_clip)
-        hidden = _logistic(gate("output", cell)) * activated(cell, self.activation)
+        hidden = float_logistic(gate("output", cell)) * activated(cell, self.activation)
         if weights := values.get("projection_weights"):
             bias = [values["projection_bias"]] if "projection_bias" in values else []
             hidden = _clipped(

@@ -67,13 +67,14 @@ _TANH = _Curve(
 # An absolute error: a kernel may take 0.5 + 0.5 * tanh(x / 2), and below -9 LiteRT's reference
 # returns exp(x), which is up to a quarter of a roundoff of 1 too large.
 _LOGISTIC_BUDGET = Budget(extra=lambda size, x: 0.5)
+float_logistic = partial(maths.approximate, _LOGISTIC.in_floats, _LOGISTIC_BUDGET)
 
 
 @kernel(
     "LOGISTIC",
     types=_TYPES,
     rules=_RULES,
-    floats=partial(maths.approximate, _LOGISTIC.in_floats, _LOGISTIC_BUDGET),
+    floats=float_logistic,
     samples=unary_cases,
     traits=Trait.APPROXIMATES_ELEMENTS,
 )

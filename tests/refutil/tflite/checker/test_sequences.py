@@ -96,6 +96,15 @@ def test_each_way_of_a_hybrid_op_is_judged(opcode, options):
     assert runs.judged(dumps[:1]).verdict == "mismatch"
 
 
+@pytest.mark.needs("tflm")
+def test_a_gate_that_is_all_but_shut_may_be_off_as_logistic_may():
+    """Below -9, TFLM gives exp(x)."""
+    rng = np.random.default_rng(0)
+    sample = sample_of(LSTM, Layer(steps=8, cells=32), rng, hybrid=False)
+    runs = Runs.of(changing(lambda bias: bias - 6, "output_gate_bias")(sample), rng)
+    assert runs.judged(runs.dumps(runtime="tflm")).verdict == "close"
+
+
 def test_a_hybrid_projection_passes_although_no_dump_shows_its_input():
     rng = np.random.default_rng(1)  # some of its roundings are near ties
     runs = Runs.of(sample_of(LSTM, replace(MEDIUM, outputs=32, parts=["projection"]), rng), rng)
