@@ -1,7 +1,8 @@
 """The flags of the commands that run a TFLite model."""
 
 import argparse
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ from literal.files.stored import StoredArray
 
 if TYPE_CHECKING:
     from refutil.tflite import Graph
+
+STEP = "{step}"
 
 
 def add_input_flags(parser: argparse.ArgumentParser) -> None:
@@ -32,15 +35,32 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--signature", metavar="NAME", help="an entry point other than the main")
 
 
-def read_steps(graph: "Graph", args: argparse.Namespace) -> list[list[NDArray[Any]]]:
+def for_each_step(paths: Sequence[Path]) -> list[Path]:
+    """A name with {step} stands for the files that are numbered from 0, up to the first gap."""
+    found = []
+    for path in paths:
+        numbered = (Path(str(path).replace(STEP, str(step))) for step in itertools.count())
+        found.append(next(numbered))
+        found += itertools.takewhile(Path.exists, numbered) if STEP in str(path) else ()
+    return found
+
+
+def read_steps(model: "Graph", args: argparse.Namespace) -> list[list[NDArray[Any]]]:
     """The inputs of each time step: a file for each input, or an archive for each step."""
+    from refutil.tflite.signatures import find_signature, subgraphs_by_signature
+
     if not (paths := args.input):
         return []
+    graph, aliases = model, {}
+    if args.signature or 0 in subgraphs_by_signature(model).values():
+        number, names, _ = find_signature(model, args.signature)
+        graph, aliases = (model, *model.subgraphs)[number], {i: x for x, i in names.items()}
     are_archives = all(named_arrays.is_collection(path) and len(_open(path)) > 1 for path in paths)
     count = 1 if are_archives else len(graph.inputs)
     if not count or len(paths) % count:
         raise ValueError(f"the model takes {len(graph.inputs)} input(s), got {len(paths)} file(s)")
-    steps = [_read_inputs(graph, paths[at : at + count]) for at in range(0, len(paths), count)]
+    starts = range(0, len(paths), count)
+    steps = [_read_inputs(graph, aliases, paths[at : at + count]) for at in starts]
     if len(steps) > 1 and args.steps not in (None, len(steps)):
         raise ValueError(f"--steps is {args.steps}, but --input has {len(steps)} time steps")
     return steps
@@ -50,7 +70,9 @@ def _open(path: Path) -> dict[str, StoredArray]:
     return named_arrays.open_arrays(path, whole=False)
 
 
-def _read_inputs(graph: "Graph", paths: Sequence[Path]) -> list[NDArray[Any]]:
+def _read_inputs(
+    graph: "Graph", aliases: Mapping[int, str], paths: Sequence[Path]
+) -> list[NDArray[Any]]:
     """The model's inputs. Raw and text files take their type and shape from the model."""
     from refutil.tflite.inputs import checked_input, read_as
 
@@ -61,7 +83,8 @@ def _read_inputs(graph: "Graph", paths: Sequence[Path]) -> list[NDArray[Any]]:
         if len(opened[path]) == 1 and len(paths) == len(graph.inputs):
             (stored,) = opened[path].values()
         else:
-            stored = _named(path, opened[path], [tensor.name, str(index), f"input{position}"])
+            names = [tensor.name, aliases.get(index, ""), str(index), f"input{position}"]
+            stored = _named(path, opened[path], names)
         values = read_as(stored, tensor)
         arrays.append(checked_input(f"{stored.source}: input {position}", tensor, values))
     return arrays

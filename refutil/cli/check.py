@@ -10,7 +10,7 @@ the backend follows for each op. It exits 0 only if every case gives its stored 
 import argparse
 from pathlib import Path
 
-from refutil.cli._model import add_input_flags, read_steps
+from refutil.cli._model import add_input_flags, for_each_step, read_steps
 from refutil.cli._output import add_json_flag, print_result
 
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         action="append",
         help="an archive or a folder of files, each named by a tensor's index or name; "
-        "repeat it for each time step of a model that keeps state",
+        "for a model that keeps state, repeat it for each time step, or put {step} in its name",
     )
     source.add_argument("--backend", metavar="B", help="litert-ref, litert, xnnpack or tflm")
     add_input_flags(parser)
@@ -46,7 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from refutil import tflite
-    from refutil.tflite.signatures import entry_point
 
     if args.model.is_dir():
         given = args.dumps, args.input, args.seed, args.steps, args.signature, args.precision
@@ -55,17 +54,18 @@ def run(args: argparse.Namespace) -> int:
         return print_result(tflite.check_vectors(args.model, args.backend, args.profile), args)
     if args.dumps and args.seed is not None:
         raise ValueError("--seed is for --backend: dumps bring their own inputs")
-    graph = entry_point(args.model, args.signature)
+    graph = tflite.load(args.model)
     stream = read_steps(graph, args)
     result = tflite.check(
         graph,
-        args.dumps,
+        args.dumps and for_each_step(args.dumps),
         backend=args.backend,
         inputs=stream[0] if len(stream) == 1 else None,
         steps=stream if len(stream) > 1 else args.steps,
         seed=args.seed or 0,
         profile=args.profile,
         precision="float32" if args.precision is None else args.precision,
+        signature=args.signature,
         skip=args.skip,
     )
     return print_result(result, args)

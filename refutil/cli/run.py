@@ -14,10 +14,8 @@ from numpy.typing import NDArray
 from literal.files import named_arrays
 from literal.report.rendering import type_and_shape
 from literal.report.strict_json import json_number
-from refutil.cli._model import add_input_flags, read_steps
+from refutil.cli._model import STEP, add_input_flags, read_steps
 from refutil.cli._output import add_json_flag, print_result
-
-_STEP = "{step}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,23 +76,24 @@ def run(args: argparse.Namespace) -> int:
     from refutil.tflite.signatures import entry_point
     from refutil.tflite.streams import check_count, random_stream
 
-    graph = entry_point(args.model, args.signature)
+    model = tflite.load(args.model)
+    graph = entry_point(model, args.signature)
     Runner(graph, args.profile).validate(0)  # unsupported ops matter more than a wrong input
     provenance = {"command": "refutil run", "profile": args.profile}
-    stream, count = read_steps(graph, args), check_count(1 if args.steps is None else args.steps)
+    stream, count = read_steps(model, args), check_count(1 if args.steps is None else args.steps)
     if not stream:
         provenance["seed"] = args.seed or 0
         stream = list(random_stream(graph, provenance["seed"], count))
     elif len(stream) == 1:
         stream *= count
-    if args.out and len(stream) > 1 and _STEP not in args.out:
-        raise ValueError(f"--out needs {_STEP} in its name, to save each time step on its own")
+    if args.out and len(stream) > 1 and STEP not in args.out:
+        raise ValueError(f"--out needs {STEP} in its name, to save each time step on its own")
     session, steps = tflite.Session(graph, args.profile), []
     for step, inputs in enumerate(stream):
         values = session.run_all(inputs)
         if args.out:
             tensors = {str(index): values[index] for index in sorted(values)}
-            path, sources = args.out.replace(_STEP, str(step)), [args.model, *(args.input or [])]
+            path, sources = args.out.replace(STEP, str(step)), [args.model, *(args.input or [])]
             named_arrays.write_arrays(path, tensors, provenance, sources)
         steps.append([(index, graph.tensors[index].name, values[index]) for index in graph.outputs])
     return print_result(_Result(args.profile, steps), args)

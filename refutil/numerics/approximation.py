@@ -28,6 +28,8 @@ def approximated(function: Callable[..., Array], node: LiveNode, *operands: Runs
     further = np.nan_to_num(budget.extra(size, *clean), posinf=0)
     # A complex function is made of several real ones.
     error = unit * ((1 + is_complex) * budget.units * size + further)
+    if node.model.approximates_in:
+        error = error + np.minimum(size, node.model.flushes_below)
     if budget.formula is None or is_complex or node.get("accuracy") == "highest":
         return with_error(node, result, error, node.unit * size)
     cheap = unit * np.nan_to_num(budget.formula(size, *clean), posinf=0)

@@ -32,9 +32,9 @@ class ErrorModel:
         sums_serially: whether it adds long sums term by term, where the least bias builds up.
         flushes_subnormals: whether it may flush those of float32, bfloat16 and float64.
         flushes_below: a larger magnitude under which it may flush, as it holds a narrower type.
-            Any result may lose that much, since a term inside its kernel may be flushed.
         budgets: the error of each function that it approximates.
         approximates_in: the format whose roundoffs those count, if it is narrower than float32.
+            A term of such an approximation may be flushed too.
     """
 
     precision: str | None = None

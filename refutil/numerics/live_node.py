@@ -78,14 +78,12 @@ class LiveNode:
             return result
         magnitude = np.abs(result[0])
         # Values within one step of each other round much alike, and -x rounds to minus what x does.
-        lost = self.model.flushes_below
-        lost = lost if flushes(self.dtype) else max(lost, underflow_error(self.dtype) / 2)
-        if error is None and not lost and result.dtype == np.float64:
+        if error is None and flushes(self.dtype) and result.dtype == np.float64:
             signed = self.unit * result[0]  # the usual case, in which copysign would dominate
         else:
             size = self.unit * magnitude
-            if lost:
-                size = np.maximum(size, np.minimum(magnitude, lost))
+            if not flushes(self.dtype):
+                size = np.maximum(size, np.minimum(magnitude, underflow_error(self.dtype) / 2))
             size = size if error is None else in_quadrature(size, error)
             signed = np.copysign(size, result[0].real)
         noisy = with_noise(result, signed, result[0], self.salt, magnitude, self.unit)

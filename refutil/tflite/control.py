@@ -14,7 +14,10 @@ class Control:
     unroll it for a check.
     """
 
-    def __init__(self, function: Callable[..., list[Any]], opcode: str, table: str | None) -> None:
+    def __init__(
+        self, function: Callable[..., list[Any]], opcode: str, table: str | None, writes_state: bool
+    ) -> None:
+        self.writes_state = writes_state
         self.opcode: str | None = opcode
         self.options_table, self.__doc__ = table, function.__doc__
         self._function, self._signature = function, inspect.signature(function)
@@ -35,5 +38,7 @@ class Control:
         return [given[name] for name in self.options if name.endswith("subgraph_index")]
 
 
-def control(opcode: str, options_table: str | None = None) -> Callable[..., Control]:
-    return lambda function: Control(function, opcode, options_table)
+def control(
+    opcode: str, options_table: str | None = None, *, writes_state: bool = False
+) -> Callable[..., Control]:
+    return lambda function: Control(function, opcode, options_table, writes_state)

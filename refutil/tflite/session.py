@@ -10,9 +10,8 @@ from refutil.tflite.machine import Handle
 from refutil.tflite.profiles import DEFAULT_PROFILE
 from refutil.tflite.reader import Model, load
 from refutil.tflite.runner import Runner
-from refutil.tflite.signatures import find_signature
+from refutil.tflite.signatures import Inputs, find_signature, in_order
 
-Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike]
 Tensors: TypeAlias = dict[int, NDArray[Any]]
 
 
@@ -52,11 +51,10 @@ class Session:
         runner, number = self._runner, self._number(signature)
         runner.validate(number)
         graph = runner.graphs[number]
-        if isinstance(inputs, Mapping):
-            inputs = _in_order(inputs, find_signature(self.graph, signature).inputs, graph.inputs)
+        arrays = checked_inputs(graph, in_order(self.graph, signature, inputs))
         before = dict(runner.state), set(runner.called_once)
         try:
-            values = runner.run(number, checked_inputs(graph, inputs))
+            values = runner.run(number, arrays)
         except BaseException:
             runner.state, runner.called_once = before
             raise
@@ -79,13 +77,3 @@ def run_all(
 ) -> Tensors:
     """Every tensor by its index: constants, inputs, intermediates, variables and outputs."""
     return Session(model, profile).run_all(inputs, signature)
-
-
-def _in_order(
-    inputs: Mapping[str, ArrayLike], names: Mapping[str, int], order: Sequence[int]
-) -> list[ArrayLike]:
-    if inputs.keys() != names.keys():
-        given = ", ".join(map(str, inputs)) or "none"
-        raise ValueError(f"the inputs must be named {', '.join(names)}; got {given}")
-    by_index = {index: inputs[name] for name, index in names.items()}
-    return [by_index[index] for index in order]

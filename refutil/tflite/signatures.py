@@ -1,11 +1,17 @@
 """A model's signatures: named entry points, each a subgraph with named inputs and outputs."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from refutil.tflite.graph import Graph
 from refutil.tflite.patching import with_main_graph
 from refutil.tflite.reader import Model, load
 from refutil.tflite.writer import to_bytes
+
+Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike]
+"""A model's inputs in order, or by their names in a signature."""
 
 
 class Signature(NamedTuple):
@@ -35,6 +41,22 @@ def find_signature(model: Graph, name: str | None) -> Signature:
     ):
         raise ValueError(f"signature {name!r} does not fit subgraph {signature.number}")
     return signature
+
+
+def subgraphs_by_signature(model: Graph) -> dict[str, int]:
+    return {_text(each.signatureKey): each.subgraphIndex for each in model.signatures}
+
+
+def in_order(model: Graph, signature: str | None, inputs: Inputs) -> Sequence[ArrayLike]:
+    """Inputs by name become a list."""
+    if not isinstance(inputs, Mapping):
+        return inputs
+    number, names, _ = find_signature(model, signature)
+    if inputs.keys() != names.keys():
+        given = ", ".join(map(str, inputs)) or "none"
+        raise ValueError(f"the inputs must be named {', '.join(names)}; got {given}")
+    by_index = {index: inputs[name] for name, index in names.items()}
+    return [by_index[index] for index in (model, *model.subgraphs)[number].inputs]
 
 
 def entry_point(model: Model, signature: str | None) -> Graph:

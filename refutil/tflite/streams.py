@@ -16,9 +16,10 @@ Stream: TypeAlias = Sequence[Sequence[ArrayLike]]
 """The model's inputs for each time step."""
 
 MAX_STEPS = 1000
-_FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 3, 8, 64
+MOST_BY_DEFAULT = 256
+_FEWEST_STEPS, _USUAL_STEPS = 3, 8
 _STRIDE = 2**32  # between the seeds of two time steps
-_SETTLED = 1 / 128  # of a variable's elements, which a time step writes for the first time
+_STEADY = 0.25  # of the average number of elements that a time step writes for the first time
 
 
 def check_count(count: int) -> int:
@@ -32,13 +33,25 @@ def random_stream(model: Graph, seed: int, count: int) -> Iterator[list[NDArray[
     return (random_inputs(model, seed + step * _STRIDE) for step in range(count))
 
 
-def varied_streams(model: Graph, seed: int, count: int) -> Iterator[Stream]:
-    """`varied_inputs`, with other values at each time step."""
-    return zip(*(varied_inputs(model, seed + step * _STRIDE) for step in range(count)), strict=True)
+def varied_streams(model: Graph, seed: int, count: int, is_half: bool) -> Iterator[Stream]:
+    """`varied_inputs`, with other values at each time step.
+
+    For a device that `is_half`, the floats are ones that it need not round.
+    """
+    by_step = (varied_inputs(model, seed + step * _STRIDE) for step in range(count))
+    for stream in zip(*by_step, strict=True):
+        yield [list(map(_in_half, inputs)) if is_half else inputs for inputs in stream]
 
 
-def steps_to_fill(model: Graph, seed: int) -> int:
-    """Enough for the first input to reach the oldest slot of each delay line, and be read there."""
+def _in_half(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(np.float16).astype(values.dtype) if values.dtype == np.float32 else values
+
+
+def steps_to_fill(model: Graph, seed: int, most: int = MOST_BY_DEFAULT) -> int | None:
+    """Enough for the first input to reach the oldest slot of each delay line, and be read there.
+
+    None if that takes more than `most`.
+    """
     if not keeps_state(model, 0):
         return 1
     runner = Runner(model)
@@ -46,16 +59,18 @@ def steps_to_fill(model: Graph, seed: int) -> int:
     written: dict[Hashable, NDArray[np.bool_]] = {}
     try:
         runner.validate(0)
-        for step, inputs in enumerate(random_stream(model, seed, _MOST_STEPS)):
+        for step, inputs in enumerate(random_stream(model, seed, max(most, _FEWEST_STEPS))):
             runner.run(0, inputs)
             is_filling = False
             for key, value in runner.state.items():
                 if value.shape == first.setdefault(key, value).shape:
                     before = written.get(key, np.zeros(value.shape, bool))
                     written[key] = before | (value != first[key])
-                    is_filling |= bool((written[key] ^ before).sum() > _SETTLED * value.size)
+                    # A delay line fills at a steady rate. Later, a dead channel may wake by chance.
+                    fresh, total = (written[key] ^ before).sum(), written[key].sum()
+                    is_filling |= bool(fresh * step > _STEADY * total)
             if step and not is_filling:
                 return max(step + 1, _FEWEST_STEPS)
     except NotApplicableError:
         return _USUAL_STEPS
-    return _MOST_STEPS
+    return None

@@ -43,6 +43,22 @@ def branching(then=1, otherwise=2):
     return Graph(tensors, ops, (0, 1), (2,), (_unary("FLOOR"), _unary("TANH")))
 
 
+def branching_to(then):
+    """The same IF, with another graph as its first branch."""
+    graph = branching()
+    return replace(graph, subgraphs=(then, graph.subgraphs[1]))
+
+
+def residual():
+    """x + FULLY_CONNECTED(RELU(x))."""
+    ops = [
+        Op("RELU", (0,), (2,)),
+        Op("FULLY_CONNECTED", (2, 1, None), (3,)),
+        Op("ADD", (0, 3), (4,)),
+    ]
+    return Graph([ROW, constant(_WEIGHTS), ROW, ROW, ROW], ops, (0,), (4,))
+
+
 def _below(turns, carried):
     tensors = [COUNT, carried, constant(np.int32(turns)), FLAG]
     return Graph(tensors, [Op("LESS", (0, 2), (3,))], (0, 1), (3,))
@@ -101,6 +117,17 @@ def accumulating():
     setting = _setting(np.full(ROW.shape, 0.5, np.float32))
     graph = Graph([ROW, tensor(), ROW, ROW, ROW], ops, (0,), (4,), (setting,))
     return tflite.load(packed(_with_handles(graph, (0, 1), (1, 0))))
+
+
+def accumulating_in_a_branch():
+    """IF on the second input: adds the first to the total, or else gives its TANH."""
+    total, graph = accumulating(), branching(2, 3)
+    subgraphs = (
+        total.subgraphs[0],
+        replace(total, ops=total.ops[1:], subgraphs=()),
+        graph.subgraphs[1],
+    )
+    return replace(graph, ops=(total.ops[0], *graph.ops), subgraphs=subgraphs)
 
 
 def with_signatures():

@@ -1,36 +1,54 @@
 """`check`, and its assertion form."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from literal.comparison.assertions import assert_ok
 from refutil.tflite.backends import Backend, Deployment
+from refutil.tflite.checker.coverage import with_coverage
 from refutil.tflite.checker.dumps import Dump, Dumps, find_dumps
 from refutil.tflite.checker.judge import judge_all
 from refutil.tflite.checker.on_backend import check_on_backend
 from refutil.tflite.checker.result import CheckResult
 from refutil.tflite.checker.rewiring import with_rewired
 from refutil.tflite.checker.standard import Standard
+from refutil.tflite.checker.time_steps import (
+    dumps_by_step,
+    given_steps,
+    has_state,
+    repeated,
+    unfilled_note,
+)
 from refutil.tflite.checker.unrolling import unroll
-from refutil.tflite.checker.verdicts import OpResult, settled
-from refutil.tflite.checker.wording import listed
+from refutil.tflite.checker.verdicts import settled
 from refutil.tflite.graph import Graph
 from refutil.tflite.inputs import checked_inputs
-from refutil.tflite.machine import callees, keeps_state, reachable
-from refutil.tflite.reader import Model
-from refutil.tflite.signatures import entry_point
-from refutil.tflite.streams import Stream, check_count, steps_to_fill, varied_streams
+from refutil.tflite.machine import keeps_state
+from refutil.tflite.reader import Model, load
+from refutil.tflite.signatures import (
+    Inputs,
+    entry_point,
+    find_signature,
+    in_order,
+    subgraphs_by_signature,
+)
+from refutil.tflite.streams import (
+    MOST_BY_DEFAULT,
+    Stream,
+    check_count,
+    steps_to_fill,
+    varied_streams,
+)
 
 # pytest and unittest leave these frames out, so a traceback ends in the user's test.
 __tracebackhide__ = True
 __unittest = True
 
 _NO_STREAM = "The backend has no `stream` method, so only one time step was run."
+_LONG_STATE = f"the state takes over {MOST_BY_DEFAULT} time steps to fill: give their number"
 _OPEN_SIZES = "the random inputs have size 1 where the model leaves a size open; give larger ones"
 
 
@@ -39,8 +57,8 @@ def check(
     dumps: Dumps | Sequence[Dumps] | None = None,
     *,
     backend: str | Backend | None = None,
-    inputs: Sequence[ArrayLike] | None = None,
-    steps: int | Stream | None = None,
+    inputs: Inputs | None = None,
+    steps: int | Sequence[Inputs] | None = None,
     seed: int = 0,
     profile: str | None = None,
     precision: str = "float32",
@@ -65,40 +83,26 @@ def check(
     if (dumps is None) == (backend is None):
         raise TypeError("give either dumps or a backend")
     standard = Standard(profile, precision)
+    model = load(model)
     graph = entry_point(model, signature)
     skipped = _skipped(graph, [skip] if isinstance(skip, str) else skip)
-    is_random = False
+    count, given = given_steps(inputs, steps)
+    stream = None if given is None else [in_order(model, signature, each) for each in given]
     if backend is None:
-        by_step = [dumps] if isinstance(dumps, str | os.PathLike | Mapping) else dumps
-        if not isinstance(by_step, list | tuple):
-            raise TypeError(
-                f"dumps must map tensor indices or names to arrays, got {type(dumps).__name__}"
-            )
-        count, stream = _time_steps(inputs, steps, len(by_step))
-        if count != len(by_step):
+        by_step = dumps_by_step(dumps)
+        if count not in (None, len(by_step)):
             raise ValueError(f"there are {count} time steps, but dumps of {len(by_step)}")
-        found = [find_dumps(graph, each) for each in by_step]
-        if stream:
-            found = [_with_inputs(graph, *each) for each in zip(found, stream, strict=True)]
-        unrolled, values = unroll(graph, found)
-        result = CheckResult(graph, tuple(judge_all(unrolled, values, standard)))
-        visited: Set[int] = unrolled.visited
+        count = check_count(len(by_step))
+        result = _from_dumps(graph, by_step, repeated(stream, count), standard)
     else:
-        deployment = Deployment(backend, graph)
-        usual = steps_to_fill(graph, seed) if steps is None and deployment.streams else 1
-        count, stream = _time_steps(inputs, steps, usual)
-        is_random = stream is None
-        candidates = varied_streams(graph, seed, count) if stream is None else [stream]
-        result, visited = check_on_backend(graph, deployment, candidates, standard, skipped)
-        if is_random:
-            result, visited = with_rewired(result, visited, backend, standard, skipped, seed)
-        if is_random and result.error and _has_open_sizes(graph):
-            result = replace(result, error=f"{result.error} ({_OPEN_SIZES})")
-        if keeps_state(graph, 0) and not deployment.streams:
-            result = replace(result, notes=(*result.notes, _NO_STREAM))
-    ops = (_with_branches(graph, op, visited, is_random) for op in result.ops)
+        result, count = _on_backend(graph, backend, count, stream, standard, skipped, seed)
+    is_random = backend is not None and stream is None
+    ops = (settled(with_coverage(graph, op, is_random)) for op in result.ops)
+    notes = *result.notes, unfilled_note(graph, count, seed), _other_signatures(model, signature)
     return replace(
-        result, ops=tuple(replace(settled(op), skipped=op.index in skipped) for op in ops)
+        result,
+        ops=tuple(replace(op, skipped=op.index in skipped) for op in ops),
+        notes=() if result.error else tuple(filter(None, notes)),
     )
 
 
@@ -109,22 +113,47 @@ def assert_correct(
     assert_ok(check(model, dumps, **options))
 
 
-def _time_steps(
-    inputs: Sequence[ArrayLike] | None, steps: int | Stream | None, usual: int
-) -> tuple[int, Stream | None]:
-    """Their number, and their inputs if those are given."""
-    if isinstance(steps, list | tuple):
-        if inputs is not None:
-            raise TypeError("give either inputs or a list of steps")
-        count = len(steps)
-    elif isinstance(steps, int | np.integer | None) and not isinstance(steps, bool):
-        count = usual if steps is None else int(steps)
-    else:
-        raise TypeError(f"steps must be a number or a list, got {type(steps).__name__}")
-    check_count(count)
-    if isinstance(steps, list | tuple):
-        return count, steps
-    return count, None if inputs is None else [inputs] * count
+def _from_dumps(
+    graph: Graph, by_step: Sequence[Dumps], stream: Stream | None, standard: Standard
+) -> CheckResult:
+    found = [find_dumps(graph, each) for each in by_step]
+    if stream:
+        found = [_with_inputs(graph, *each) for each in zip(found, stream, strict=True)]
+    return CheckResult(graph, tuple(judge_all(*unroll(graph, found), standard)))
+
+
+def _on_backend(
+    graph: Graph,
+    backend: str | Backend,
+    count: int | None,
+    stream: Stream | None,
+    standard: Standard,
+    skipped: Set[int],
+    seed: int,
+) -> tuple[CheckResult, int]:
+    """The result, and the number of time steps."""
+    deployment = Deployment(backend, graph)
+    enough = count or (steps_to_fill(graph, seed) if deployment.streams else 1)
+    count = enough or MOST_BY_DEFAULT
+    given = repeated(stream, count)
+    candidates = [given] if given else varied_streams(graph, seed, count, standard.is_half)
+    result = check_on_backend(graph, deployment, candidates, standard, skipped)
+    if not given:
+        result = with_rewired(result, backend, standard, skipped, seed)
+        if result.error and _has_open_sizes(graph):
+            result = replace(result, error=f"{result.error} ({_OPEN_SIZES})")
+    if keeps_state(graph, 0) and not deployment.streams:
+        result = replace(result, notes=(*result.notes, _NO_STREAM))
+    if not enough:
+        ops = (op.doubting(_LONG_STATE) if has_state(graph, op.index) else op for op in result.ops)
+        result = replace(result, ops=tuple(ops))
+    return result, count
+
+
+def _other_signatures(model: Graph, signature: str | None) -> str:
+    number = 0 if signature is None else find_signature(model, signature).number
+    others = [name for name, at in subgraphs_by_signature(model).items() if at != number]
+    return f"Signatures that were not checked: {', '.join(others)}." if others else ""
 
 
 def _has_open_sizes(graph: Graph) -> bool:
@@ -140,17 +169,6 @@ def _with_inputs(
         raise ValueError(f"tensor {index} is both among the dumps and given as an input; keep one")
     arrays = dict(zip(graph.inputs, checked_inputs(graph, inputs), strict=True))
     return dumps | find_dumps(graph, arrays)
-
-
-def _with_branches(graph: Graph, op: OpResult, visited: Set[int], is_random: bool) -> OpResult:
-    """A pass covers the inputs that the user chose, but random ones have to cover the model."""
-    missed = {number for number, _ in reachable(graph, *callees(graph.ops[op.index]))} - visited
-    if not (missed and op.passed):
-        return op
-    subgraphs = listed("subgraph", missed)
-    if is_random:
-        return op.doubting(f"no random input ran {subgraphs}: give inputs that do")
-    return replace(op, reason="; ".join(filter(None, [op.reason, f"{subgraphs} did not run"])))
 
 
 def _skipped(graph: Graph, names: Iterable[str | int]) -> set[int]:

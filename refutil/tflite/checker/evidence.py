@@ -14,7 +14,7 @@ from refutil.errors import NotApplicableError
 from refutil.tflite.checker.input_starts import first_everywhere, is_broadcast, needs_only_start
 from refutil.tflite.checker.mixes import ENOUGH_VALUES
 from refutil.tflite.checker.segments import Segment, carried, with_changes
-from refutil.tflite.checker.verdicts import Doubt
+from refutil.tflite.checker.verdicts import Doubt, Place
 from refutil.tflite.graph import Graph
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.preparation import Values
@@ -40,7 +40,20 @@ def doubts(
 
     `passes` says whether the check would have passed some other dump.
     """
-    return [_doubt(segment, calls, place, passes) for place in range(len(calls))]
+    origins = [segment.graph.origins[position] for position in segment.positions]
+    layers: dict[Place, dict[int, NDArray[Any]]] = defaultdict(dict)
+    for call, origin in zip(calls, origins, strict=True):
+        if origin.inside and "filter" in call.named:
+            index = call.op.inputs[call.kernel.operands.index("filter")]
+            assert index is not None
+            layers[origin.inside][index] = call.named["filter"].zeros()
+    # A layer in a loop would lose its weights in every turn.
+    lost = {inside: with_changes(calls, weights) for inside, weights in layers.items()}
+    hidden = {inside for inside, dump in lost.items() if dump is not None and passes(dump)}
+    return [
+        _as_doubt(_NO_WEIGHTS) if origin.inside in hidden else _doubt(segment, calls, place, passes)
+        for place, origin in enumerate(origins)
+    ]
 
 
 def _doubt(
@@ -52,11 +65,14 @@ def _doubt(
     call, graph = calls[place], segment.graph
     tensor, origin = call.tensor, graph.origins[segment.positions[place]]
     # An op on constants alone is part of the weights, and is proved with the op that reads them.
-    if tensor in graph.invariant or origin.is_setup or not call.output.size:
+    if tensor in graph.invariant or origin.is_setup:
         return ""
     is_state = tensor in graph.state
-    if origin.is_inner and not is_state:  # a subgraph is judged as a whole
+    if origin.inside and not is_state:  # but for its layers, a subgraph is judged as a whole
         return ""
+    if not call.output.size:
+        is_by_design = is_state or not graph.model.tensors[graph.numbers[tensor]].size
+        return "" if is_by_design else "its result is empty, which proves nothing"
     faults = list(_gross_faults(call, segment))
     is_dumped = place == len(calls) - 1
     if is_dumped:
@@ -108,7 +124,7 @@ def _passes_without_inputs(
     inner = [
         call
         for call, origin in zip(calls, origins, strict=True)
-        if origin.is_inner and origin[:2] == origins[-1][:2]
+        if origin.inside and origin[:2] == origins[-1][:2]
     ]
     read = {index for call in inner for index in call.op.inputs if index is not None}
     read -= graph.invariant | {call.tensor for call in inner}

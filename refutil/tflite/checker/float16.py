@@ -49,6 +49,28 @@ def with_overflow(
     return results
 
 
+def with_infinities(
+    results: list[OpResult], segment: Segment, calls: Sequence[Invocation]
+) -> list[OpResult]:
+    """Says where infinities or NaNs may come from, when no value of an op is too large."""
+    if results[-1].hint or np.isfinite(segment.actual[np.isfinite(calls[-1].result)]).all():
+        return results
+    last = calls[-1]
+    flushed = {
+        slot: np.where(np.abs(values) < np.finfo(_HALF).smallest_normal, 0 * values, values)
+        for slot, values in last.arrays.items()
+        if values.dtype == np.float32
+    }
+    if np.array_equal(np.isfinite(last.result_for(flushed)), np.isfinite(segment.actual)):
+        hint = "An operand is under 2^-14, and float16 may flush such a value to zero."
+        results[-1] = replace(results[-1], in_float16="underflows")
+    else:
+        hint = (
+            f"A sum or product inside the op may have passed {_LIMIT}, the most that float16 holds."
+        )
+    return [replace(each, hint=hint) for each in results]
+
+
 def _arrays(call: Invocation) -> Iterator[NDArray[Any]]:
     yield from (each.data for each in call.operands if each and each.data is not None)
     yield call.result

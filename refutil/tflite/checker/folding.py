@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import reduce
 
 from refutil.tflite.checker.unrolled import Unrolled
-from refutil.tflite.checker.verdicts import VERDICTS, OpResult, across_outputs, combined
+from refutil.tflite.checker.verdicts import VERDICTS, OpResult, Place, across_outputs, combined
 from refutil.tflite.graph import Graph
+from refutil.tflite.profiles import PROFILES
 
 _UNSEEN_STATE = "no dump shows the state that it leaves: check a further time step"
 
@@ -26,22 +27,29 @@ def folded(
     """
     found: dict[int, dict[Hashable, list[OpResult]]] = defaultdict(lambda: defaultdict(list))
     model = graph.model
+    inside = {at: {Place(number) for number in ran} for at, ran in graph.visited.items()}
     for position, (op, origin) in enumerate(zip(graph.ops, graph.origins, strict=True)):
         results: list[tuple[Hashable, OpResult | None]] = []
         if position in graph.obstacles:
             results.append((None, unchecked(model, origin.position, reasons[position])))
         for index in () if results else op.outputs:
-            if index in graph.state:
-                # What the last time step leaves, or a set-up that is never read, may go unseen.
-                if index in by_tensor or not origin.is_setup:
-                    results.append((graph.state[index], by_tensor.get(index)))
+            result = by_tensor.get(index)
+            if origin.inside:
+                if origin.is_setup or (result and result.passed and not result.doubt):
+                    inside[origin.position].add(origin.inside)
+                if result and index in graph.state:
+                    results.append((None, result.doubting("")))  # `coverage` weighs the evidence
+            elif index in graph.state:
+                results.append((graph.state[index], result))
             elif index in graph.numbers:
                 absent = _absent(graph, position, index, reasons)
-                results.append((graph.numbers[index], by_tensor.get(index, absent)))
+                results.append((graph.numbers[index], result or absent))
         for at in origin.position, *origin.handles:
             for role, result in results:
                 found[at][origin.position, role] += [_of_op(model, at, result)] if result else []
     verdicts = [_verdict(model, at, found[at]) for at in range(len(model.ops))]
+    for at, places in inside.items():
+        verdicts[at] = replace(verdicts[at], proved_inside=frozenset(places))
     judged = {graph.origins[graph.writers[index]].position for index in by_tensor}
     _with_unseen_weights(model, verdicts, judged | set(graph.positions(reasons)))
     return verdicts
@@ -71,7 +79,8 @@ def _of_op(model: Graph, position: int, result: OpResult) -> OpResult:
 
 
 def _verdict(model: Graph, position: int, by_role: Mapping[Hashable, list[OpResult]]) -> OpResult:
-    unseen = unchecked(model, position, _UNSEEN_STATE)
+    unseen = replace(unchecked(model, position, ""), verdict="exact", profiles=tuple(PROFILES))
+    unseen = unseen.doubting(_UNSEEN_STATE)
     results = [reduce(combined, each) if each else unseen for each in by_role.values()]
     if not results:
         return unchecked(model, position, "no dump depends on it")

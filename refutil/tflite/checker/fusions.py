@@ -22,6 +22,7 @@ from refutil.tflite.checker.standard import HALF, Standard
 from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.checker.wording import listed
+from refutil.tflite.graph import Graph
 from refutil.tflite.preparation import Values
 
 _WIDER = 4  # times as many hidden tensors, among which a fused kernel may have rounded otherwise
@@ -124,7 +125,10 @@ class Fusions:
                 results += judge(replace(segments[tensor], fused=True), self._standard)
             else:
                 results += self._without_a_kernel(tensor, count, dumps, changed)
-        hidden = listed("tensor", self._inner[count - width : count])
+        window = self._inner[count - width : count]
+        if len(graph.steps) > 1:
+            results = _on_the_ops_around(graph.model, window, results)
+        hidden = listed("tensor", window)
         hint = f"This shows only with {hidden} hidden, as in the untouched file: suspect a fusion."
         return [replace(each, hint=hint, fused=True) for each in results if not each.passed]
 
@@ -142,6 +146,23 @@ class Fusions:
             return []
         reason = "expected is what the backend itself gives with more tensors shown"
         return segment.results("mismatch", reason=reason, comparison=comparison)
+
+
+def _on_the_ops_around(
+    model: Graph, hidden: Sequence[int], results: list[OpResult]
+) -> list[OpResult]:
+    """A wrong state shows a time step later, in an op that may be far from the fault."""
+    around = tuple(
+        at for at, op in enumerate(model.ops) if not set(hidden).isdisjoint(op.inputs + op.outputs)
+    )
+    wrong = [each for each in results if each.verdict == "mismatch"]
+    if not wrong or any(each.index in around for each in wrong):
+        return results
+    together = around if len(around) > 1 else ()
+    return [
+        replace(wrong[0], index=at, op=model.ops[at].name, together=together, causes=())
+        for at in around
+    ]
 
 
 def _differing(first: Values, second: Values) -> list[int]:

@@ -18,6 +18,7 @@ from refutil.tflite.checker.evidence import doubts
 from refutil.tflite.checker.float16 import (
     has_floats,
     why_unjudgeable,
+    with_infinities,
     with_overflow,
 )
 from refutil.tflite.checker.folding import folded
@@ -73,20 +74,26 @@ def _at_precision(segment: Segment, standard: Standard) -> list[OpResult]:
         standard = replace(standard, precision="float16")  # the model itself asks for it
     if (results and (results[-1].passed or not standard.is_half)) or not has_floats(calls):
         return results or single.mismatch()
+    finer = None
     for arithmetic in HALF, HALF_THROUGHOUT:
         half = _Judge(segment, single.mixes, standard.profile, arithmetic)
         found = half.unless_wrong()
         if found and found[-1].passed:
+            # The error of long sums in float16 could hide a mistake that finer sums show.
+            if finer and (blamed := finer.mismatch())[-1].causes:
+                return blamed if standard.is_half else single.mismatch()
             if standard.is_half:
                 return found
             mark = None if any(each.doubt for each in found) else "passes"
             return [replace(each, in_float16=mark) for each in single.mismatch()]
-        results = results or found
+        results, finer = results or found, half
     if not standard.is_half:
         return with_overflow(single.mismatch(), segment, calls)
     if reason := why_unjudgeable(segment):
         return segment.results("unchecked", reason=reason)
-    return results or with_overflow(half.mismatch(), segment, calls)
+    return results or with_infinities(
+        with_overflow(half.mismatch(), segment, calls), segment, calls
+    )
 
 
 class _Judge:
@@ -200,7 +207,9 @@ class _Judge:
             if proved:
                 return self._close(proved)
             for tolerance, comparison in near.values():
-                return self.segment.results("unchecked", reason=self._doubt(tolerance, comparison))
+                return self.segment.results(
+                    "unchecked", reason=self._doubt(tolerance, comparison), differs=True
+                )
         return None
 
     def _passed(self, fits: Sequence[Attempt], near: Sequence[Attempt] = ()) -> list[OpResult]:

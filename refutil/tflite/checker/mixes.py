@@ -126,7 +126,7 @@ class Mixes:
         """An op of the model follows one rule, in all of its results and at every time step."""
         position, rules = self._segment.positions[place], self.rules[place]
         origin = self._segment.graph.origins[position]
-        return origin.position, origin.is_inner and position, rules and tuple(rules.known)
+        return origin.position, origin.inside and position, rules and tuple(rules.known)
 
 
 def _overflows(call: Invocation) -> bool:

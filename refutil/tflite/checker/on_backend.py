@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from refutil.errors import NotApplicableError
 from refutil.tflite.backends import BackendError, Deployment
 from refutil.tflite.backends.drivers import Steps
+from refutil.tflite.checker.coverage import unproved
 from refutil.tflite.checker.dumps import Dump, find_dumps
 from refutil.tflite.checker.evidence import is_saturated, is_thin
 from refutil.tflite.checker.folding import unchecked
@@ -21,7 +22,7 @@ from refutil.tflite.checker.unrolling import read_again, unroll
 from refutil.tflite.checker.verdicts import OpResult, across_inputs
 from refutil.tflite.graph import Graph, UnsupportedError
 from refutil.tflite.inputs import checked_inputs
-from refutil.tflite.machine import callees, reachable
+from refutil.tflite.machine import callees
 from refutil.tflite.preparation import Values
 from refutil.tflite.session import Session
 from refutil.tflite.streams import Stream
@@ -34,15 +35,11 @@ def check_on_backend(
     standard: Standard,
     skipped: Set[int],
     proved: Set[int] = frozenset(),
-) -> tuple[CheckResult, Set[int]]:
-    """Tries inputs until each op that we can compute is proved right, or one is proved wrong.
-
-    It also returns the subgraphs that ran.
-    """
+) -> CheckResult:
+    """Tries inputs until each op that we can compute is proved right, or one is proved wrong."""
     results: list[OpResult] = []
     outputs_seen: set[bytes] = set()
-    unvisited = {number for number, _ in reachable(model, 0)} - {0}
-    visited: set[int] = set()
+    obstacles: dict[int, OpResult] = {}
     count = 0
     for candidate in candidates:
         count += 1
@@ -59,9 +56,10 @@ def check_on_backend(
             refusal = CheckResult(model, tuple(ops), _one_line(error), **given)
             if _is_out_of_domain(model, steps):
                 continue
-            return refusal, visited
-        if results and any(op.in_float16 == "overflows" for op in found):
-            continue  # on an input that we made stronger than usual, which is no fault
+            return refusal
+        if results and any(op.in_float16 in ("overflows", "underflows") for op in found):
+            continue  # on an input that we made stronger or fainter than usual, which is no fault
+        obstacles |= {op.index: op for op in found if op.verdict == "unchecked"}
         results = list(map(across_inputs, results, found)) if results else found
         by_step = [graph.at_step(values, step) for step in range(len(steps))]
         varies = [not graph.invariant.issuperset(graph.instances(op.outputs)) for op in model.ops]
@@ -72,19 +70,23 @@ def check_on_backend(
             and not results[op.index].doubt
             and not (varies[op.index] and all(is_saturated(model, op.index, x) for x in by_step))
         }
-        visited |= graph.visited
         counted = [op for op in results if op.index not in skipped]
         # Fused ops can be stuck on a classifier's one right answer, but not on two.
         outputs = [[each[index] for index in model.outputs if index in each] for each in by_step]
         outputs_seen |= {b"".join(each.tobytes() for each in step) for step in outputs}
         may_be_stuck = model.observable and len(outputs_seen) < 2 and all(map(is_thin, outputs[0]))
         is_open = may_be_stuck or any(op.passed and op.index not in proved for op in counted)
-        if not (is_open or unvisited - visited) or any(op.verdict == "mismatch" for op in counted):
+        is_open = is_open or any(not op.differs and unproved(model, op) for op in counted)
+        if not is_open or any(op.verdict == "mismatch" for op in counted):
             break
     if model.ops and not results:
-        return refusal, visited
+        return refusal
+    # If only the inputs that we could not judge reached a subgraph, the reason is theirs.
+    results = [
+        obstacles.get(op.index, op) if op.passed and unproved(model, op) else op for op in results
+    ]
     notes = deployment.mended, remark, f"It took {count} random inputs." * (count > 1)
-    return CheckResult(model, tuple(results), None, tuple(filter(None, notes)), **given), visited
+    return CheckResult(model, tuple(results), None, tuple(filter(None, notes)), **given)
 
 
 def _on_one_input(

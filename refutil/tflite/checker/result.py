@@ -15,7 +15,6 @@ from refutil.tflite.graph import Graph
 from refutil.tflite.profiles import PROFILES
 
 _MOST_REPORTS = 3
-_IN_FLOAT16 = {"passes": "would pass at float16", "overflows": "it overflows float16"}
 _IMAGE_AXES = ("batch", "row", "column", "channel")
 
 
@@ -104,7 +103,7 @@ class CheckResult:
     def _in_float16(self) -> str:
         wrong = self.mismatches
         passing, overflowing = (
-            [op.index for op in wrong if op.in_float16 == x] for x in _IN_FLOAT16
+            [op.index for op in wrong if op.in_float16 == x] for x in ("passes", "overflows")
         )
         subject = "That" if len(passing) == len(wrong) else listed("Op", passing or [0])
         return f" {subject} would pass with precision float16." * bool(passing) + (
@@ -146,7 +145,7 @@ class CheckResult:
         elif tensor.data is None and tensor.ndim == 2 and _has_filter(op):
             axes = ("row", "channel")
         # A looser bound is no remedy here, and our own causes know more of the op.
-        lines = [op.comparison.report(False, axes, cause=not op.causes, advice=False)]
+        lines = [op.comparison.report(False, axes, cause=not (op.causes or op.hint), advice=False)]
         for cause in op.causes:
             place = f" in op {cause.index}" if op.together else ""
             lines.append(f"Cause{place}: {cause.mistake}. This reproduces the dump.")
@@ -167,6 +166,10 @@ class CheckResult:
         return f"{subject}, tensor {op.tensor}{name}{when}\n{textwrap.indent(body, '  ')}"
 
 
+def _in_float16(fate: str) -> str:
+    return "would pass at float16" if fate == "passes" else f"it {fate} float16"
+
+
 def _has_filter(op: OpResult) -> bool:
     return op.op in registry.by_opcode() and "filter" in registry.find(op.op).operands
 
@@ -180,7 +183,7 @@ def _remark(op: OpResult) -> str:
         whole = "too far off as a whole" if count else "wrong shape"
         parts.append(f"{wrong:,} of {count:,} wrong" if wrong else whole)
         parts += [str(cause.mistake) for cause in op.causes if cause.index == op.index]
-        parts += [_IN_FLOAT16[op.in_float16]] if op.in_float16 else []
+        parts += [_in_float16(op.in_float16)] if op.in_float16 else []
     elif op.reason:
         parts.append(op.reason)
     if op.verdict != "exact" and op.rules:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from literal import dtypes
 from refutil.tflite import registry
 from refutil.tflite.backends import Backend, BackendError, Deployment
+from refutil.tflite.checker.coverage import unproved
 from refutil.tflite.checker.on_backend import check_on_backend
 from refutil.tflite.checker.result import CheckResult
 from refutil.tflite.checker.standard import Standard
@@ -24,35 +25,38 @@ _HINT = "This shows only in a copy of the model that gives the op random operand
 
 def with_rewired(
     result: CheckResult,
-    visited: Set[int],
     backend: str | Backend,
     standard: Standard,
     skipped: Set[int],
     seed: int,
-) -> tuple[CheckResult, Set[int]]:
-    """`result` and the subgraphs that ran, with what the copy adds to them."""
+) -> CheckResult:
+    """`result`, with what the copy adds to it."""
     model = result.graph
     copy, positions = model, set()
     for op in result.ops:
-        is_open = op.unseen_faults or not visited >= set(callees(model.ops[op.index]))
+        is_open = op.unseen_faults or unproved(model, op)
         if op.passed and is_open and op.index not in skipped:
             copy = _with_own_operands(copy, op.index)
             positions |= {op.index} if copy.ops[op.index] is not model.ops[op.index] else set()
     if not positions or any(op.verdict == "mismatch" for op in result.ops):
-        return result, visited
+        return result
     others = set(range(len(model.ops))) - positions
     deployment = Deployment(backend if isinstance(backend, str) else _refusing(backend), copy)
-    streams = (each for turn in range(_ROUNDS) for each in varied_streams(copy, seed + turn, 1))
-    found, also = check_on_backend(copy, deployment, streams, standard, others, proved=others)
+    streams = (
+        each
+        for turn in range(_ROUNDS)
+        for each in varied_streams(copy, seed + turn, 1, standard.is_half)
+    )
+    found = check_on_backend(copy, deployment, streams, standard, others, proved=others)
     ops = tuple(
         _merged(own, new) if own.index in positions else own
         for own, new in zip(result.ops, found.ops, strict=True)
     )
     changed = [new.index for own, new in zip(result.ops, ops, strict=True) if own is not new]
     if not changed:
-        return result, visited
+        return result
     note = f"{listed('Op', changed)} also got random operands, in a copy of the model."
-    return replace(result, ops=ops, notes=(*result.notes, note)), visited | also
+    return replace(result, ops=ops, notes=(*result.notes, note))
 
 
 def _with_own_operands(model: Graph, position: int) -> Graph:

@@ -33,7 +33,7 @@ _LEAST_SINGLE, _LEAST_HALF = (float(np.finfo(x).smallest_normal) for x in PRECIS
 _HALF_MODEL = replace(ERROR_MODEL, intermediates="float16", flushes_below=_LEAST_HALF)
 
 SINGLE = Arithmetic("float32's rounding error", ERROR_MODEL, 0.001, 0.01, 64 * _LEAST_SINGLE)
-HALF = Arithmetic("float16's rounding error", _HALF_MODEL, 0.05, 0.2, 4 * _LEAST_HALF)
+HALF = Arithmetic("float16's rounding error", _HALF_MODEL, 0.025, 0.2, 4 * _LEAST_HALF)
 HALF_THROUGHOUT = replace(
     HALF,
     description=f"{HALF.description}, inside its sums and functions too",

@@ -1,12 +1,13 @@
 """A model's runs as one flat graph, which has fixed shapes, no state and no subgraphs."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from refutil.tflite import registry
 from refutil.tflite.checker.stuck_layers import is_stuck
+from refutil.tflite.checker.verdicts import Place
 from refutil.tflite.graph import Graph, Shape
 from refutil.tflite.kernel import Trait
 from refutil.tflite.preparation import Values
@@ -17,14 +18,14 @@ class Origin(NamedTuple):
 
     Attributes:
         handles: the VAR_HANDLE ops that it relies on, which share its verdict.
-        is_inner: whether it lies in a subgraph that the op calls.
+        inside: where it lies, if that is in a subgraph that the op calls.
         is_setup: whether that subgraph runs only once, to give variables their first values.
     """
 
     step: int
     position: int
     handles: tuple[int, ...] = ()
-    is_inner: bool = False
+    inside: Place | None = None
     is_setup: bool = False
 
 
@@ -39,7 +40,7 @@ class Unrolled(Graph):
         initial: the tensors that hold a variable's value before any time step has written it.
         obstacles: why the ops at some positions could not be followed.
         misshapen: the shape that their op gives, for the tensors whose dump has another.
-        visited: the subgraphs that ran.
+        visited: the subgraphs that each op of the model ran.
     """
 
     model: Graph
@@ -49,7 +50,7 @@ class Unrolled(Graph):
     initial: frozenset[int]
     obstacles: Mapping[int, str]
     misshapen: Mapping[int, Shape]
-    visited: frozenset[int]
+    visited: Mapping[int, Set[int]]
 
     @cached_property
     def writers(self) -> Mapping[int, int]:

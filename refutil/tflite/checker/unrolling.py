@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from refutil.errors import NotApplicableError
 from refutil.tflite.checker.dumps import Dump
 from refutil.tflite.checker.unrolled import Origin, Unrolled
+from refutil.tflite.checker.verdicts import Place
 from refutil.tflite.control import Control
 from refutil.tflite.graph import Graph, Op, Shape, Tensor
 from refutil.tflite.machine import (
@@ -70,7 +71,7 @@ class _Unroller(Machine[int]):
         self._initial: set[int] = set()
         self._obstacles: dict[int, str] = {}
         self._misshapen: dict[int, Shape] = {}
-        self._visited: set[int] = set()
+        self._visited: dict[int, set[int]] = {}
         self._given: Mapping[int, Dump] = {}
         self._origin, self._first_op = Origin(0, 0), 0
         self._guessed: set[int] = set()  # tensors whose shape is only the declared one
@@ -106,7 +107,7 @@ class _Unroller(Machine[int]):
             initial=frozenset(self._initial),
             obstacles=self._obstacles,
             misshapen=self._misshapen,
-            visited=frozenset(self._visited),
+            visited=self._visited,
         )
 
     def constants(self, graph: Graph) -> dict[int, int]:
@@ -124,7 +125,7 @@ class _Unroller(Machine[int]):
     def call(self, number: int, operands: Sequence[int]) -> list[int]:
         if len(self._ops) - self._first_op > MAX_INNER_OPS:
             raise NotApplicableError(f"it runs over {MAX_INNER_OPS:,} ops, the limit for a check")
-        self._visited.add(number)
+        self._visited.setdefault(self._origin.position, set()).add(number)
         return super().call(number, operands)
 
     def call_once(self, number: int) -> None:
@@ -301,7 +302,9 @@ class _Unroller(Machine[int]):
 
     def _emit(self, op: Op) -> None:
         self._ops.append(op)
-        self._origins.append(self._origin._replace(is_inner=len(self.sites) > 1))
+        site = self.sites[-1]
+        inside = Place(site.number, site.position) if len(self.sites) > 1 else None
+        self._origins.append(self._origin._replace(inside=inside))
 
 
 def _shaped(tensor: Tensor, shape: Shape | None) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from literal import Comparison
 from refutil.tflite.checker.mistakes import Mistake
@@ -12,6 +12,13 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 """From best to worst."""
 Doubt: TypeAlias = str | tuple[str, ...]
 """One reason why a match proves nothing, or else every fault that would not have shown."""
+
+
+class Place(NamedTuple):
+    """Subgraph `number`, or op `position` of it."""
+
+    number: int
+    position: int | None = None
 
 
 @dataclass(frozen=True)
@@ -35,12 +42,15 @@ class OpResult:
         doubt: why a match proves nothing. The op is unchecked unless another dump proves it.
         unseen_faults: where they are all known, the faults that would not have shown, each
             worded as a doubt. Each may be ruled out by another dump.
+        proved_inside: the subgraphs that a control op ran, and their ops that this proved.
+        differs: whether it is unchecked because its dump is off, perhaps by rounding alone.
         fused: whether the verdict holds only with the ops' inner tensors hidden.
         reason: why the op is unchecked or a mismatch, or how close it is.
         comparison: for a mismatch, the dump against the nearest right result.
         causes: the mistakes that reproduce the dump.
         hint: a suspicion of what went wrong, such as a dump that was taken too late.
-        in_float16: for a mismatch, whether the op "passes" at that precision or "overflows" it.
+        in_float16: for a mismatch, whether the op "passes" at that precision, or "overflows" or
+            "underflows" it.
     """
 
     index: int
@@ -60,6 +70,8 @@ class OpResult:
     step: int | None = None
     in_float16: str | None = None
     unseen_faults: tuple[str, ...] = ()
+    proved_inside: frozenset[Place] = frozenset()
+    differs: bool = False
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -101,7 +113,7 @@ class OpResult:
 
 def combined(first: OpResult, second: OpResult) -> OpResult:
     """For an op that leads to two dumps: the worse verdict, and the rules that fit both."""
-    worse = max(first, second, key=lambda result: VERDICTS.index(result.verdict))
+    worse = max(first, second, key=lambda result: (VERDICTS.index(result.verdict), result.differs))
     if not worse.passed:
         return worse
     # A float op's rules count only where it overflows, so one result may name none.
@@ -119,7 +131,10 @@ def combined(first: OpResult, second: OpResult) -> OpResult:
         doubt = tuple(each for each in first.unseen_faults if each in second.unseen_faults)
     elif doubt:
         doubt = first.unseen_faults or second.unseen_faults or doubt
-    return replace(worse, runtimes=runtimes, profiles=profiles).doubting(doubt)
+    inside = first.proved_inside | second.proved_inside
+    return replace(worse, runtimes=runtimes, profiles=profiles, proved_inside=inside).doubting(
+        doubt
+    )
 
 
 def across_outputs(first: OpResult, second: OpResult) -> OpResult:
@@ -132,8 +147,8 @@ def across_outputs(first: OpResult, second: OpResult) -> OpResult:
 def across_inputs(earlier: OpResult, later: OpResult) -> OpResult:
     """For an op that was tried on two inputs: one that proves nothing takes nothing away."""
     for result in earlier, later:
-        if result.fused and "mismatch" not in (earlier.verdict, later.verdict):
-            return result  # the untouched file differed, which no other input undoes
+        if (result.fused or result.differs) and "mismatch" not in (earlier.verdict, later.verdict):
+            return result  # a dump was off, which no other input undoes
     if "unchecked" not in (earlier.verdict, later.verdict):
         return combined(earlier, later)
     return earlier if later.verdict == "unchecked" else later

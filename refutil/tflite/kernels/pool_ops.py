@@ -17,12 +17,12 @@ from refutil.tflite.kernel import EIGHT_BIT, Context, Kernel, Plan, Rules, Shape
 from refutil.tflite.kernels._checks import per_tensor, require, require_positive, require_rank
 from refutil.tflite.kernels._convolution import padding_parameters
 from refutil.tflite.kernels._limits import (
-    CLAMP_INFINITIES,
     INFINITIES,
     activated_float,
     xnnpack_range,
 )
 from refutil.tflite.kernels._output import inherited
+from refutil.tflite.plan import CLAMP_INFINITIES
 from refutil.tflite.samples import FUSED, REACH, Draw, Sample, Samples
 
 _WINDOW_AXES = (4, 5, 6, 7)

@@ -18,7 +18,7 @@ def read_variable(machine: Machine[Value], handle: Value) -> list[Value]:
     return [machine.read(handle)]
 
 
-@control("ASSIGN_VARIABLE", "AssignVariableOptions")
+@control("ASSIGN_VARIABLE", "AssignVariableOptions", writes_state=True)
 def assign_variable(machine: Machine[Value], handle: Value, value: Value) -> list[Value]:
     machine.assign(handle, value)
     return []

@@ -112,6 +112,6 @@ def test_time_steps_are_saved_apart_and_check_reads_them_back(cli, folder):
     (folder / "total.tflite").write_bytes(tflite.to_bytes(control_models.with_signatures()))
     finished = cli("run", "total.tflite", "--steps", 2, "--out", "at{step}.npz", "--json")
     assert [each["step"] for each in json.loads(finished.out)["outputs"]] == [0, 1]
-    assert cli("check", "total.tflite", "--dumps", "at0.npz", "--dumps", "at1.npz").status == 0
+    assert cli("check", "total.tflite", "--dumps", "at{step}.npz").status == 0
     assert cli("check", "total.tflite", "--dumps", "at1.npz", "--dumps", "at0.npz").status == 1
     assert "tensor 3" in cli("run", "total.tflite", "--signature", "scale").out

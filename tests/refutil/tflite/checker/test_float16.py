@@ -131,3 +131,46 @@ def test_xnnpack_in_float16_overflows_in_one_op():
     graph, inputs = normalization()
     result = tflite.check(graph, backend=arm.in_float16, inputs=inputs, precision="float16")
     assert [(op.index, op.in_float16) for op in result.mismatches] == [(1, "overflows")]
+
+
+def one_op(opcode, *operands, wrong):
+    graph, inputs = tflite.one_op_model(opcode, *operands)
+    dumps = simulate(graph, {0: lambda call: half(wrong(call))}, inputs=inputs)
+    return tflite.check(graph, dumps, precision="float16").ops[0]
+
+
+def normal(*shape, scale=1.0):
+    return half(np.float32(np.random.default_rng(shape).normal(0, scale, shape)))
+
+
+@pytest.mark.parametrize(("least", "passes"), [(2**-14, True), (2**-13, False)])
+def test_only_values_under_the_smallest_normal_may_be_flushed(least, passes):
+    op = one_op("SOFTMAX", normal(4, 4000), wrong=lambda x: x.result * (x.result >= least))
+    assert op.passed == passes
+
+
+def test_small_values_are_held_to_their_relative_error():
+    operands = normal(16, 64, scale=1e-3), normal(64)
+    assert one_op("MUL", *operands, wrong=lambda call: call.result * 1.02).verdict == "mismatch"
+
+
+def test_the_error_of_long_sums_does_not_excuse_a_known_mistake():
+    operands = normal(1, 3264), normal(64, 3264), normal(64, scale=0.4)
+    (no_bias,) = (each for each in MISTAKES if each.name == "no-bias")
+    op = one_op("FULLY_CONNECTED", *operands, wrong=no_bias)
+    assert [each.mistake for each in op.causes] == [no_bias]
+
+
+def test_an_infinity_from_a_flushed_operand_or_a_long_sum_says_so():
+    values = np.abs(normal(64)) + 1
+    values[3] = 1e-5
+    op = one_op("RSQRT", values, wrong=lambda x: np.where(values < 1, np.inf, x.result))
+    assert (op.verdict, op.in_float16) == ("mismatch", "underflows")
+    op = one_op("MEAN", normal(2, 999) + 80, np.int32([1]), wrong=lambda x: x.result * np.inf)
+    assert "sum or product inside the op may have passed 65,504" in op.hint
+
+
+def test_a_doubtful_difference_is_not_undone_by_an_input_that_hides_it():
+    graph, _ = tflite.one_op_model("FLOOR", IMAGE)
+    result = tflite.check(graph, backend=lambda _, x: [np.trunc(x[0])], precision="float16")
+    assert not result.ok

@@ -154,3 +154,85 @@ def test_a_signature_is_checked_as_the_main_graph(runtime):
 def test_bad_steps(arguments, error, message):
     with pytest.raises(error, match=message):
         tflite.check(TOTAL, backend=Device(), **arguments)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_branch_that_cannot_be_followed_is_not_covered_by_the_other(seed):
+    class Custom:
+        def __call__(self, model, inputs):
+            graph = tflite.load(model)
+            return tflite.run(replace(graph, subgraphs=models.branching().subgraphs), inputs)
+
+    graph = models.branching_to(models.branching().subgraphs[0].with_op(0, name="HASHTABLE_SIZE"))
+    (op,) = tflite.check(graph, backend=Custom(), seed=seed).ops
+    assert (op.verdict, "HASHTABLE_SIZE" in op.reason) == ("unchecked", True)
+
+
+def test_a_layer_in_a_subgraph_needs_evidence_too():
+    graph = models.branching_to(models.residual())
+    result = tflite.check(graph, backend="litert-ref", inputs=[-np.abs(X), [True]])
+    assert "gross fault in op 1 (FULLY_CONNECTED) of subgraph 1" in result.ops[0].reason
+    assert not result.ok
+    tflite.assert_correct(graph, backend="litert-ref", inputs=[X, [True]])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_state_in_a_branch_must_be_seen_to_be_stored(seed):
+    graph = models.accumulating_in_a_branch()
+    tflite.assert_correct(graph, backend="litert", seed=seed)
+    assert mismatches(tflite.check(graph, backend=Device(3, number=2), seed=seed)) != []
+    assert not tflite.check(graph, backend=Device(3, number=2), seed=seed, steps=1).ok
+
+
+def delay_line(length):
+    """An SVDF with a long memory, and a device that has lost its oldest time weight."""
+    rng, builder = np.random.default_rng(0), tflite.Builder()
+    features, times = (np.float32(rng.normal(size=(2, size))) for size in (8, length))
+    state = builder.variable(models.tensor(1, 2 * length))
+    weights = builder.constant(features), builder.constant(times)
+    graph = builder.build(
+        builder.op("SVDF", builder.input((1, 8), "float32"), *weights, None, state)
+    )
+
+    class Forgetful(Device):
+        def stream(self, model, steps):
+            short = tflite.load(model).with_tensor(weights[1], data=times * (np.arange(length) > 0))
+            return super().stream(short, steps)
+
+    return graph, Forgetful()
+
+
+def test_a_long_memory_is_filled_or_else_the_report_says_so(monkeypatch):
+    graph, device = delay_line(140)
+    assert mismatches(tflite.check(graph, backend=device)) == [0]
+    assert "not full after 5 time steps" in tflite.check(graph, backend=device, steps=5).conclusion
+    graph, device = delay_line(300)
+    assert "takes over 256 time steps" in tflite.check(graph, backend=device).ops[0].reason
+
+
+def test_a_store_that_is_lost_only_in_the_untouched_file_is_among_the_blamed():
+    # The total goes through a RESHAPE that only ASSIGN_VARIABLE reads.
+    ops = list(TOTAL.ops)
+    ops[4:5] = tflite.Op("RESHAPE", (3, 6), (5,)), replace(ops[4], inputs=(1, 5))
+    tensors = (*TOTAL.tensors, models.ROW, models.constant(np.int32(models.ROW.shape)))
+
+    class InPlace(Device):
+        def stream(self, model, steps):
+            device = Device() if 5 in tflite.load(model).outputs else Device(5)
+            return device.stream(model, steps)
+
+    assert 5 in mismatches(
+        tflite.check(replace(TOTAL, ops=ops, tensors=tensors), backend=InPlace())
+    )
+
+
+def test_a_batch_of_no_rows_proves_nothing():
+    graph = models.batched()
+    assert verdicts(tflite.check(graph, Device().dumps(graph, [[X[:0]]]))) == ["unchecked"] * 2
+
+
+def test_inputs_go_by_a_signatures_names_and_the_others_are_listed():
+    graph = models.with_signatures()
+    result = tflite.check(graph, backend="litert", signature="scale", inputs={"x": X})
+    assert result.ok
+    assert result.conclusion.endswith("Signatures that were not checked: add.")
