@@ -6,8 +6,8 @@ from refutil.tflite.checker.checking import assert_correct, check
 from refutil.tflite.checker.result import CheckResult
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.graph import Graph, Op, Tensor, UnsupportedError
-from refutil.tflite.inputs import random_inputs
 from refutil.tflite.profiles import PROFILES
+from refutil.tflite.random_draws import random_inputs
 from refutil.tflite.reader import load
 from refutil.tflite.session import Session, run, run_all
 from refutil.tflite.sparsity import Sparse, Sparsity

@@ -1,19 +1,14 @@
-"""A model's inputs: checks given ones, and draws random ones."""
+"""Checks the inputs that a model is given."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from literal import dtypes
 from literal.conversion import as_array, has_type
 from literal.files.stored import StoredArray
 from literal.report.rendering import type_and_shape
-from refutil.tflite.graph import Graph, Tensor, UnsupportedError
-from refutil.tflite.reader import Model, load
-
-_PATCHES = 4  # along each inner axis
+from refutil.tflite.graph import Graph, Tensor
 
 
 def checked_inputs(graph: Graph, inputs: Sequence[ArrayLike]) -> list[NDArray[Any]]:
@@ -48,64 +43,3 @@ def read_as(stored: StoredArray, tensor: Tensor) -> NDArray[Any]:
     return stored.shaped(
         values, layout, tensor.shape if is_suspect else tensor.shape_for(values.size)
     )
-
-
-def random_inputs(model: Model, seed: int = 0) -> list[NDArray[Any]]:
-    """Standard normal floats, and integers from the type's range or, if narrower, int16's."""
-    if seed < 0:
-        raise ValueError(f"the seed must not be negative, got {seed}")
-    graph = load(model)
-    generator = np.random.default_rng(seed)
-    return [random_values(graph.tensors[index], generator) for index in graph.inputs]
-
-
-def varied_inputs(graph: Graph, seed: int) -> Iterator[list[NDArray[Any]]]:
-    """`random_inputs`, and then others: in patches, fainter, stronger, all above zero or blank."""
-    variations: list[Callable[[NDArray[Any]], NDArray[Any]]] = [
-        _in_patches,
-        lambda x: x,
-        lambda x: x / 4,
-        lambda x: _in_patches(x) * 16,
-        lambda x: x / 32,
-        np.abs,
-        lambda x: np.abs(_in_patches(x)) * 128,
-        lambda x: np.abs(x) / 2**13,  # small whole numbers, such as indices
-        lambda x: x / 2**14,  # -2 to 2, such as marks of padding
-        np.zeros_like,  # for the ops that guard against a division by zero
-    ]
-    yield random_inputs(graph, seed)
-    for turn, vary in enumerate(variations):
-        generator = np.random.default_rng([seed, turn + 1])
-        tensors = (graph.tensors[index] for index in graph.inputs)
-        yield [_varied(each, random_values(each, generator), vary) for each in tensors]
-
-
-def _in_patches(values: NDArray[Any]) -> NDArray[Any]:
-    """A network averages noise away, and responds to an image with large areas of one colour."""
-    coarse = values
-    for axis in range(1, values.ndim - 1):
-        places = np.arange(size := values.shape[axis])
-        coarse = coarse.take(places - places % max(size // _PATCHES, 1), axis)
-    return np.asarray(coarse + values / 8)
-
-
-def _varied(
-    tensor: Tensor, values: NDArray[Any], vary: Callable[[NDArray[Any]], NDArray[Any]]
-) -> NDArray[Any]:
-    if dtypes.is_bool(tensor.dtype):
-        return values
-    if dtypes.is_inexact(tensor.dtype):
-        return dtypes.round_to(vary(dtypes.widen(values)), tensor.dtype)
-    zero = tensor.quantization.along(tensor.shape)[1] if tensor.quantization else 0
-    steps = np.rint(vary(values.astype(np.float64) - zero)) + zero
-    return dtypes.round_to(np.clip(steps, *dtypes.integer_range(tensor.dtype)), tensor.dtype)
-
-
-def random_values(tensor: Tensor, generator: np.random.Generator) -> NDArray[Any]:
-    if tensor.unsupported:
-        raise UnsupportedError(f"input {tensor.name!r} is {tensor.unsupported}")
-    if dtypes.is_inexact(tensor.dtype):
-        return dtypes.round_to(generator.standard_normal(tensor.shape), tensor.dtype)
-    low, high = dtypes.integer_range(tensor.dtype)
-    values = generator.integers(max(low, -(2**15)), min(high + 1, 2**15), tensor.shape)
-    return dtypes.round_to(values, tensor.dtype)

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from refutil.errors import NotApplicableError
 from refutil.tflite.graph import Graph
-from refutil.tflite.inputs import random_inputs, varied_inputs
 from refutil.tflite.machine import keeps_state
+from refutil.tflite.random_draws import random_inputs, varied_inputs
 from refutil.tflite.runner import Runner
 
 Stream: TypeAlias = Sequence[Sequence[ArrayLike]]

@@ -27,6 +27,7 @@ from refutil.tflite.checker.verdicts import settled
 from refutil.tflite.graph import Graph
 from refutil.tflite.inputs import checked_inputs
 from refutil.tflite.machine import keeps_state
+from refutil.tflite.random_draws import fewest_inputs
 from refutil.tflite.reader import Model, load
 from refutil.tflite.signatures import (
     Inputs,
@@ -137,7 +138,8 @@ def _on_backend(
     count = enough or MOST_BY_DEFAULT
     given = repeated(stream, count)
     candidates = [given] if given else varied_streams(graph, seed, count, standard.is_half)
-    result = check_on_backend(graph, deployment, candidates, standard, skipped)
+    fewest = fewest_inputs(graph)
+    result = check_on_backend(graph, deployment, candidates, standard, skipped, fewest=fewest)
     if not given:
         result = with_rewired(result, backend, standard, skipped, seed)
         if result.error and _has_open_sizes(graph):

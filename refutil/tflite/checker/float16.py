@@ -13,6 +13,7 @@ from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.invocation import Invocation
 
 _HALF = np.dtype(np.float16)
+_HUGE = np.finfo(np.float32).max  # to which most kernels clamp an infinity
 _LIMIT = f"{np.finfo(_HALF).max:,.0f}"
 
 
@@ -25,9 +26,13 @@ def why_unjudgeable(segment: Segment) -> str:
     graph = segment.graph
     read = {index for at in segment.positions for index in graph.ops[at].inputs}
     for index, values in segment.dumps.items():
-        if index in read and index not in graph.inputs and not np.isfinite(values).all():
-            return f"it reads tensor {graph.numbers[index]}, which holds infinities or NaNs"
+        if index in read and index not in graph.inputs and not (np.abs(values) < _HUGE).all():
+            return f"it reads tensor {graph.numbers[index]}, which has overflowed or holds NaNs"
     return ""
+
+
+def reaches_limit(dump: NDArray[Any]) -> bool:
+    return not (np.abs(dump) < np.finfo(_HALF).max).all()
 
 
 def with_overflow(

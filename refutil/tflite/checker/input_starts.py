@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from refutil.errors import NotApplicableError
 from refutil.tflite.checker.segments import Segment, leading_to
-from refutil.tflite.inputs import random_values
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.profiles import DEFAULT_PROFILE
+from refutil.tflite.random_draws import random_values
 
 _LOOK_BACK = 16  # tensors
 _DRAWS = 24  # so that even a single bool does not agree by chance

@@ -17,6 +17,7 @@ from refutil.tflite.checker.dump_faults import if_proved, why_blank, with_dump_f
 from refutil.tflite.checker.evidence import doubts
 from refutil.tflite.checker.float16 import (
     has_floats,
+    reaches_limit,
     why_unjudgeable,
     with_infinities,
     with_overflow,
@@ -74,6 +75,8 @@ def _at_precision(segment: Segment, standard: Standard) -> list[OpResult]:
         standard = replace(standard, precision="float16")  # the model itself asks for it
     if (results and (results[-1].passed or not standard.is_half)) or not has_floats(calls):
         return results or single.mismatch()
+    if not standard.is_half and (reason := why_unjudgeable(segment)):
+        return segment.results("unchecked", reason=reason)
     finer = None
     for arithmetic in HALF, HALF_THROUGHOUT:
         half = _Judge(segment, single.mixes, standard.profile, arithmetic)
@@ -88,7 +91,8 @@ def _at_precision(segment: Segment, standard: Standard) -> list[OpResult]:
             return [replace(each, in_float16=mark) for each in single.mismatch()]
         results, finer = results or found, half
     if not standard.is_half:
-        return with_overflow(single.mismatch(), segment, calls)
+        results = single.mismatch()
+        return with_overflow(results, segment, calls) if reaches_limit(segment.actual) else results
     if reason := why_unjudgeable(segment):
         return segment.results("unchecked", reason=reason)
     return results or with_infinities(

@@ -35,18 +35,24 @@ def check_on_backend(
     standard: Standard,
     skipped: Set[int],
     proved: Set[int] = frozenset(),
+    fewest: int = 1,
 ) -> CheckResult:
-    """Tries inputs until each op that we can compute is proved right, or one is proved wrong."""
+    """Tries inputs until each op that we can compute is proved right, or one is proved wrong.
+
+    The ops that are `proved` already are left out. All others get the `fewest` first inputs.
+    """
     results: list[OpResult] = []
     outputs_seen: set[bytes] = set()
     obstacles: dict[int, OpResult] = {}
-    count = 0
+    count, left_out = 0, proved
     for candidate in candidates:
         count += 1
         steps = [checked_inputs(model, inputs) for inputs in candidate]
         given: dict[str, Any] = {"steps": tuple(map(tuple, steps))}
         # An op that calls a subgraph is tried anew, as these inputs may take another branch.
-        settled = {position for position in proved if not callees(model.ops[position])}
+        settled = {
+            at for at in (proved if count > fewest else left_out) if not callees(model.ops[at])
+        }
         try:
             found, graph, values, remark = _on_one_input(
                 model, deployment, steps, standard, settled
@@ -57,7 +63,8 @@ def check_on_backend(
             if _is_out_of_domain(model, steps):
                 continue
             return refusal
-        if results and any(op.in_float16 in ("overflows", "underflows") for op in found):
+        is_out_of_range = any(op.in_float16 in ("overflows", "underflows") for op in found)
+        if results and standard.is_half and is_out_of_range:
             continue  # on an input that we made stronger or fainter than usual, which is no fault
         obstacles |= {op.index: op for op in found if op.verdict == "unchecked"}
         results = list(map(across_inputs, results, found)) if results else found
@@ -77,7 +84,7 @@ def check_on_backend(
         may_be_stuck = model.observable and len(outputs_seen) < 2 and all(map(is_thin, outputs[0]))
         is_open = may_be_stuck or any(op.passed and op.index not in proved for op in counted)
         is_open = is_open or any(not op.differs and unproved(model, op) for op in counted)
-        if not is_open or any(op.verdict == "mismatch" for op in counted):
+        if not (is_open or count < fewest) or any(op.verdict == "mismatch" for op in counted):
             break
     if model.ops and not results:
         return refusal

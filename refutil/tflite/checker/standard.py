@@ -33,11 +33,17 @@ _LEAST_SINGLE, _LEAST_HALF = (float(np.finfo(x).smallest_normal) for x in PRECIS
 _HALF_MODEL = replace(ERROR_MODEL, intermediates="float16", flushes_below=_LEAST_HALF)
 
 SINGLE = Arithmetic("float32's rounding error", ERROR_MODEL, 0.001, 0.01, 64 * _LEAST_SINGLE)
-HALF = Arithmetic("float16's rounding error", _HALF_MODEL, 0.025, 0.2, 4 * _LEAST_HALF)
+HALF = Arithmetic("float16's rounding error", _HALF_MODEL, 0.025, 0.2, 3 * _LEAST_HALF)
 HALF_THROUGHOUT = replace(
     HALF,
     description=f"{HALF.description}, inside its sums and functions too",
-    model=replace(_HALF_MODEL, accumulate="float16", approximates_in="float16"),
+    # An approximation that has lost a term can be under the smallest normal where the truth is not.
+    model=replace(
+        _HALF_MODEL,
+        accumulate="float16",
+        approximates_in="float16",
+        flushes_below=1.5 * _LEAST_HALF,
+    ),
 )
 
 

@@ -20,8 +20,9 @@ from refutil.tflite.checker.standard import HALF, SINGLE, Arithmetic
 from refutil.tflite.float_program import program_of, without_flips
 from refutil.tflite.invocation import Invocation
 
+_COARSEST = 0.1  # of a value, or of the average one: a larger error in float16 is never `close`
 _TOO_FAR = (
-    "it is off by over {:.1%} of the largest value, which rounding could cause here, "
+    "it is off by {}, which rounding could cause here, "
     "but so could a fault: use shorter sums or other inputs, or dump more tensors"
 )
 
@@ -49,7 +50,9 @@ class Tolerance:
         if self.proves and not self.approximation:
             comparison = compare(self.expected, actual)
             if comparison and is_far(self.expected.value, actual, self.arithmetic):
-                reason = _TOO_FAR.format(self.arithmetic.farthest)
+                share = f"over {self.arithmetic.farthest:.1%} of the largest value"
+                also = f", or {_COARSEST:.0%} of an average one" * (self.arithmetic is not SINGLE)
+                reason = _TOO_FAR.format(share + also)
                 return Comparison(actual.size, (Problem("", reason, "inconclusive"),))
             return comparison
         spec = ErrorSpec(self.expected.tolerance)
@@ -124,4 +127,10 @@ def is_far(expected: NDArray[Any], actual: NDArray[Any], arithmetic: Arithmetic)
     arithmetic = HALF if actual.dtype.itemsize == 2 else arithmetic
     with np.errstate(all="ignore"):
         errors = np.abs(expected - actual)
+        sizes = np.abs(expected)
+        if arithmetic is not SINGLE and (ordinary := sizes[np.isfinite(sizes) & (sizes > 0)]).size:
+            # The error of a long sum in float16 can exceed every value of a softmax but its peak.
+            limits = _COARSEST * np.maximum(sizes, ordinary.mean()) + arithmetic.flushed
+            if (np.isfinite(errors) & (errors > limits)).any():
+                return True
     return peak(errors) > arithmetic.farthest * peak(expected) + arithmetic.flushed

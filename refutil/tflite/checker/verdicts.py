@@ -146,9 +146,11 @@ def across_outputs(first: OpResult, second: OpResult) -> OpResult:
 
 def across_inputs(earlier: OpResult, later: OpResult) -> OpResult:
     """For an op that was tried on two inputs: one that proves nothing takes nothing away."""
-    for result in earlier, later:
-        if (result.fused or result.differs) and "mismatch" not in (earlier.verdict, later.verdict):
-            return result  # a dump was off, which no other input undoes
+    if "mismatch" not in (earlier.verdict, later.verdict):
+        # A dump was off, which no other input undoes. The later inputs are extreme ones, though.
+        for result, is_off in (earlier, earlier.fused or earlier.differs), (later, later.fused):
+            if is_off:
+                return result
     if "unchecked" not in (earlier.verdict, later.verdict):
         return combined(earlier, later)
     return earlier if later.verdict == "unchecked" else later

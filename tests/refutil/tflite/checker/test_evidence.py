@@ -183,3 +183,33 @@ def test_a_backend_for_just_the_models_own_inputs_leaves_such_ops_unchecked():
         return tflite.run(model, [image])
 
     assert blamed(tflite.check(behind_a_dead_layer(), backend=backend)) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("case", "device"),
+    [
+        (("RELU6",), lambda x: np.maximum(x, 0)),
+        (("EXP",), lambda x: np.exp(np.minimum(x, 10))),
+        (("REDUCE_MAX", np.int32([1])), lambda x: x.max(1, initial=0)),
+    ],
+)
+def test_a_float_op_is_always_tried_far_from_zero_and_below_it(case, device):
+    graph, _ = tflite.one_op_model(case[0], np.zeros((20, 64), np.float32), *case[1:])
+    result = tflite.check(graph, backend=lambda _, inputs: [device(*inputs)])
+    assert [(op.index, op.in_float16) for op in result.mismatches] == [(0, None)]
+
+
+def test_random_indices_span_their_table():
+    builder, table = tflite.Builder(), np.float32(np.random.default_rng(0).normal(size=(5000, 4)))
+    tokens, kinds = (builder.input((64,), "int32") for _ in range(2))
+    words = builder.op("GATHER", builder.constant(table), tokens)
+    graph = builder.build(words, builder.op("GATHER", builder.constant(table[:3]), kinds))
+    drawn = tflite.random_inputs(graph)
+    assert 4000 < drawn[0].max() < 5000
+    assert set(drawn[1]) == {0, 1, 2}
+    assert tflite.check(graph, backend="litert").ok
+
+    def in_eight_bits(model, inputs):
+        return tflite.run(model, [inputs[0] % 256, inputs[1]])
+
+    assert blamed(tflite.check(graph, backend=in_eight_bits)) == [0]

@@ -174,3 +174,18 @@ def test_a_doubtful_difference_is_not_undone_by_an_input_that_hides_it():
     graph, _ = tflite.one_op_model("FLOOR", IMAGE)
     result = tflite.check(graph, backend=lambda _, x: [np.trunc(x[0])], precision="float16")
     assert not result.ok
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_error_of_a_long_sum_does_not_excuse_a_lost_value(seed):
+    def wrong(call):
+        return call.result * (np.arange(1001) != np.argsort(call.result[0])[500 + seed])
+
+    assert not one_op("SOFTMAX", normal(1, 1001), wrong=wrong).passed
+
+
+@pytest.mark.needs("arm64")
+@pytest.mark.parametrize("scale", [1, 4])
+def test_xnnpack_passes_in_the_softmax_of_a_thousand_classes(scale):
+    graph, inputs = tflite.one_op_model("SOFTMAX", normal(2, 1001, scale=scale))
+    tflite.assert_correct(graph, backend=arm.in_float16, inputs=inputs, precision="float16")
