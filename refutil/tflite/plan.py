@@ -100,6 +100,7 @@ class Plan:
         settings: the keyword arguments of the float maths.
         with_rounding: for an op that divides, its result under another rounding function.
         version: the op's version that a model must state, where a runtime goes by it.
+        has_memory: false if the op has a state, but what that holds cannot reach any result.
         part: which of several results this is. The kernel fills it in.
     """
 
@@ -115,6 +116,7 @@ class Plan:
     settings: Mapping[str, Any] = field(default_factory=dict)
     with_rounding: Callable[..., NDArray[Any]] | None = None
     version: int = 1
+    has_memory: bool = True
     part: int | None = None
 
     @property

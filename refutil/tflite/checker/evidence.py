@@ -156,7 +156,7 @@ def _misreadings(call: Invocation, segment: Segment) -> Iterator[tuple[str, Oper
             yield _NO_WEIGHTS, {slot: operand.zeros()}
         elif index in graph.state or index in graph.initial:
             # At the end of a long sequence the old state is forgotten. The op's output shows it.
-            if not (call.part and call.tensor in graph.state):
+            if call.plan.has_memory and not (call.part and call.tensor in graph.state):
                 ignored[_NO_STATE][slot] = operand.zeros()
         elif index is not None and index not in graph.invariant and not kernel.is_constant(slot):
             what = f"tensor {graph.numbers[index]}" if index in graph.numbers else "its inputs"

@@ -102,7 +102,7 @@ def svdf(
     if bias is not None:
         layout["bias"] = (filters // rank,), ["float32" if is_float else "int32"]
     require_layout(operands, layout)
-    output = Plan((batch, filters // rank), context.dtype)
+    output = Plan((batch, filters // rank), context.dtype, has_memory=memory > 1)
     if is_float:
         weighing = Weighing.of(context, operands, asymmetric_quantize_inputs)
         settings = {"weighing": weighing, "rank": rank, "activation": activation}

@@ -331,3 +331,10 @@ def test_bad_operands_are_refused(case, changes, message):
     options = {name: each for name, each in changes.items() if name not in operands}
     with pytest.raises(NotApplicableError, match=message):
         replace(with_operands(sample, **operands), options=sample.options | options).prepare()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_an_svdf_with_a_memory_of_1_needs_no_further_step(dtype):
+    sample = _case(svdf_case, "SVDF", dtype, steps=1)(np.random.default_rng(0))
+    result = tflite.check(model_of(sample)[0], backend="litert")
+    assert result.ok, result
