@@ -39,6 +39,7 @@ class Trait(enum.Flag):
     NONE = 0
     APPROXIMATES_ELEMENTS = enum.auto()  # quantized, it only comes near its real function
     APPROXIMATES_ROWS = enum.auto()  # likewise, with a function of whole rows
+    APPROXIMATES_ROOT = enum.auto()  # likewise, but an error at one input excuses none at another
     IGNORES_SCALE = enum.auto()  # that function is the same whatever the input's scale
     CONVERTS = enum.auto()  # it changes only how its numbers are stored
     READS_ONLY_SHAPES = enum.auto()  # the values of its operands play no part

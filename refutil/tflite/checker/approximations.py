@@ -13,12 +13,13 @@ from refutil.quant import Quantization
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.kernel import Trait
 
-_APPROXIMATES = Trait.APPROXIMATES_ELEMENTS | Trait.APPROXIMATES_ROWS
+_APPROXIMATES = Trait.APPROXIMATES_ELEMENTS | Trait.APPROXIMATES_ROWS | Trait.APPROXIMATES_ROOT
 _PROBE_SIZE = 2**14
 _RANGES, _SMALLEST_RANGE = 16, 64
 _ROUNDING_BIAS = 1 + 2**-20  # steps between a last rounding up and one down
 _DEVIATIONS = 3
-_BLOCK, _SMALL_ERROR = 256, 16  # in steps of the input, and of the output
+_BLOCK = 128  # steps of the input between two entries of an int16 table
+_SMALL_ERROR = 16  # steps of the output
 
 
 def is_approximation(call: Invocation) -> bool:
@@ -44,9 +45,11 @@ def reach(call: Invocation) -> NDArray[Any]:
     every value or on rows like the given ones. An error in a row's sum is in proportion to each
     result, so there an output is held to the errors of those up to about twice its size.
     """
+    sizes, errors = _sizes_and_errors(call)
+    if Trait.APPROXIMATES_ROOT in call.kernel.traits:
+        return errors  # SQRT truncates, and a shared limit of one step would pass any rounding
     probe = _probe(call)
     probed = call.with_values("input", probe).changed("output", shape=probe.shape)
-    sizes, errors = _sizes_and_errors(call)
     probed_sizes, probed_errors = _sizes_and_errors(probed)
     if Trait.APPROXIMATES_ROWS not in call.kernel.traits:
         return np.asarray(np.maximum(errors, _worst_nearby(probed_errors, call.values("input"))))
@@ -57,14 +60,12 @@ def reach(call: Invocation) -> NDArray[Any]:
 
 
 def _worst_nearby(errors: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
-    """`errors` are those at every value. A large one counts only for the values near it.
+    """`errors` are those at every value. A large one counts only for the values of its block.
 
     A table's straight lines cut corners, as where EXP saturates, by thousands of steps.
     """
     blocks = errors.reshape(-1, _BLOCK).max(axis=1)
-    padded = np.pad(blocks, 1)
-    nearby = np.maximum.reduce([padded[:-2], blocks, padded[2:]])
-    worst = np.maximum(nearby, blocks[blocks <= _SMALL_ERROR].max(initial=0))
+    worst = np.maximum(blocks, blocks[blocks <= _SMALL_ERROR].max(initial=0))
     places = dtypes.widen(values) - dtypes.integer_range(values.dtype)[0]
     return np.asarray(worst[places // _BLOCK])
 

@@ -11,7 +11,7 @@ from refutil import quant
 from refutil.numerics import maths
 from refutil.quant import DOUBLE_ROUNDING_AWAY, Quantization, Quantized
 from refutil.quant.transcendental import inverse_square_root
-from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
+from refutil.tflite.kernel import Context, Plan, Rules, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import per_tensor, require
 from refutil.tflite.kernels._lookup import FUSED_512, TABLE_512, tabulated
 from refutil.tflite.kernels._lookup_samples import fused_apart
@@ -61,6 +61,7 @@ def _samples(draw: Draw) -> Samples:
     },
     floats=maths.elementwise("rsqrt"),
     samples=_samples,
+    traits=Trait.APPROXIMATES_ROOT,
 )
 def rsqrt(context: Context, input: Tensor) -> Plan:
     """1 / sqrt(x). Quantized, 0 gives the greatest output, and x must not be negative."""

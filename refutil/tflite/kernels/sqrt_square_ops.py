@@ -11,10 +11,11 @@ from refutil import quant
 from refutil.numerics import maths
 from refutil.numerics.budgets import Budget
 from refutil.quant import Rule
-from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
+from refutil.tflite.kernel import Context, Plan, Rules, Tensor, Trait, kernel
 from refutil.tflite.kernels._checks import per_tensor, require
 from refutil.tflite.kernels._unary import quantized_plan
 from refutil.tflite.kernels._unary_samples import positive_cases, unary_cases
+from refutil.tflite.samples import Draw, Samples
 
 TRUNCATED = Rule("float32-truncated", "the root in float32, rounded towards zero")
 NEAREST = Rule("float32-nearest", "the root in float32, with ties away from zero")
@@ -22,12 +23,19 @@ NEAREST = Rule("float32-nearest", "the root in float32, with ties away from zero
 _BUDGET = Budget(2)  # XNNPACK multiplies x by an estimate of 1 / sqrt(x)
 
 
+def _samples(draw: Draw) -> Samples:
+    yield from positive_cases(draw)
+    if not draw.quantized:  # x * rsqrt(x) is NaN at 0
+        yield draw.case("zero", (np.arange(19) % 3).astype(draw.dtype))
+
+
 @kernel(
     "SQRT",
     types=["float32", "float16", "int8", "int16"],
     rules={"quantized": Rules(TRUNCATED, others=[NEAREST])},
     floats=partial(maths.approximate, np.sqrt, _BUDGET),
-    samples=positive_cases,
+    samples=_samples,
+    traits=Trait.APPROXIMATES_ROOT,
 )
 def sqrt(context: Context, input: Tensor) -> Plan:
     """The square root. Quantized, x must not be negative."""
