@@ -8,10 +8,11 @@ from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite.invocation import Invocation
 from tests.support import recurrent
+from tests.support.runtime_faults import lacks
 from tests.support.tflite_cases import CASES
 
 
-def random_models(rng, opcode, types):
+def random_models(rng, opcode, types, runtime=None):
     """One-op models with their inputs: the op's own samples, and one of random geometry."""
     source, result = map(str, types)
     if opcode in recurrent.OPCODES:  # slow, and test_recurrent_ops.py checks their other cases
@@ -20,7 +21,8 @@ def random_models(rng, opcode, types):
         return
     seed = int(rng.integers(2**32))
     for vector in tflite.make_vectors(opcode, source, seed=seed, output_dtype=result):
-        yield vector.model, vector.inputs
+        if not lacks(runtime, opcode, vector.case):
+            yield vector.model, vector.inputs
     if opcode == "ONE_HOT":  # an op that ignores an input of False cannot be told from a right one
         yield _with_constants(vector.model, *vector.inputs)
     if opcode in CASES and (opcode != "MUL" or source == result):

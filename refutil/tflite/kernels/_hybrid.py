@@ -93,14 +93,15 @@ def _even(steps: Floats, zero_point: Floats) -> NDArray[Any]:
 
 
 _BY_PEAK = "each batch of the input is quantized so that its largest magnitude is 127"
-_BY_ENDS = "each batch of the input is quantized so that it spans -128 to 127"
+_BY_ENDS = "each batch's range, widened to hold 0, is mapped to -128 to 127"
+_APART = "each value and the zero point are rounded before they are added"
 _BY_8 = "whole groups of 8 add a half in float32 and truncate"
 SYMMETRIC_AWAY = InputQuantization("symmetric-away", f"{_BY_PEAK}, ties away", _fit_peak, _away)
 SYMMETRIC_BY_8 = InputQuantization(
     "symmetric-add-half-by-8", f"as symmetric-away, but {_BY_8}", _fit_peak, _half_added_by_8
 )
 ASYMMETRIC_AWAY = InputQuantization(
-    "asymmetric-away", f"{_BY_ENDS}, ties away", _fit_ends_in_float64, _away
+    "asymmetric-away", f"{_BY_ENDS}; {_APART}, ties away", _fit_ends_in_float64, _away
 )
 ASYMMETRIC_BY_8 = InputQuantization(
     "asymmetric-add-half-by-8",
@@ -115,7 +116,10 @@ ASYMMETRIC_OFFSET_FIRST = InputQuantization(
     _offset_first,
 )
 ASYMMETRIC_EVEN = InputQuantization(
-    "asymmetric-even", f"{_BY_ENDS}, all in float32, ties to even", _fit_ends_in_float32, _even
+    "asymmetric-even",
+    "as asymmetric-away, but all in float32, with ties to even",
+    _fit_ends_in_float32,
+    _even,
 )
 UNQUANTIZED = Rule("unquantized-input", "the weights are dequantized, and the input stays as it is")
 

@@ -15,3 +15,8 @@ def parting_rows(rng: np.random.Generator, count: int, length: int) -> NDArray[n
     directed = np.hstack([ends, np.tile([below_half, 2.5, -4.5], (count, 1))])
     steps[:, :5] = directed[:, :length]
     return steps / np.float32(16)
+
+
+def one_sided_rows(rng: np.random.Generator, length: int) -> NDArray[np.float32]:
+    """Three rows: of zeros, which fit no scale, and well above and well below 0."""
+    return (rng.uniform(1, 2, (3, length)) * [[0], [1], [-1]]).astype(np.float32)

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from literal import dtypes
 from refutil import quant
 from refutil.quant import Quantization, Quantized
 from refutil.tflite.kernel import Operand, Shape, Tensor
-from refutil.tflite.kernels._hybrid_samples import parting_rows
+from refutil.tflite.kernels._hybrid_samples import one_sided_rows, parting_rows
 from refutil.tflite.kernels._lstm import GATES
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import Draw, Sample, Samples
@@ -103,6 +104,8 @@ def lstm_cases(draw: Draw) -> Samples:
     for name, layer, options in _other_ways(draw):
         yield lstm_case(draw, name, layer, **options)
     yield from _hybrid_cases(draw, lstm_case)
+    if not draw.quantized:
+        yield lstm_case(draw, "relu", Layer(steps=2), activation="RELU")
     roundings = (
         {"rounding": Layer(steps=8, cells=17)} if "time_major" in draw.kernel.options else {}
     )
@@ -118,13 +121,23 @@ def lstm_cases(draw: Draw) -> Samples:
 
 
 def _hybrid_cases(draw: Draw, make: Callable[..., Sample]) -> Samples:
-    """One step, on rows that tell apart the ways to quantize them."""
+    """One step, on rows that tell apart the ways to quantize them, and on one-sided rows."""
     for name in ("symmetric", "asymmetric") if draw.weights else ():
         layer, asymmetric = Layer(steps=1), name == "asymmetric"
         sample = make(draw, f"rounding_{name}", layer, asymmetric_quantize_inputs=asymmetric)
-        rows = parting_rows(draw.rng, layer.batch, layer.depth) / np.float32(4)
-        input = rows.reshape(np.asarray(sample.operands[0]).shape)
-        yield replace(sample, operands=(input, *sample.operands[1:]))
+        yield _with_input(sample, parting_rows(draw.rng, layer.batch, layer.depth) / np.float32(4))
+        rows = one_sided_rows(draw.rng, layer.depth)
+        layer = replace(layer, batch=len(rows))
+        sample = make(draw, f"one_sided_{name}", layer, asymmetric_quantize_inputs=asymmetric)
+        for position, operand in enumerate(sample.operands):
+            if isinstance(operand, np.ndarray) and draw.kernel.is_variable(position):
+                operand[-1] = 0  # as in a first step
+        yield _with_input(sample, rows)
+
+
+def _with_input(sample: Sample, rows: NDArray[np.float32]) -> Sample:
+    input = rows.reshape(np.asarray(sample.operands[0]).shape)
+    return replace(sample, operands=(input, *sample.operands[1:]))
 
 
 def _rounding_cases(draw: Draw, name: str, layer: Layer) -> Samples:

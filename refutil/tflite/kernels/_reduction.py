@@ -30,6 +30,7 @@ FORMS: dict[str, tuple[Shape, list[int], bool]] = {
     "last_axis": ((7, 19), [-1], False),
     "first_axis": ((3, 2, 7), [0], True),
     "axes_apart": ((3, 7, 2), [2, 0], False),
+    "repeated_axes": ((3, 5, 7), [1, -2, 1], False),
 }
 """Sample cases: the input's shape, the axes and keep_dims."""
 

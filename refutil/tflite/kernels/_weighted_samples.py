@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil.quant import Quantization, Quantized
 from refutil.tflite.kernel import EIGHT_BIT, Operand, Shape, unpack
-from refutil.tflite.kernels._hybrid_samples import parting_rows
+from refutil.tflite.kernels._hybrid_samples import one_sided_rows, parting_rows
 from refutil.tflite.rule_solver import rules_apart
 from refutil.tflite.samples import (
     FUSED,
@@ -109,6 +109,9 @@ def rounding_cases(
         layer = layer.with_batch(max(rows, 2))
         input = parting_rows(draw.rng, layer.input[0], math.prod(layer.input[1:]))
         yield _float_case(draw, name, layer, input.reshape(layer.input))
+        input = one_sided_rows(draw.rng, input.shape[1])
+        layer, name = layer.with_batch(len(input)), name.replace("rounding", "one_sided")
+        yield _float_case(draw, name, layer, input.reshape(layer.input))
 
 
 def narrow_bias_cases(draw: Draw, layer: Layer, rows: int = 1) -> Samples:
@@ -133,7 +136,7 @@ def layer_case(
         return _float_case(draw, name, layer)
     source, peak = source or draw.quantization(), min(peak, _largest_weight(draw))
     spread = math.sqrt(layer.depth) * peak * (within or draw.steps / 2) / 3  # of the sums
-    centred = draw.rng.integers(-peak, peak, layer.filter, endpoint=True)
+    centred = _weights(draw, layer, peak)
     filter = _filter(draw, layer, centred, REACH / (spread * source.scale))
     bias = np.round(draw.rng.uniform(-0.5, 0.5, layer.channels) * spread * bias_factor)
     return _assembled(draw, name, layer, draw.operand(layer.input, source, within), filter, bias)
@@ -163,13 +166,18 @@ def _largest_weight(draw: Draw) -> int:
     return min(dtypes.integer_range(_weight_type(draw))[1], 127)
 
 
+def _weights(draw: Draw, layer: Layer, peak: int) -> NDArray[Any]:
+    """Packed weights reach the least value of their type. Converters never write -128."""
+    least = -peak - (peak == _largest_weight(draw) < 127)
+    return draw.rng.integers(least, peak, layer.filter, endpoint=True)
+
+
 def _float_case(draw: Draw, name: str, layer: Layer, input: NDArray[Any] | None = None) -> Sample:
     reach = 2 / math.sqrt(layer.depth)
     filter: NDArray[Any] | Quantized = draw.values(layer.filter, within=reach)
     if _has_integer_weights(draw):
         peak = _largest_weight(draw)
-        centred = draw.rng.integers(-peak - (peak < 127), peak, layer.filter, endpoint=True)
-        filter = _filter(draw, layer, centred, reach / peak)
+        filter = _filter(draw, layer, _weights(draw, layer, peak), reach / peak)
     bias = draw.values((layer.channels,), within=2)
     if input is None:  # a hybrid op's batches each need their own scale and zero point
         input = draw.values(layer.input)

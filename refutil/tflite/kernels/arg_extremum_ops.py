@@ -32,7 +32,8 @@ def _samples(draw: Draw, way: int) -> Samples:
     yield case("middle_axis", draw.operand((2, 5, 3, 3)), 1)
     extreme, other = ((-2, -1) if dtypes.is_float(draw.dtype) else draw.ends)[::way]
     alone, repeated = np.eye(19, dtype=bool), np.triu(np.ones((19, 19), bool))
-    for name, mask in {"every_place": alone, "first_of_equals": repeated}.items():
+    masks = {"every_place": alone, "first_of_equals": repeated}
+    for name, mask in (masks | {"long_axis": np.eye(2, 300, 290, dtype=bool)}).items():
         values = np.where(mask, extreme, other).astype(draw.dtype)
         yield case(name, Quantized(values, draw.quantization()) if draw.quantized else values, 1)
     if dtypes.is_float(draw.dtype):

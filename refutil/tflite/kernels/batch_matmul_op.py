@@ -45,6 +45,7 @@ _CASES: dict[str, tuple[Shape, Shape, dict[str, Any]]] = {
     "both_adjoint": ((5, 5), (5, 5), {"adj_x": True, "adj_y": True}),
     "shared_y": ((2, 3, 2, 7), (7, 5), {}),
     "broadcast": ((2, 1, 3, 4), (3, 4, 5), {}),
+    "deep": ((2, 259), (259, 5), {}),
 }
 
 

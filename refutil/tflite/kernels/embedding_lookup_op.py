@@ -58,6 +58,7 @@ def _samples(draw: Draw) -> Samples:
     yield draw.case("typical", lookup, table((7, 20)))
     yield draw.case("one_row", int32s([2]), table((3, 68)))
     yield draw.case("matrices", lookup, table((7, 3, 4)))
+    yield draw.case("long_axis", int32s([299, 0, 256, 128, 255]), table((300, 4)))
     if draw.dtype != draw.output_dtype:
         yield draw.case("per_channel", lookup, table((7, 20), 7))
     if draw.dtype.name in PACKED_BITS:

@@ -15,10 +15,14 @@ from refutil.tflite.kernels._checks import (
     require_within,
 )
 from refutil.tflite.kernels._moves import moved
-from refutil.tflite.samples import Draw, Samples, int32s
+from refutil.tflite.samples import Draw, Samples
 
 _TYPES = (*EVERY_TYPE, "float16")
 _INDEX_TYPES = "int16", "int32", "int64"
+
+
+def _indices(draw: Draw, case: str, ends: int | Shape, shape: Shape) -> NDArray[Any]:
+    return draw.rng.integers(ends, size=shape).astype("int64" if "int64" in case else "int32")
 
 
 def _samples(draw: Draw) -> Samples:
@@ -28,9 +32,11 @@ def _samples(draw: Draw) -> Samples:
         "middle_axis": ((2, 5, 7), (6,), 1, 0),
         "batches": ((3, 5, 7), (3, 4), 1, 1),
         "batches_and_later_axis": ((2, 3, 5, 3), (2, 2, 3), 2, -2),
+        "long_axis": ((300, 3), (19,), 0, 0),
+        "int64_indices": ((9, 7), (2, 3), 0, 0),
     }
     for name, (shape, count, axis, batch_dims) in gathers.items():
-        indices = int32s(draw.rng.integers(shape[axis], size=count))
+        indices = _indices(draw, name, shape[axis], count)
         indices.flat[[0, -1]] = shape[axis] - 1, 0
         yield draw.case(name, draw.operand(shape), indices, axis=axis, batch_dims=batch_dims)
 
@@ -70,10 +76,12 @@ def _nd_samples(draw: Draw) -> Samples:
         "elements": ((4, 5, 7), (19, 3)),
         "rows": ((4, 5, 7), (2, 3, 2)),
         "planes": ((5, 3, 7), (4, 1)),
+        "long_axis": ((300, 2, 3), (19, 2)),
+        "int64_indices": ((4, 5, 7), (5, 2)),
     }
     for name, (shape, count) in gathers.items():
         ends = shape[: count[-1]]
-        indices = int32s(draw.rng.integers(ends, size=count))
+        indices = _indices(draw, name, ends, count)
         indices[0] = np.subtract(ends, 1)
         yield draw.case(name, draw.operand(shape), indices)
 

@@ -117,6 +117,12 @@ def _case(draw: Draw, name: str, scores: Any, most: int, *thresholds: float) -> 
     corners = draw.rng.integers(0, 24, (len(scores), 2))
     boxes = np.hstack([corners, corners + draw.rng.integers(8, 20, corners.shape)]) / 32
     boxes[::5] = np.roll(boxes[::5], 2, axis=1)
+    return _of_boxes(draw, name, boxes, scores, most, *thresholds)
+
+
+def _of_boxes(
+    draw: Draw, name: str, boxes: Any, scores: Any, most: int, *thresholds: float
+) -> Sample:
     numbers = map(np.float32, thresholds)
     return draw.case(name, np.float32(boxes), np.float32(scores), int32s(most), *numbers)
 
@@ -125,6 +131,12 @@ def _samples(draw: Draw, *sigma: float) -> Samples:
     yield _case(draw, "typical", draw.rng.random(37), 30, 0.3, 0.625, *sigma)
     yield _case(draw, "full", draw.rng.random(37), 5, 0.4, 0, *sigma)
     yield _case(draw, "ties", draw.rng.integers(1, 4, 37) / 4, 19, 0.4, 0, *sigma)
+    # Apart on both axes, the two sides of an overlap are negative, and their product is not.
+    apart = [[0, 0, 1, 1], [2, 2, 3, 3], [0, 4, 1, 5], [4, 0, 5, 1]]
+    yield _of_boxes(draw, "diagonally_apart", apart, [0.6, 0.9, 0.7, 0.8], 4, 0.5, 0, *sigma)
+    # The second box overlaps the first by just the threshold, and the third scores just its own.
+    boxes = [[0, 0, 1, 2], [0, 0, 1, 1], [0, 4, 1, 5], [0, 6, 1, 7]]
+    yield _of_boxes(draw, "at_thresholds", boxes, [0.9, 0.8, 0.25, 0.5], 4, 0.5, 0.25, *sigma)
 
 
 def _soft_samples(draw: Draw) -> Samples:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from literal import dtypes
 from refutil.errors import NotApplicableError
 from refutil.tflite.kernel import Context, Plan, Shape, Tensor, kernel
 from refutil.tflite.kernels._checks import require, require_type
@@ -19,9 +20,18 @@ def _case(draw: Draw, name: str, condition: Shape, *shapes: Shape) -> Sample:
     return draw.case(name, (places % 2 == 0).reshape(condition), *alike(draw, *shapes))
 
 
+def _not_finite(draw: Draw) -> Samples:
+    """The value that is not taken must play no part, as it would in c * x + (1 - c) * y."""
+    if dtypes.is_float(draw.dtype):
+        holds, taken = np.arange(19) % 2 == 0, draw.values((19,))
+        left = np.resize([np.inf, -np.inf, np.nan], 19).astype(draw.dtype)
+        yield draw.case("not_finite", holds, *np.where([holds, ~holds], taken, left))
+
+
 def _samples(draw: Draw) -> Samples:
     yield _case(draw, "typical", _IMAGE, _IMAGE, _IMAGE)
     yield _case(draw, "by_rows", (5,), (5, 5), (5, 5))
+    yield from _not_finite(draw)
 
 
 @kernel(
@@ -48,6 +58,7 @@ def _broadcasts(draw: Draw) -> Samples:
     yield _case(draw, "by_columns", (5,), (5, 5), (5, 5))
     yield _case(draw, "broadcast_all", (3, 1, 7), (2, 1, 5, 1), (5, 7))
     yield _case(draw, "scalar", (3, 19), (3, 19), ())
+    yield from _not_finite(draw)
 
 
 @kernel(

@@ -20,6 +20,7 @@ def _samples(draw: Draw) -> Samples:
     }.items():
         yield draw.case(name, draw.operand(shape), int32s(k))
     yield draw.case("ties", draw.rng.choice(np.array([1, 2, 5], draw.dtype), (3, 37)), int32s(19))
+    yield draw.case("long_axis", np.sort(draw.values((300,))), int32s(5))
 
 
 @kernel("TOPK_V2", types=NUMBERS, options_table="TopKV2Options", floats="exact", samples=_samples)

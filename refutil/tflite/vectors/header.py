@@ -89,6 +89,8 @@ def _described(name: str, tensor: Tensor) -> dict[str, Any]:
     scales = np.array(tensor.quantization.scales, np.float32)
     zero_points = np.array(tensor.quantization.zero_points, np.int32)
     described |= {f"{name}_scale": scales, f"{name}_zero_point": zero_points}
+    if tensor.quantization.block_size:
+        described[f"{name}_block_size"] = tensor.quantization.block_size
     if len(set(tensor.quantization.zero_points)) == 1:
         described[f"{name}_offset"] = int(zero_points[0]) * (1 if name == "output" else -1)
     return described

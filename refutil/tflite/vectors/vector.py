@@ -95,7 +95,7 @@ class Vector:
 
     @property
     def choice(self) -> Choice | None:
-        """The rule that the case tests. No case has an infinity."""
+        """The rule that the case tests. No case overflows."""
         plan = self.plan()
         return None if plan.chooses_only_infinities else plan.choice
 

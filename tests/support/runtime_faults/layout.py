@@ -5,6 +5,8 @@ from refutil.tflite import registry
 # TFLM pads with a byte of its arena that it never set, so the result changes from run to run.
 ERRATIC = {("SPACE_TO_BATCH_ND", name, name): {"tflm"} for name in ("float32", "int8")}
 
+LACKING = {("tflm", op): ("int64_indices",) for op in ("GATHER", "GATHER_ND")}
+
 # The backends exchange no arrays of these types, so a test must put them inside a model.
 ONLY_INSIDE = {("RESHAPE", name) for name in ("bfloat16", "int2", "int4", "uint4")}
 

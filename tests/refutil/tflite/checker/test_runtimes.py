@@ -69,7 +69,7 @@ def test_random_one_op_models_check_clean(opcode, runtime):
         if is_listed(FAULTY, runtime, opcode, types) or (opcode, types[0].name) in ONLY_INSIDE:
             continue
         for rng in generators(1, opcode, types):
-            models = random_models(rng, opcode, types)
+            models = random_models(rng, opcode, types, runtime)
             results = [
                 tflite.check(graph, backend=runtime, inputs=inputs) for graph, inputs in models
             ]

@@ -13,7 +13,7 @@ from refutil.tflite.backends import BACKENDS, BackendError
 from refutil.tflite.graph import QUANTIZED
 from refutil.tflite.vectors.vector import invocations
 from tests.support import arm
-from tests.support.runtime_faults import ALIKE, ERRATIC, FAULTY, lacks
+from tests.support.runtime_faults import ALIKE, ERRATIC, FAULTY, WRONG_CASES, lacks
 from tests.support.runtime_faults.layout import ONLY_INSIDE
 
 SEEDS = range(int(os.environ.get("REFUTIL_CAMPAIGN", "1")))
@@ -62,7 +62,8 @@ def failures(vectors, profile, actual):
         if not (
             lacks(profile, vector.op, vector.case)
             if got is None
-            else vector.compare(got, results(vector, profile=profile))
+            else vector.compare(got, results(vector, profile=profile)).ok
+            != ((profile, vector.op, vector.case) in WRONG_CASES)
         )
     ]
 
