@@ -60,14 +60,24 @@ def rules():
         rule.name: rule.description
         for kernel in registry.by_name().values()
         for case in kernel.rules.values()
-        for profile, rule in case.by_profile.items()
-        if profile != "single-rounding" or "/" not in rule.name
+        for rule in case.by_profile.values()
     }
     return table(("Rule", "Arithmetic"), *((f"`{name}`", found[name]) for name in sorted(found)))
 
 
+def other_rules():
+    """Every rule that `check` can name, and that the table of rules lacks."""
+    listed, opcodes = rules(), defaultdict(dict)
+    for opcode, kernel in registry.by_opcode().items():
+        for rule in (rule for case in kernel.rules.values() for rule in case.known):
+            if f"| `{rule.name}` |" not in listed:
+                opcodes[f"`{rule.name}`", rule.description][opcode] = None
+    rows = [(*rule, ", ".join(names)) for rule, names in opcodes.items()]
+    return table(("Rule", "Arithmetic", "Ops"), *sorted(rows))
+
+
 def refreshed(text):
-    tables = {"ops": ops, "profiles": profiles, "rules": rules}
+    tables = {"ops": ops, "profiles": profiles, "rules": rules, "other_rules": other_rules}
     return re.sub(
         r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)",
         lambda found: f"{found[1]}\n{tables[found[2]]()}\n{found[3]}",

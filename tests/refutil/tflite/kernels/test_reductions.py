@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from literal import assert_equal
+from refutil import tflite
 from refutil.quant import Quantization, Quantized, dequantize
 from refutil.tflite import kernels
+from refutil.tflite.backends import BACKENDS, run_backend
 from tests.support.agreement import assert_agrees, output_near, verdict_on
 from tests.support.tflite import (
     ARM,
@@ -198,3 +200,14 @@ BYTES = Quantized(np.uint8([1, 2]), Quantization(1.0))
 def test_refusals(name, operands, message):
     with pytest.raises(ValueError, match=message):
         getattr(kernels, name)(*operands)
+
+
+def test_a_product_past_int32_saturates_where_litert_wraps():
+    factors = np.int16([5872, 32412, 29214, -27937, 15637, -12066])
+    scale = Quantization(0.00021416)
+    graph, inputs = tflite.one_op_model(
+        "REDUCE_PROD", Quantized(factors, scale), np.int32([0]), output=scale
+    )
+    assert np.prod(factors * scale.scale) / scale.scale > 2**15
+    assert tflite.run(graph, inputs) == [32767]
+    assert run_backend(BACKENDS["litert-ref"], graph, inputs)[graph.outputs[0]] == -32768
