@@ -130,7 +130,7 @@ def _of_boxes(
 def _samples(draw: Draw, *sigma: float) -> Samples:
     yield _case(draw, "typical", draw.rng.random(37), 30, 0.3, 0.625, *sigma)
     yield _case(draw, "full", draw.rng.random(37), 5, 0.4, 0, *sigma)
-    yield _case(draw, "ties", draw.rng.integers(1, 4, 37) / 4, 19, 0.4, 0, *sigma)
+    yield _case(draw, "ties", draw.rng.integers(1, 5, 37) / 4, 30, 0.4, 0.375, *sigma)
     # Apart on both axes, the two sides of an overlap are negative, and their product is not.
     apart = [[0, 0, 1, 1], [2, 2, 3, 3], [0, 4, 1, 5], [4, 0, 5, 1]]
     yield _of_boxes(draw, "diagonally_apart", apart, [0.6, 0.9, 0.7, 0.8], 4, 0.5, 0, *sigma)

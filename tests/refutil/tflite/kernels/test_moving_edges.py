@@ -11,6 +11,7 @@ from refutil.quant import Quantization, Quantized
 from refutil.tflite import kernels
 from refutil.tflite.backends import BackendError, run_backend
 from tests.support.layout_cases import assert_agrees
+from tests.support.runtime_faults import lacks
 from tests.support.runtime_faults.layout import ONLY_INSIDE
 from tests.support.tflite import LITERT, generators, on_runtime, random_quantization
 
@@ -105,7 +106,8 @@ def test_integers_are_copied_whatever_their_scales(opcode):
                 if tensor.quantization:
                     graph = graph.with_tensor(index, quantization=random_quantization(rng, "int8"))
             for runtime in _COPYING[opcode]:
-                assert_agrees(runtime, graph, vector.inputs)
+                if not lacks(runtime, opcode, vector.case):
+                    assert_agrees(runtime, graph, vector.inputs)
 
 
 def test_int16_is_joined_whatever_its_scales():

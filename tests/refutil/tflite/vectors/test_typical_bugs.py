@@ -1,6 +1,5 @@
 """Bugs that random data seldom shows. On every seed, each fails the case that is made for it."""
 
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -126,7 +125,6 @@ def test_a_stable_sort_fails_only_the_ties_and_is_explained():
     vectors = vectors_of(NMS, "float32", seed=0)
     (ties,) = (each for each in vectors if not each.compare(suppression(each)))
     assert ties.case == "ties"
-    ties = replace(ties, inputs=[*ties.inputs[:-1], np.array(0.6, np.float32)])
     graph = ties.model
     dumps = dict(zip(graph.inputs + graph.outputs, ties.inputs + suppression(ties), strict=True))
     (op,) = tflite.check(graph, dumps).ops
