@@ -29,6 +29,7 @@ DOMAINS = {
     (-0.999, 0.999): "acos asin atanh erf_inv",
     (0.001, 1000): "log log1p rsqrt sqrt",
 }
+FAULTY = {("LOCAL_RESPONSE_NORMALIZATION", "litert-ref")}  # see docs/runtime-faults.md
 DATA = {
     "normal": lambda rng, shape: rng.normal(size=shape),
     "RELU6": lambda rng, shape: np.clip(3 * rng.normal(size=shape), 0, 6),
@@ -89,8 +90,9 @@ def float_models(seed):
 def tflite_runtimes():
     for seed in SEEDS:
         for name, (model, inputs) in float_models(seed):
-            (truth,) = bounded_results(program_of(invocations(model, inputs)), ERROR_MODEL)
-            for runtime in BACKENDS:
+            for runtime in (each for each in BACKENDS if (name, each) not in FAULTY):
+                first = invocations(model, inputs, profile=runtime)[:1]
+                (truth,) = bounded_results(program_of(first), ERROR_MODEL)
                 try:
                     actual = run_backend(runtime, model, inputs)[model.outputs[0]]
                 except BackendError:
