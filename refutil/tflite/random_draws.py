@@ -1,7 +1,9 @@
 """Draws random inputs for a model."""
 
 import bisect
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -15,7 +17,7 @@ from refutil.tflite.graph import Graph, Tensor, UnsupportedError
 from refutil.tflite.kernel import Trait
 from refutil.tflite.machine import reachable
 from refutil.tflite.reader import Model, load
-from refutil.tflite.session import Session
+from refutil.tflite.session import Session, Tensors
 
 Variation: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -23,7 +25,8 @@ _PATCHES = 4  # along each inner axis
 _TINY = 4  # whole numbers up to this size are tried as they are, even as indices
 # A float op may be right near zero, and miss its clamp or its sign.
 _EXTREMES: list[Variation] = [lambda x: x * 32, lambda x: -np.abs(x)]
-_INDEX_LIMITS: WeakKeyDictionary[Graph, dict[int, int]] = WeakKeyDictionary()
+_LENGTHS, _MOST_GROWN = (1, 8, 64, 512, 4096, 32768), 2**20
+_DOMAINS: WeakKeyDictionary[Graph, list[tuple[Tensor, int | None]]] = WeakKeyDictionary()
 
 
 def random_inputs(model: Model, seed: int = 0) -> list[NDArray[Any]]:
@@ -73,56 +76,75 @@ def fewest_inputs(model: Graph) -> int:
 def _draw(
     graph: Graph, generator: np.random.Generator, vary: Variation | None
 ) -> list[NDArray[Any]]:
+    if graph not in _DOMAINS:
+        tensors = _with_open_sizes(graph)
+        _DOMAINS[graph] = list(zip(tensors, _index_limits(graph, tensors), strict=True))
     inputs = []
-    for index in graph.inputs:
-        values = random_values(tensor := graph.tensors[index], generator)
+    for tensor, limit in _DOMAINS[graph]:
+        values = random_values(tensor, generator)
         values = _varied(tensor, values, vary) if vary else values
-        limit = _index_limits(graph).get(index)
         if limit and not (vary and np.abs(values).max(initial=0) <= _TINY):
             values = generator.integers(limit, size=tensor.shape).astype(tensor.dtype)
         inputs.append(values)
     return inputs
 
 
-def _index_limits(graph: Graph) -> dict[int, int]:
+def _tensors_of(graph: Graph, inputs: list[NDArray[Any]]) -> Tensors | None:
+    """None if the model refuses the inputs."""
+    try:
+        return Session(graph).run_all(inputs)
+    except NotApplicableError:
+        return None
+
+
+def _with_open_sizes(graph: Graph) -> list[Tensor]:
+    """An open length is declared as 1, which may be shorter than a filter. A batch stays 1."""
+    declared = [graph.tensors[index] for index in graph.inputs]
+    if not any(-1 in each.open_shape[1:] for each in declared):
+        return declared
+    for least in _LENGTHS:
+        shapes = [
+            tuple(
+                max(size, least) if axis and x.open_shape[axis] == -1 else size
+                for axis, size in enumerate(x.shape)
+            )
+            for x in declared
+        ]
+        if max(map(math.prod, shapes)) > _MOST_GROWN:
+            break
+        tensors = [
+            replace(x, shape=shape, data=None) for x, shape in zip(declared, shapes, strict=True)
+        ]
+        values = _tensors_of(graph, [each.zeros() for each in tensors])
+        if values and all(values[index].size for index in graph.outputs):
+            return tensors
+    return declared
+
+
+def _index_limits(graph: Graph, tensors: list[Tensor]) -> list[int | None]:
     """If the model refuses large integers, the longest axis that each such input can index."""
-    if graph not in _INDEX_LIMITS:
-        _INDEX_LIMITS[graph] = _found_limits(graph)
-    return _INDEX_LIMITS[graph]
-
-
-def _found_limits(graph: Graph) -> dict[int, int]:
-    tensors = {index: graph.tensors[index] for index in graph.inputs}
     plain = [
-        index
-        for index, each in tensors.items()
-        if dtypes.is_integer(each.dtype) and each.dtype.itemsize > 2 and not each.quantization
+        dtypes.is_integer(x.dtype) and x.dtype.itemsize > 2 and not x.quantization for x in tensors
     ]
-    if not plain:
-        return {}
+    if not any(plain):
+        return [None] * len(tensors)
     generator = np.random.default_rng(0)
-    drawn = {index: random_values(each, generator) for index, each in tensors.items()}
-    zeros = drawn | {index: tensors[index].zeros() for index in plain}
-
-    def fails(values: dict[int, NDArray[Any]]) -> bool:
-        try:
-            Session(graph).run([values[index] for index in graph.inputs])
-        except NotApplicableError:
-            return True
-        return False
-
-    def limit(index: int) -> int:
-        """The last size that its largest index is in range for."""
-        count = bisect.bisect(
-            sizes, False, key=lambda n: fails(zeros | {index: zeros[index] + n - 1})
-        )
-        return sizes[count - 1]
-
-    if not fails(drawn) or fails(zeros):
-        return {}
+    drawn = [random_values(each, generator) for each in tensors]
+    zeros = [x * 0 if is_plain else x for x, is_plain in zip(drawn, plain, strict=True)]
+    if _tensors_of(graph, drawn) or not _tensors_of(graph, zeros):
+        return [None] * len(tensors)
     shapes = (each.shape for _, inner in reachable(graph, 0) for each in inner.tensors)
     sizes = sorted({1, *(size for shape in shapes for size in shape if size)})
-    return {index: limit(index) for index in plain if fails(zeros | {index: drawn[index]})}
+
+    def limit(at: int) -> int | None:
+        def fails(values: NDArray[Any]) -> bool:
+            return not _tensors_of(graph, [*zeros[:at], np.asarray(values), *zeros[at + 1 :]])
+
+        if not (plain[at] and fails(drawn[at])):
+            return None
+        return sizes[bisect.bisect(sizes, False, key=lambda size: fails(zeros[at] + size - 1)) - 1]
+
+    return list(map(limit, range(len(tensors))))
 
 
 def _in_patches(values: NDArray[Any]) -> NDArray[Any]:

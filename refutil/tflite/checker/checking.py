@@ -50,7 +50,6 @@ __unittest = True
 
 _NO_STREAM = "The backend has no `stream` method, so only one time step was run."
 _LONG_STATE = f"the state takes over {MOST_BY_DEFAULT} time steps to fill: give their number"
-_OPEN_SIZES = "the random inputs have size 1 where the model leaves a size open; give larger ones"
 
 
 def check(
@@ -142,8 +141,6 @@ def _on_backend(
     result = check_on_backend(graph, deployment, candidates, standard, skipped, fewest=fewest)
     if not given:
         result = with_rewired(result, backend, standard, skipped, seed)
-        if result.error and _has_open_sizes(graph):
-            result = replace(result, error=f"{result.error} ({_OPEN_SIZES})")
     if keeps_state(graph, 0) and not deployment.streams:
         result = replace(result, notes=(*result.notes, _NO_STREAM))
     if not enough:
@@ -156,12 +153,6 @@ def _other_signatures(model: Graph, signature: str | None) -> str:
     number = 0 if signature is None else find_signature(model, signature).number
     others = [name for name, at in subgraphs_by_signature(model).items() if at != number]
     return f"Signatures that were not checked: {', '.join(others)}." if others else ""
-
-
-def _has_open_sizes(graph: Graph) -> bool:
-    """Besides the batch size, which may always be 1."""
-    tensors = (graph.tensors[index] for index in graph.inputs)
-    return any((-1, 1) in zip(x.open_shape[1:], x.shape[1:], strict=True) for x in tensors)
 
 
 def _with_inputs(

@@ -55,6 +55,15 @@ def test_a_declared_shape_gives_way_to_the_one_that_the_op_works_out():
     assert_streams_alike("litert-ref", graph, [[X]])
 
 
+def test_random_inputs_are_long_enough_for_the_models_filter():
+    weights = np.float32(np.random.default_rng(0).normal(size=(2, 1, 40, 1)))
+    operands = np.zeros((1, 1, 40, 1), np.float32), weights, np.float32([1, 2])
+    graph, _ = tflite.one_op_model("CONV_2D", *operands, padding="VALID")
+    graph = graph.with_tensor(0, shape=(1, 1, 1, 1), shape_signature=(-1, 1, -1, 1))
+    assert tflite.random_inputs(graph)[0].shape == (1, 1, 64, 1)
+    tflite.assert_correct(graph, backend="litert")
+
+
 def test_only_open_sizes_may_change():
     with pytest.raises(ValueError, match=r"must be float32\[\?,24\], got float32\[2,12\]"):
         tflite.run(models.batched(), [X.reshape(2, -1)])
