@@ -211,9 +211,9 @@ class _Judge:
             if proved:
                 return self._close(proved)
             for tolerance, comparison in near.values():
-                return self.segment.results(
-                    "unchecked", reason=self._doubt(tolerance, comparison), differs=True
-                )
+                reason, right = self._doubt(tolerance, comparison), tolerance.expected.value
+                differs = not tolerance.proves or is_far(right, actual, self.arithmetic)
+                return self.segment.results("unchecked", reason=reason, differs=differs)
         return None
 
     def _passed(self, fits: Sequence[Attempt], near: Sequence[Attempt] = ()) -> list[OpResult]:
