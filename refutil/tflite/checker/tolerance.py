@@ -19,6 +19,7 @@ from refutil.tflite.checker.approximations import drift, is_approximation, reach
 from refutil.tflite.checker.standard import HALF, SINGLE, Arithmetic
 from refutil.tflite.float_program import program_of, without_flips
 from refutil.tflite.invocation import Invocation
+from refutil.tflite.kernel import Trait
 
 _COARSEST = 0.1  # of a value, or of the average one: a larger error in float16 is never `close`
 _TOO_FAR = (
@@ -112,7 +113,9 @@ def _of_floats(
 ) -> Tolerance:
     (expected,) = bounded_runs(program, [runs], Flips())
     scale = max(peak(expected.value), float(np.finfo(np.float32).eps))
-    proves = len(calls) == 1 or expected.tolerance.max(initial=0) <= arithmetic.widest * scale
+    # Weights that are only unpacked on the way leave the op as good as alone.
+    is_alone = all(Trait.CONVERTS in call.kernel.traits for call in calls[:-1])
+    proves = is_alone or expected.tolerance.max(initial=0) <= arithmetic.widest * scale
     return Tolerance(replace(expected, scale=scale), proves, arithmetic=arithmetic)
 
 
