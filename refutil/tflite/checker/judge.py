@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.unrounded import fits_rounding_once
 from refutil.tflite.checker.verdicts import OpResult, Verdict, combined
 from refutil.tflite.checker.wording import listed
+from refutil.tflite.invocation import Invocation
 from refutil.tflite.preparation import Values
 from refutil.tflite.profiles import DEFAULT_PROFILE
 
@@ -70,34 +71,52 @@ def judge(segment: Segment, standard: Standard) -> list[OpResult]:
 def _at_precision(segment: Segment, standard: Standard) -> list[OpResult]:
     """A device may compute any op more precisely than it has to, so the finest comes first."""
     single = _Judge(segment, Mixes(segment), standard.profile, SINGLE)
-    results, calls = single.unless_wrong(), single.mixes.calls(single.usual[0].mix)
-    if all(call.kernel.has_maths(call.plan) and call.output.dtype == np.float16 for call in calls):
-        standard = replace(standard, precision="float16")  # the model itself asks for it
-    if (results and (results[-1].passed or not standard.is_half)) or not has_floats(calls):
+    results = single.unless_wrong
+    if results and results[-1].passed:
+        return results
+    calls = single.mixes.calls(single.usual[0].mix)
+    if not has_floats(calls):
         return results or single.mismatch()
-    if not standard.is_half and (reason := why_unjudgeable(segment)):
-        return segment.results("unchecked", reason=reason)
-    finer = None
-    for arithmetic in HALF, HALF_THROUGHOUT:
-        half = _Judge(segment, single.mixes, standard.profile, arithmetic)
-        found = half.unless_wrong()
-        if found and found[-1].passed:
-            # The error of long sums in float16 could hide a mistake that finer sums show.
-            if finer and (blamed := finer.mismatch())[-1].causes:
-                return blamed if standard.is_half else single.mismatch()
-            if standard.is_half:
-                return found
-            mark = None if any(each.doubt for each in found) else "passes"
-            return [replace(each, in_float16=mark) for each in single.mismatch()]
-        results, finer = results or found, half
-    if not standard.is_half:
-        results = single.mismatch()
-        return with_overflow(results, segment, calls) if reaches_limit(segment.actual) else results
+    # The model itself may ask for float16.
+    if standard.is_half or all(
+        call.kernel.has_maths(call.plan) and call.output.dtype == np.float16 for call in calls
+    ):
+        return _in_float16(single, calls)
+    return results or _wrong_in_float32(single, calls)
+
+
+def _in_float16(single: "_Judge", calls: Sequence[Invocation]) -> list[OpResult]:
+    segment, finer, coarser = single.segment, *single.in_float16()
+    if results := _passed_or_blamed(finer, coarser):
+        return results
     if reason := why_unjudgeable(segment):
         return segment.results("unchecked", reason=reason)
-    return results or with_infinities(
-        with_overflow(half.mismatch(), segment, calls), segment, calls
-    )
+    if results := single.unless_wrong or finer.unless_wrong or coarser.unless_wrong:
+        return results
+    return with_infinities(with_overflow(coarser.mismatch(), segment, calls), segment, calls)
+
+
+def _wrong_in_float32(single: "_Judge", calls: Sequence[Invocation]) -> list[OpResult]:
+    """The mismatch, with what float16 may have to do with it."""
+    segment = single.segment
+    if reason := why_unjudgeable(segment):
+        return segment.results("unchecked", reason=reason)
+    half, results = _passed_or_blamed(*single.in_float16()), single.mismatch()
+    if half is None:
+        return with_overflow(results, segment, calls) if reaches_limit(segment.actual) else results
+    if half[-1].passed and not any(each.doubt for each in half):
+        return [replace(each, in_float16="passes") for each in results]
+    return results
+
+
+def _passed_or_blamed(finer: "_Judge", coarser: "_Judge") -> list[OpResult] | None:
+    """A pass, or a mismatch whose cause the error of long sums in float16 would have hidden."""
+    if (results := finer.unless_wrong) and results[-1].passed:
+        return results
+    if (results := coarser.unless_wrong) and results[-1].passed:
+        blamed = finer.mismatch()
+        return blamed if blamed[-1].causes else results
+    return None
 
 
 class _Judge:
@@ -116,9 +135,16 @@ class _Judge:
             if not self.usual:
                 segment.run(mix)  # raises the reason
 
+    def in_float16(self) -> tuple["_Judge", "_Judge"]:
+        """The judges for sums in float32, and for sums in float16."""
+        judge = partial(_Judge, self.segment, self.mixes, self.profile)
+        return judge(HALF), judge(HALF_THROUGHOUT)
+
     @cached_property
     def _tried(self) -> list[Attempt]:
-        tried = self.mixes.of_all_kinds() if self.alone else self.mixes.of_profiles()
+        if self.alone:
+            return self.mixes.of_all_kinds()
+        tried = self.mixes.of_profiles()
         if self.profile or any(attempt.fits for attempt in tried) or self._near(tried):
             return tried
         return self.mixes.of_all_kinds()
@@ -131,6 +157,7 @@ class _Judge:
     def _nearest(self) -> Attempt:
         return min(self.usual if self.profile else self._tried, key=lambda each: each.remoteness)
 
+    @cached_property
     def unless_wrong(self) -> list[OpResult] | None:
         tried, fits, nearest = self._tried, self._fits, self._nearest
         if fits and (not self.profile or self.usual[0] in fits):
