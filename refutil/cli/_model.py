@@ -3,6 +3,7 @@
 import argparse
 import itertools
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,37 +55,34 @@ def read_steps(model: "Graph", args: argparse.Namespace) -> list[list[NDArray[An
     graph, aliases = model, {}
     if args.signature or 0 in subgraphs_by_signature(model).values():
         number, names, _ = find_signature(model, args.signature)
-        graph, aliases = (model, *model.subgraphs)[number], {i: x for x, i in names.items()}
-    are_archives = all(named_arrays.is_collection(path) and len(_open(path)) > 1 for path in paths)
+        graph, aliases = model.graphs[number], {i: x for x, i in names.items()}
+    opened = cache(partial(named_arrays.open_arrays, whole=False))
+    are_archives = all(named_arrays.is_collection(path) and len(opened(path)) > 1 for path in paths)
     count = 1 if are_archives else len(graph.inputs)
     if not count or len(paths) % count:
         raise ValueError(f"the model takes {len(graph.inputs)} input(s), got {len(paths)} file(s)")
+    files = [(path, opened(path)) for path in paths]
     starts = range(0, len(paths), count)
-    steps = [_read_inputs(graph, aliases, paths[at : at + count]) for at in starts]
+    steps = [_read_inputs(graph, aliases, files[at : at + count]) for at in starts]
     if len(steps) > 1 and args.steps not in (None, len(steps)):
         raise ValueError(f"--steps is {args.steps}, but --input has {len(steps)} time steps")
     return steps
 
 
-def _open(path: Path) -> dict[str, StoredArray]:
-    return named_arrays.open_arrays(path, whole=False)
-
-
 def _read_inputs(
-    graph: "Graph", aliases: Mapping[int, str], paths: Sequence[Path]
+    graph: "Graph", aliases: Mapping[int, str], files: Sequence[tuple[Path, dict[str, StoredArray]]]
 ) -> list[NDArray[Any]]:
     """The model's inputs. Raw and text files take their type and shape from the model."""
     from refutil.tflite.inputs import checked_input, read_as
 
-    opened = {path: _open(path) for path in paths}
     arrays = []
     for position, index in enumerate(graph.inputs):
-        tensor, path = graph.tensors[index], paths[min(position, len(paths) - 1)]
-        if len(opened[path]) == 1 and len(paths) == len(graph.inputs):
-            (stored,) = opened[path].values()
+        tensor, (path, held) = graph.tensors[index], files[min(position, len(files) - 1)]
+        if len(held) == 1 and len(files) == len(graph.inputs):
+            (stored,) = held.values()
         else:
             names = [tensor.name, aliases.get(index, ""), str(index), f"input{position}"]
-            stored = _named(path, opened[path], names)
+            stored = _named(path, held, names)
         values = read_as(stored, tensor)
         arrays.append(checked_input(f"{stored.source}: input {position}", tensor, values))
     return arrays

@@ -48,7 +48,7 @@ def check_on_backend(
     for candidate in candidates:
         count += 1
         steps = [checked_inputs(model, inputs) for inputs in candidate]
-        given: dict[str, Any] = {"steps": tuple(map(tuple, steps))}
+        given = tuple(map(tuple, steps))
         # An op that calls a subgraph is tried anew, as these inputs may take another branch.
         settled = {
             at for at in (proved if count > fewest else left_out) if not callees(model.ops[at])
@@ -59,7 +59,7 @@ def check_on_backend(
             )
         except BackendError as error:
             ops = (unchecked(model, at, _one_line(error)) for at in range(len(model.ops)))
-            refusal = CheckResult(model, tuple(ops), _one_line(error), **given)
+            refusal = CheckResult(model, tuple(ops), _one_line(error), steps=given)
             if _is_out_of_domain(model, steps):
                 continue
             return refusal
@@ -93,7 +93,7 @@ def check_on_backend(
         obstacles.get(op.index, op) if op.passed and unproved(model, op) else op for op in results
     ]
     notes = deployment.mended, remark, f"It took {count} random inputs." * (count > 1)
-    return CheckResult(model, tuple(results), None, tuple(filter(None, notes)), **given)
+    return CheckResult(model, tuple(results), None, tuple(filter(None, notes)), steps=given)
 
 
 def _on_one_input(

@@ -105,10 +105,13 @@ class CheckResult:
         passing, overflowing = (
             [op.index for op in wrong if op.in_float16 == x] for x in ("passes", "overflows")
         )
-        subject = "That" if len(passing) == len(wrong) else listed("Op", passing or [0])
-        return f" {subject} would pass with precision float16." * bool(passing) + (
-            f" {listed('Op', overflowing)} overflowed float16." if overflowing else ""
-        )
+        notes = ""
+        if passing:
+            subject = "That" if len(passing) == len(wrong) else listed("Op", passing)
+            notes += f" {subject} would pass with precision float16."
+        if overflowing:
+            notes += f" {listed('Op', overflowing)} overflowed float16."
+        return notes
 
     def _blame(self) -> str:
         first, *others = self.mismatches

@@ -19,7 +19,7 @@ from refutil.tflite.graph import Graph
 from refutil.tflite.machine import callees, keeps_state
 from refutil.tflite.streams import varied_streams
 
-_ROUNDS = 4  # of the varied inputs, of which an op that takes indices accepts only one
+_ROUNDS = 4  # of the varied inputs, as an op that picks a few values may need many draws
 _HINT = "This shows only in a copy of the model that gives the op random operands."
 
 
@@ -31,6 +31,8 @@ def with_rewired(
     seed: int,
 ) -> CheckResult:
     """`result`, with what the copy adds to it."""
+    if any(op.verdict == "mismatch" for op in result.ops):
+        return result
     model = result.graph
     copy, positions = model, set()
     for op in result.ops:
@@ -38,7 +40,7 @@ def with_rewired(
         if op.passed and is_open and op.index not in skipped:
             copy = _with_own_operands(copy, op.index)
             positions |= {op.index} if copy.ops[op.index] is not model.ops[op.index] else set()
-    if not positions or any(op.verdict == "mismatch" for op in result.ops):
+    if not positions:
         return result
     others = set(range(len(model.ops))) - positions
     deployment = Deployment(backend if isinstance(backend, str) else _refusing(backend), copy)
