@@ -167,6 +167,11 @@ class Graph:
             self._check_indices(f"op {position} ({op.name})", used + op.outputs + op.intermediates)
 
     @property
+    def graphs(self) -> tuple["Graph", ...]:
+        """By the numbers that ops and signatures give them, in which this one is 0."""
+        return self, *self.subgraphs
+
+    @property
     def computed(self) -> tuple[int, ...]:
         """The tensors that ops write, in order."""
         return tuple(index for op in self.ops for index in op.outputs)
@@ -217,6 +222,11 @@ class Graph:
         """The ops that read a result of this one."""
         written = set(self.ops[position].outputs)
         return [at for at, op in enumerate(self.ops) if not written.isdisjoint(op.inputs)]
+
+    def reads_state(self, position: int) -> bool:
+        """Whether an operand of the op is a variable, or the handle of one."""
+        operands = (self.tensors[index] for index in self.ops[position].inputs if index is not None)
+        return any(each.is_variable or each.is_resource for each in operands)
 
     def makes_weights(self, position: int) -> bool:
         """Whether the op works on constants alone."""

@@ -52,7 +52,7 @@ class Machine(ABC, Generic[Value]):
     """
 
     def __init__(self, model: Graph) -> None:
-        self.graphs = (model, *model.subgraphs)
+        self.graphs = model.graphs
         self.state: dict[Hashable, Value] = {}
         self.called_once: set[int] = set()
         self.sites: list[Site] = []  # the ops being run, outermost first
@@ -191,7 +191,7 @@ def _as_handle(value: object) -> Handle:
 
 def reachable(model: Graph, *numbers: int) -> Iterator[tuple[int, Graph]]:
     """These subgraphs, and all that they may call. Those that are missing are left out."""
-    graphs, found = (model, *model.subgraphs), list(dict.fromkeys(numbers))
+    graphs, found = model.graphs, list(dict.fromkeys(numbers))
     for number in found:
         if 0 <= number < len(graphs):
             yield number, graphs[number]

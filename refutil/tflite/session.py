@@ -10,7 +10,7 @@ from refutil.tflite.machine import Handle
 from refutil.tflite.profiles import DEFAULT_PROFILE
 from refutil.tflite.reader import Model, load
 from refutil.tflite.runner import Runner
-from refutil.tflite.signatures import Inputs, find_signature, in_order
+from refutil.tflite.signatures import Inputs, find_signature, in_order, subgraph_of
 
 Tensors: TypeAlias = dict[int, NDArray[Any]]
 
@@ -43,12 +43,12 @@ class Session:
         if isinstance(inputs, Mapping):
             outputs = find_signature(self.graph, signature).outputs
             return {name: values[index] for name, index in outputs.items()}
-        graph = self._runner.graphs[self._number(signature)]
+        graph = self.graph.graphs[subgraph_of(self.graph, signature)]
         return [values[index] for index in graph.outputs]
 
     def run_all(self, inputs: Inputs, signature: str | None = None) -> Tensors:
         """Every tensor by its index. A run that fails leaves the state as it was."""
-        runner, number = self._runner, self._number(signature)
+        runner, number = self._runner, subgraph_of(self.graph, signature)
         runner.validate(number)
         graph = runner.graphs[number]
         arrays = checked_inputs(graph, in_order(self.graph, signature, inputs))
@@ -60,9 +60,6 @@ class Session:
             raise
         values |= {index: values[index].copy() for index in graph.variables}
         return {index: each for index, each in values.items() if not isinstance(each, Handle)}
-
-    def _number(self, signature: str | None) -> int:
-        return 0 if signature is None else find_signature(self.graph, signature).number
 
 
 def run(

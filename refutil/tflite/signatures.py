@@ -33,7 +33,7 @@ def find_signature(model: Graph, name: str | None) -> Signature:
         raise ValueError(f"the model has no signature {what}; {known}")
     found = stored[name]
     signature = Signature(found.subgraphIndex, _by_name(found.inputs), _by_name(found.outputs))
-    graphs = (model, *model.subgraphs)[signature.number : signature.number + 1]
+    graphs = model.graphs[signature.number : signature.number + 1]
     if not any(
         set(signature.inputs.values()) == set(graph.inputs)
         and set(signature.outputs.values()) <= set(graph.outputs)
@@ -41,6 +41,11 @@ def find_signature(model: Graph, name: str | None) -> Signature:
     ):
         raise ValueError(f"signature {name!r} does not fit subgraph {signature.number}")
     return signature
+
+
+def subgraph_of(model: Graph, signature: str | None) -> int:
+    """Its number. The main graph needs no signature."""
+    return 0 if signature is None else find_signature(model, signature).number
 
 
 def subgraphs_by_signature(model: Graph) -> dict[str, int]:
@@ -56,13 +61,13 @@ def in_order(model: Graph, signature: str | None, inputs: Inputs) -> Sequence[Ar
         given = ", ".join(map(str, inputs)) or "none"
         raise ValueError(f"the inputs must be named {', '.join(names)}; got {given}")
     by_index = {index: inputs[name] for name, index in names.items()}
-    return [by_index[index] for index in (model, *model.subgraphs)[number].inputs]
+    return [by_index[index] for index in model.graphs[number].inputs]
 
 
 def entry_point(model: Model, signature: str | None) -> Graph:
     """The model, with the signature's subgraph as its main graph."""
     graph = load(model)
-    number = 0 if signature is None else find_signature(graph, signature).number
+    number = subgraph_of(graph, signature)
     return load(with_main_graph(to_bytes(graph), number)) if number else graph
 
 

@@ -27,7 +27,7 @@ def to_bytes(graph: Graph) -> bytes:
             list(each.outputs),
             [_op(op, model.operatorCodes) for op in each.ops],
         )
-        for each in (graph, *graph.subgraphs)
+        for each in graph.graphs
     ]
     model.signatureDefs = list(graph.signatures) or None
     for name, content in graph.metadata:

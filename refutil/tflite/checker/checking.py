@@ -32,8 +32,8 @@ from refutil.tflite.reader import Model, load
 from refutil.tflite.signatures import (
     Inputs,
     entry_point,
-    find_signature,
     in_order,
+    subgraph_of,
     subgraphs_by_signature,
 )
 from refutil.tflite.streams import (
@@ -150,7 +150,7 @@ def _on_backend(
 
 
 def _other_signatures(model: Graph, signature: str | None) -> str:
-    number = 0 if signature is None else find_signature(model, signature).number
+    number = subgraph_of(model, signature)
     others = [name for name, at in subgraphs_by_signature(model).items() if at != number]
     return f"Signatures that were not checked: {', '.join(others)}." if others else ""
 

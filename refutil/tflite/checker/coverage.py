@@ -29,7 +29,7 @@ def with_coverage(model: Graph, result: OpResult, is_random: bool) -> OpResult:
         )
     for number, position in places:
         if position is not None and number not in idle:
-            name = (model, *model.subgraphs)[number].ops[position].name
+            name = model.graphs[number].ops[position].name
             return result.doubting(
                 f"a gross fault in op {position} ({name}) of subgraph {number} would pass too: "
                 "use inputs that vary more, or further time steps"

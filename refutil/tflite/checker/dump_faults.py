@@ -61,15 +61,10 @@ def _hinted(graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: 
             hint=f"The dump shares bytes with that of tensor {later}. Was it read after its place "
             "in the arena was reused?",
         )
-    if not result.step and any(_reads_state(graph, at) for at in result.together or [result.index]):
+    if not result.step and any(map(graph.reads_state, result.together or [result.index])):
         hint = "The dumps must start with the first run after a reset, or the state is not known."
         return replace(result, hint=hint)
     return result
-
-
-def _reads_state(graph: Graph, position: int) -> bool:
-    operands = (graph.tensors[index] for index in graph.ops[position].inputs if index is not None)
-    return any(each.is_variable or each.is_resource for each in operands)
 
 
 def _has_six_decimals(dump: NDArray[Any]) -> bool:

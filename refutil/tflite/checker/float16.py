@@ -23,8 +23,7 @@ def has_floats(calls: Sequence[Invocation]) -> bool:
 
 def why_unjudgeable(segment: Segment) -> str:
     """Kernels differ on infinities and NaNs, and the op that made them has the blame."""
-    graph = segment.graph
-    read = {index for at in segment.positions for index in graph.ops[at].inputs}
+    graph, read = segment.graph, segment.operands
     for index, values in segment.dumps.items():
         if index in read and index not in graph.inputs and not (np.abs(values) < _HUGE).all():
             return f"it reads tensor {graph.numbers[index]}, which has overflowed or holds NaNs"

@@ -58,7 +58,7 @@ def is_broadcast(segment: Segment, tensor: int, values: NDArray[Any]) -> bool:
             dumps.pop(index, None)
             waiting += [i for i in graph.ops[graph.writers[index]].inputs if i is not None]
     before = leading_to(graph, tensor, dumps)
-    read = {index for at in before.positions for index in graph.ops[at].inputs} - graph.invariant
+    read = before.operands - graph.invariant
     if (
         len(before.positions) > _LOOK_BACK
         or read.intersection(graph.inputs) - dumps.keys()

@@ -35,12 +35,15 @@ class Segment:
     def actual(self) -> NDArray[Any]:
         return self.dumps[self.tensors[-1]]
 
+    @property
+    def operands(self) -> set[int]:
+        """The tensors that its ops read."""
+        return {i for at in self.positions for i in self.graph.ops[at].inputs if i is not None}
+
     def run(self, mix: Mix | str) -> list[Invocation]:
         """The invocation that gives each tensor, under a mix of rules or a profile."""
         ops = [self.graph.ops[position] for position in self.positions]
-        values = {
-            i: self.dumps[i] for op in ops for i in op.inputs if i is not None and i in self.dumps
-        }
+        values = {index: self.dumps[index] for index in self.operands if index in self.dumps}
         calls = []
         for place, (position, tensor) in enumerate(zip(self.positions, self.tensors, strict=True)):
             how: dict[str, Any] = {"profile": mix} if isinstance(mix, str) else {"rule": mix[place]}

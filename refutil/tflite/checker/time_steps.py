@@ -38,9 +38,7 @@ def repeated(stream: Stream | None, count: int) -> Stream | None:
 
 
 def has_state(graph: Graph, position: int) -> bool:
-    op = graph.ops[position]
-    operands = (graph.tensors[index] for index in op.inputs if index is not None)
-    return keeps_state(graph, *callees(op)) or any(x.is_variable or x.is_resource for x in operands)
+    return graph.reads_state(position) or keeps_state(graph, *callees(graph.ops[position]))
 
 
 def unfilled_note(graph: Graph, count: int, seed: int) -> str:

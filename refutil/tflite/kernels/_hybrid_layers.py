@@ -21,6 +21,7 @@ from refutil.tflite.kernels._hybrid import (
     rounded_input,
     weight_scales,
 )
+from refutil.tflite.kernels._limits import float_range
 from refutil.tflite.packing import PACKED_BITS
 
 BFLOAT16_SCALES = replace(
@@ -99,14 +100,12 @@ def hybrid_plan(
         weights = Quantization(scales, block_size=weights.block_size)
     if choice.rule == BY_PIXEL:
         length = filter.shape[-1]
-    low, high = quant.activation_range(activation, np.float32)
     # Of LiteRT's kernels only the convolutions clamp an infinity, and none of XNNPACK's does.
     clamps = filter.ndim > 2 and choice.rule not in (ASYMMETRIC_EVEN, BY_PIXEL)
-    largest = float(dtypes.finfo(context.dtype).max) if clamps else np.inf
     return Plan(
         shape,
         context.dtype,
-        limits=(max(low, -largest), min(high, largest)),
+        limits=float_range(context, activation, clamps=clamps),
         parameters={"block_size": weights.block_size} if has_blocks else {},
         choice=choice,
         settings={"hybrid": Hybrid(choice.rule, length, filter, weights)},

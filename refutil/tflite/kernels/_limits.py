@@ -25,10 +25,16 @@ INFINITIES = {"float32": Rules(CLAMP_INFINITIES, xnnpack=KEEP_INFINITIES)}
 
 def activated_float(context: Context, shape: Shape, activation: str, **fields: Any) -> Plan:
     """The plan for such an op."""
-    choice, (low, high) = context.choose("float32"), quant.activation_range(activation, np.float32)
-    largest = np.inf if choice.rule == KEEP_INFINITIES else float(np.finfo(context.dtype).max)
-    limits = max(low, -largest), min(high, largest)
+    choice = context.choose("float32")
+    limits = float_range(context, activation, clamps=choice.rule != KEEP_INFINITIES)
     return Plan(shape, context.dtype, limits=limits, choice=choice, **fields)
+
+
+def float_range(context: Context, activation: str, *, clamps: bool) -> tuple[float, float]:
+    """The least and greatest output of a float op, which is finite if it `clamps` infinities."""
+    low, high = quant.activation_range(activation, np.float32)
+    largest = float(dtypes.finfo(context.dtype).max) if clamps else np.inf
+    return max(low, -largest), min(high, largest)
 
 
 def activation_range(context: Context, activation: str, rule: Rule) -> tuple[float, float]:
