@@ -33,6 +33,7 @@ class StoredArray:
     dtype: DType | None
     shape: tuple[int, ...] | None
     decode: Callable[[DType], Decoded]
+    is_raw: bool = False
 
     def read(
         self, dtype: DTypeLike | None = None, shape: Sequence[int] | None = None
@@ -73,7 +74,8 @@ def open_file(source: str, opener: Opener) -> StoredArray:
     """Raw and text files are read only once their type is known."""
     suffix = Path(source).suffix.lower()
     if suffix in UNTYPED_SUFFIXES:
-        return StoredArray(source, None, None, partial(_decode_untyped, opener, suffix))
+        decode = partial(_decode_untyped, opener, suffix)
+        return StoredArray(source, None, None, decode, suffix in _RAW_SUFFIXES)
     if suffix not in (".npy", golden.SUFFIX):
         known = ", ".join([".npy", *UNTYPED_SUFFIXES])
         raise ValueError(f"{source}: its suffix does not tell its format; use one of {known}")
@@ -94,6 +96,11 @@ def open_safetensors(source: str, data: bytes) -> dict[str, StoredArray]:
         if any(isinstance(array, Bounded) for array in arrays.values()):
             raise ValueError("it holds values with tolerances, which serve only as EXPECTED")
     return {name: _known(f"{source}[{name!r}]", array) for name, array in arrays.items()}
+
+
+def of_bytes(source: str, data: bytes) -> StoredArray:
+    """What a raw file of these bytes would give."""
+    return StoredArray(source, None, None, lambda dtype: (raw.decode(data, dtype), None), True)
 
 
 def only(source: str, found: Mapping[str, StoredArray]) -> StoredArray:

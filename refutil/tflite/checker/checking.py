@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from literal.comparison.assertions import assert_ok
 from refutil.tflite.backends import Backend, Deployment
 from refutil.tflite.checker.coverage import with_coverage
-from refutil.tflite.checker.dumps import Dump, Dumps, find_dumps
 from refutil.tflite.checker.judge import judge_all
 from refutil.tflite.checker.on_backend import check_on_backend
 from refutil.tflite.checker.result import CheckResult
@@ -24,6 +23,9 @@ from refutil.tflite.checker.time_steps import (
 )
 from refutil.tflite.checker.unrolling import unroll
 from refutil.tflite.checker.verdicts import settled
+from refutil.tflite.dumps.dump import Dump
+from refutil.tflite.dumps.naming import find_dumps
+from refutil.tflite.dumps.sources import Dumps, open_dumps
 from refutil.tflite.graph import Graph
 from refutil.tflite.inputs import checked_inputs
 from refutil.tflite.machine import keeps_state
@@ -116,7 +118,7 @@ def assert_correct(
 def _from_dumps(
     graph: Graph, by_step: Sequence[Dumps], stream: Stream | None, standard: Standard
 ) -> CheckResult:
-    found = [find_dumps(graph, each) for each in by_step]
+    found = [open_dumps(graph, each) for each in by_step]
     if stream:
         found = [_with_inputs(graph, *each) for each in zip(found, stream, strict=True)]
     return CheckResult(graph, tuple(judge_all(*unroll(graph, found), standard)))

@@ -22,7 +22,7 @@ def with_dump_faults(
     model = graph.model
     marked = [
         _hinted(model, results, each, graph.at_step(values, each.step or 0))
-        if each.verdict == "mismatch" and not each.causes and not each.hint
+        if each.comparison is not None and not each.causes and not each.hint
         else each
         for each in results
     ]

@@ -31,6 +31,7 @@ from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.unrounded import fits_rounding_once
 from refutil.tflite.checker.verdicts import OpResult, Verdict, combined
 from refutil.tflite.checker.wording import listed
+from refutil.tflite.dumps.dump import Gap
 from refutil.tflite.invocation import Invocation
 from refutil.tflite.preparation import Values
 from refutil.tflite.profiles import DEFAULT_PROFILE
@@ -48,8 +49,11 @@ def judge_all(
         [each for each in segments if not proved >= set(graph.positions(each.positions))],
         "checking",
     ):
-        for tensor, result in zip(segment.tensors, judge(segment, standard), strict=True):
-            result = if_proved(result, segment.actual, blank)
+        if gap := graph.gaps.get(segment.tensors[-1]):
+            results = _despite_gap(segment, gap, standard)
+        else:
+            results = [if_proved(x, segment.actual, blank) for x in judge(segment, standard)]
+        for tensor, result in zip(segment.tensors, results, strict=True):
             by_tensor[tensor] = (
                 combined(by_tensor[tensor], result) if tensor in by_tensor else result
             )
@@ -66,6 +70,15 @@ def judge(segment: Segment, standard: Standard) -> list[OpResult]:
         return _at_precision(segment, standard)
     except NotApplicableError as error:
         return segment.results("unchecked", reason=f"cannot compute {error}")
+
+
+def _despite_gap(segment: Segment, gap: Gap, standard: Standard) -> list[OpResult]:
+    """A dump that is too long is no fault of its op, unless a mistake accounts for it."""
+    if gap.leading is not None:
+        dumps = {**segment.dumps, segment.tensors[-1]: gap.leading}
+        if (results := judge(replace(segment, dumps=dumps), standard))[-1].causes:
+            return results
+    return segment.results("mismatch" if gap.is_wrong else "unchecked", reason=gap.reason)
 
 
 def _at_precision(segment: Segment, standard: Standard) -> list[OpResult]:

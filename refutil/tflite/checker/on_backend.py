@@ -10,7 +10,6 @@ from refutil.errors import NotApplicableError
 from refutil.tflite.backends import BackendError, Deployment
 from refutil.tflite.backends.drivers import Steps
 from refutil.tflite.checker.coverage import unproved
-from refutil.tflite.checker.dumps import Dump, find_dumps
 from refutil.tflite.checker.evidence import is_saturated, is_thin
 from refutil.tflite.checker.folding import unchecked
 from refutil.tflite.checker.fusions import Fusions
@@ -20,6 +19,8 @@ from refutil.tflite.checker.standard import Standard
 from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.unrolling import read_again, unroll
 from refutil.tflite.checker.verdicts import OpResult, across_inputs
+from refutil.tflite.dumps.dump import Dump
+from refutil.tflite.dumps.naming import find_dumps
 from refutil.tflite.graph import Graph, UnsupportedError
 from refutil.tflite.inputs import checked_inputs
 from refutil.tflite.machine import callees

@@ -88,8 +88,12 @@ def with_changes(calls: Sequence[Invocation], changes: Values) -> NDArray[Any] |
 
 
 def cut(graph: Unrolled, dumps: Values) -> tuple[list[Segment], dict[int, str]]:
-    """The segments, and why some ops cannot be computed. No dump is a constant."""
-    known = graph.constants.keys() | set(dumps)
+    """The segments, and why some ops cannot be computed. No dump is a constant.
+
+    A segment may end in a tensor that has a gap in place of its dump, but none goes through one.
+    """
+    known = (graph.constants.keys() | set(dumps)) - graph.gaps.keys()
+    gaps = {index: gap.reason for index, gap in graph.gaps.items()}
     obstacles = {  # why a tensor cannot be worked out
         index: f"no dump of input tensor {graph.numbers[index]}" for index in graph.inputs
     }
@@ -102,11 +106,13 @@ def cut(graph: Unrolled, dumps: Values) -> tuple[list[Segment], dict[int, str]]:
                 what = f"tensor {graph.numbers[index]}" if index in graph.numbers else "the state"
                 obstacles[index] = f"no dump of {what}, {source}"
         elif missing:
-            reasons[position] = obstacles.get(missing[0], "it reads a tensor that no kernel takes")
+            why = gaps.get(missing[0]) or obstacles.get(missing[0])
+            reasons[position] = why or "it reads a tensor that no kernel takes"
             obstacles |= dict.fromkeys(op.outputs, reasons[position])
         else:
-            segments += [leading_to(graph, i, dumps) for i in op.outputs if i in dumps]
-            known.update(op.outputs)
+            ends = (index for index in op.outputs if index in dumps or index in gaps)
+            segments += [leading_to(graph, index, dumps) for index in ends]
+            known.update(index for index in op.outputs if index not in gaps)
     return segments, reasons
 
 

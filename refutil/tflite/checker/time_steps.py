@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from refutil.tflite.checker.dumps import Dumps
+from refutil.tflite.dumps.sources import Dumps
 from refutil.tflite.graph import Graph
 from refutil.tflite.machine import callees, keeps_state
 from refutil.tflite.signatures import Inputs

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from refutil.tflite import registry
 from refutil.tflite.checker.stuck_layers import is_stuck
 from refutil.tflite.checker.verdicts import Place
+from refutil.tflite.dumps.dump import Checksum, Gap
 from refutil.tflite.graph import Graph, Shape
 from refutil.tflite.kernel import Trait
 from refutil.tflite.preparation import Values
@@ -41,6 +42,9 @@ class Unrolled(Graph):
         obstacles: why the ops at some positions could not be followed.
         misshapen: the shape that their op gives, for the tensors whose dump has another.
         visited: the subgraphs that each op of the model ran.
+        gaps: why the values of some tensors are not known, though they were dumped.
+        checksums: those of the tensors whose dump holds nothing more.
+        surplus: what a raw dump holds past the end of its tensor.
     """
 
     model: Graph
@@ -51,6 +55,9 @@ class Unrolled(Graph):
     obstacles: Mapping[int, str]
     misshapen: Mapping[int, Shape]
     visited: Mapping[int, Set[int]]
+    gaps: Mapping[int, Gap]
+    checksums: Mapping[int, Checksum]
+    surplus: Values
 
     @cached_property
     def writers(self) -> Mapping[int, int]:

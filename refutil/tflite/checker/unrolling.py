@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refutil.errors import NotApplicableError
-from refutil.tflite.checker.dumps import Dump
 from refutil.tflite.checker.unrolled import Origin, Unrolled
 from refutil.tflite.checker.verdicts import Place
 from refutil.tflite.control import Control
+from refutil.tflite.dumps.dump import Checksum, Dump, Gap, Reading
 from refutil.tflite.graph import Graph, Op, Shape, Tensor
 from refutil.tflite.machine import (
     Handle,
@@ -72,6 +72,9 @@ class _Unroller(Machine[int]):
         self._obstacles: dict[int, str] = {}
         self._misshapen: dict[int, Shape] = {}
         self._visited: dict[int, set[int]] = {}
+        self._gaps: dict[int, Gap] = {}
+        self._checksums: dict[int, Checksum] = {}
+        self._surplus: dict[int, NDArray[Any]] = {}
         self._given: Mapping[int, Dump] = {}
         self._origin, self._first_op = Origin(0, 0), 0
         self._guessed: set[int] = set()  # tensors whose shape is only the declared one
@@ -90,7 +93,8 @@ class _Unroller(Machine[int]):
         for index in (*model.constants.keys() - set(model.inputs), *model.variables):
             flat = self._steps[-1][index] = values[index]
             if index in dumps:
-                self.dumps[flat] = dumps[index].read(self._tensors[flat])
+                tensor = self._tensors[flat]
+                self._keep(flat, dumps[index].reading(tensor, tensor.shape))
 
     def graph(self) -> Unrolled:
         model = self.graphs[0]
@@ -108,6 +112,9 @@ class _Unroller(Machine[int]):
             obstacles=self._obstacles,
             misshapen=self._misshapen,
             visited=self._visited,
+            gaps=self._gaps,
+            checksums=self._checksums,
+            surplus=self._surplus,
         )
 
     def constants(self, graph: Graph) -> dict[int, int]:
@@ -196,15 +203,22 @@ class _Unroller(Machine[int]):
             if self._known(waiting[-1]) is not None:
                 waiting.pop()
                 continue
+            if gap := self._gaps.get(waiting[-1]):
+                raise NotApplicableError(gap.reason)
             if (recipe := self._recipes.get(waiting[-1])) is None:
                 raise NotApplicableError(self._unknown.get(waiting[-1], "a value is unknown"))
             operands: list[Any] = list(map(self._known, recipe.operands))
             missing = [i for i, x in zip(recipe.operands, operands, strict=True) if x is None]
             waiting += missing
             if not missing:
-                results = evaluate(recipe.plans, operands)
-                self._computed.update(zip(recipe.results, results, strict=True))
+                self._compute(recipe, operands)
         return np.asarray(self._known(value))
+
+    def _compute(self, recipe: _Recipe, operands: Sequence[NDArray[Any]]) -> None:
+        for flat, result in zip(recipe.results, evaluate(recipe.plans, operands), strict=True):
+            if flat in self._checksums and self._checksums[flat] != Checksum.of(result):
+                raise NotApplicableError("it needs values of which only a checksum was dumped")
+            self._computed[flat] = result
 
     def _known(self, flat: int) -> NDArray[Any] | None:
         data = self._tensors[flat].data
@@ -269,12 +283,23 @@ class _Unroller(Machine[int]):
         if dump is None:
             self._steps[-1][index] = flat = self._like(tensor, shape)
             return flat
-        values = dump.read_in_any_shape(tensor) if shape is None else dump.read_as(tensor, shape)
-        self._steps[-1][index] = flat = self._like(tensor, values.shape)
-        self.dumps[flat] = values
-        if shape not in (None, values.shape):
+        reading = dump.reading(tensor, shape)
+        own = reading.content.shape if isinstance(reading.content, np.ndarray) else shape
+        self._steps[-1][index] = flat = self._like(tensor, own)
+        self._keep(flat, reading)
+        if shape not in (None, own):
             self._misshapen[flat] = shape
         return flat
+
+    def _keep(self, flat: int, reading: Reading) -> None:
+        if isinstance(reading.content, Gap):
+            self._gaps[flat] = reading.content
+        elif isinstance(reading.content, Checksum):
+            self._checksums[flat] = reading.content
+        else:
+            self.dumps[flat] = reading.content
+        if reading.surplus is not None:
+            self._surplus[flat] = reading.surplus
 
     def _like(self, tensor: Tensor, shape: Shape | None) -> int:
         flat = self._add(_shaped(tensor, shape))

@@ -56,7 +56,8 @@ def test_json_and_skip(cli, model, dumps):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [("3.bin", b"123"), ("99.bin", b"1"), ("image.bin", DUMPS[0].tobytes())]
+    ("name", "content"),
+    [("layer_3.bin", b"1"), ("99.bin", b"1"), ("image.bin", DUMPS[0].tobytes())],
 )
 def test_a_bad_dump_is_named(cli, model, dumps, name, content):
     (dumps / name).write_bytes(content)

@@ -1,0 +1,1 @@
+"""The tensors that a device gave, from wherever its user keeps them."""
