@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 import numpy as np
@@ -16,7 +16,10 @@ from literal.conversion import as_array
 from literal.files.formats.blocks import in_blocks
 from literal.report.rendering import type_and_shape
 
-_ARRAY_SUFFIXES = ("", "_size", "_rank", "_shape")
+Parts: TypeAlias = list[Iterable[str]]
+"""The paragraphs of a header, each as pieces of text."""
+
+ARRAY_SUFFIXES = ("", "_size", "_rank", "_shape")
 # Of the keywords and standard names, only those with an underscore can be PREFIX_NAME.
 _RESERVED = re.compile(
     r"(u?int(_least|_fast)?\d+|u?int(max|ptr)|s?size|wchar|char\d+|float|double|ptrdiff|max_align"
@@ -48,12 +51,18 @@ _LINE = re.compile(r"\S.{0,95}(?= |$)")
 _IDLE_ZEROS = re.compile(r"(?:\.0+|0+)p")
 
 
+class Header(NamedTuple):
+    """`guard` is the macro that `text` defines. It holds a digest of the rest."""
+
+    text: str
+    guard: str
+
+
 def render_header(
     prefix: str, arrays: Mapping[str, object], constants: Mapping[str, object] | None = None
 ) -> str:
     """The text that `write_header` writes."""
-    write_header(prefix, arrays, constants or {}, stream := io.BytesIO())
-    return stream.getvalue().decode()
+    return guarded(declarations(prefix, arrays, constants or {})[0]).text
 
 
 def write_header(
@@ -63,12 +72,29 @@ def write_header(
 
     Each of `constants`, a number, becomes the macro PREFIX_NAME.
     """
+    _write_guarded(declarations(prefix, arrays, constants)[0], file)
+
+
+def declarations(
+    prefix: str, arrays: Mapping[str, object], constants: Mapping[str, object]
+) -> tuple[Parts, dict[str, str]]:
+    """What `write_header` puts inside the guard, and the identifier of each array."""
     taken: set[str] = set()
-    array_ids = _identifiers(prefix, arrays, _ARRAY_SUFFIXES, taken)
+    array_ids = _identifiers(prefix, arrays, ARRAY_SUFFIXES, taken)
     constant_ids = _identifiers(prefix, constants, ("",), taken)
     macros = "\n".join(_macro(constant_ids[name], value) for name, value in constants.items())
-    parts: list[Iterable[str]] = [[macros]] if macros else []
+    parts: Parts = [[macros]] if macros else []
     parts += [_array(array_ids[name], name, as_array(value)) for name, value in arrays.items()]
+    return parts, array_ids
+
+
+def guarded(parts: Parts) -> Header:
+    """Any C text as a header that `is_unedited_header` recognizes."""
+    guard = _write_guarded(parts, stream := io.BytesIO())
+    return Header(stream.getvalue().decode(), guard)
+
+
+def _write_guarded(parts: Parts, file: IO[bytes]) -> str:
     digest, start = hashlib.sha256(), file.tell()
     file.write(_opening(digest))
     for number, part in enumerate(parts):
@@ -78,6 +104,7 @@ def write_header(
     file.write(_CLOSING)
     file.seek(start)
     file.write(_opening(digest))
+    return _guard(digest)
 
 
 def is_unedited_header(file: IO[bytes]) -> bool:
@@ -92,8 +119,12 @@ def is_unedited_header(file: IO[bytes]) -> bool:
 
 
 def _opening(body: "hashlib._Hash") -> bytes:
+    return _PREAMBLE.format(guard=_guard(body)).encode()
+
+
+def _guard(body: "hashlib._Hash") -> str:
     # By contents: two headers with like names must clash loudly, not hide each other.
-    return _PREAMBLE.format(guard=f"REFUTIL_{body.hexdigest()[:16].upper()}_H").encode()
+    return f"REFUTIL_{body.hexdigest()[:16].upper()}_H"
 
 
 def _identifiers(
@@ -120,8 +151,17 @@ def _valid(prefix: str, name: str) -> str:
 
 
 def _macro(identifier: str, value: object) -> str:
+    return f"#define {identifier} ({number_in_c(value)})"
+
+
+def number_in_c(value: object) -> str:
     _, (literal,) = _literals(as_array(value).reshape(1))
-    return f"#define {identifier} ({literal})"
+    return literal
+
+
+def type_in_c(dtype: dtypes.DType) -> str:
+    """That of a complex number's parts, and an unsigned one for the bits of a narrow float."""
+    return _literals(np.empty(0, dtype))[0]
 
 
 def _array(identifier: str, name: str, array: NDArray[Any]) -> Iterator[str]:
@@ -135,10 +175,14 @@ def _array(identifier: str, name: str, array: NDArray[Any]) -> Iterator[str]:
     yield f"#define {identifier}_size {array.size}\n#define {identifier}_rank {array.ndim}\n"
     yield from _definition("size_t", f"{identifier}_shape", array.ndim, [map(str, array.shape)])
     yield "\n"
-    c_type, _ = _literals(np.empty(0, array.dtype))
+    yield from array_in_c(identifier, array)
+
+
+def array_in_c(identifier: str, array: NDArray[Any]) -> Iterator[str]:
+    """The definition of a flat, constant array."""
     count = array.size * (1 + dtypes.is_complex(array.dtype))
     blocks = (_literals(block)[1] for block in in_blocks(array))
-    yield from _definition(c_type, identifier, count, blocks)
+    return _definition(type_in_c(array.dtype), identifier, count, blocks)
 
 
 def _definition(

@@ -16,15 +16,12 @@ test: $(BUILD)/test_kernels
 $(BUILD)/test_kernels: $(BUILD)/test_kernels.o $(BUILD)/kernels.o
 	$(CC) $(CFLAGS) $^ -o $@
 
-$(BUILD)/test_kernels.o: $(BUILD)/SUB.inc $(BUILD)/CONV_2D.inc
+$(BUILD)/test_kernels.o: $(BUILD)/SUB.txt $(BUILD)/CONV_2D.txt
 
 $(BUILD)/%.o: %.c kernels.h | $(BUILD)
 	$(CC) $(WARNINGS) $(CFLAGS) -I$(BUILD) -c $< -o $@
 
-# `refutil vectors` prints the name of each case. Each becomes an #include and a call of CHECK.
-$(BUILD)/%.inc: $(BUILD)/%.txt
-	awk '{ print "#include \"" $$0 ".h\""; print "CHECK_$*(" $$0 ");" }' $< > $@
-
+# Each command adds its cases to refutil_index.h. The list of their names marks it as done.
 $(BUILD)/%.txt: | $(BUILD)
 	$(REFUTIL) vectors $* --dtype int8 --profile $(PROFILE) --seed $(SEED) --out $(BUILD) > $@
 

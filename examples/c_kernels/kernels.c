@@ -69,8 +69,8 @@ void conv_s8(const conv_params *params, dims input_dims, const int8_t *input, di
     for (int32_t i = 0; i < count(output_dims); i++) {
         const dims at = position(output_dims, i);
         const int32_t sum = sum_of_products(params, input_dims, input, filter_dims, filter, at);
-        const int32_t result =
-            requantize(sum + bias[at.c], params->multipliers[at.c], params->shifts[at.c]);
+        const int32_t result = requantize(sum + (bias ? bias[at.c] : 0), params->multipliers[at.c],
+                                          params->shifts[at.c]);
         output[i] =
             clamp(result + params->output_offset, params->activation_min, params->activation_max);
     }

@@ -29,7 +29,8 @@ typedef struct {
 void sub_s8(const sub_params *params, dims dims0, const int8_t *input0, dims dims1,
             const int8_t *input1, dims output_dims, int8_t *output);
 
-/* NHWC images and an OHWI filter. A filter with fewer channels than the input makes groups. */
+/* NHWC images and an OHWI filter. A filter with fewer channels than the input makes groups.
+ * The bias may be null. */
 void conv_s8(const conv_params *params, dims input_dims, const int8_t *input, dims filter_dims,
              const int8_t *filter, const int32_t *bias, dims output_dims, int8_t *output);
 

@@ -39,7 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="OP",
         action="append",
         default=[],
-        help="an opcode, op index or output name that may be unchecked or wrong; repeatable",
+        help="an opcode, op index or output name that may be unchecked or wrong; for vectors, "
+        "an opcode or a feature such as groups, whose cases are left out; repeatable",
     )
     add_json_flag(parser)
 
@@ -49,9 +50,10 @@ def run(args: argparse.Namespace) -> int:
 
     if args.model.is_dir():
         given = args.dumps, args.input, args.seed, args.steps, args.signature, args.precision
-        if args.skip or any(each is not None for each in given):
-            raise ValueError("a folder of vectors takes only --backend, --profile and --json")
-        return print_result(tflite.check_vectors(args.model, args.backend, args.profile), args)
+        if any(each is not None for each in given):
+            raise ValueError("a folder of vectors takes only --backend, --profile, --skip, --json")
+        found = tflite.check_vectors(args.model, args.backend, args.profile, skip=args.skip)
+        return print_result(found, args)
     if args.dumps and args.seed is not None:
         raise ValueError("--seed is for --backend: dumps bring their own inputs")
     graph = tflite.load(args.model)

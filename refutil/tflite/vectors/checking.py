@@ -2,58 +2,68 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
-from literal import ErrorSpec
 from refutil.quant import Rule
 from refutil.tflite import registry
 from refutil.tflite.backends import Backend, BackendError, run_backend
 from refutil.tflite.profiles import PROFILES, Rules, check_profile
 from refutil.tflite.rule_solver import rivals
-from refutil.tflite.vectors.folder import by_set, read_vectors
+from refutil.tflite.vectors.features import FEATURES
+from refutil.tflite.vectors.folder import by_set, check_index, read_vectors
 from refutil.tflite.vectors.result import Failure, Finding, SetResult, VectorsResult
-from refutil.tflite.vectors.vector import Vector, float_spec, invocations
+from refutil.tflite.vectors.vector import Vector, tightened
 
 Run: TypeAlias = tuple[Vector, list[NDArray[Any]]]
+Asks: TypeAlias = Mapping[str, tuple[str, ...]]
 
 
 def check_vectors(
-    folder: str | os.PathLike[str], backend: str | Backend, profile: str | None = None
+    folder: str | os.PathLike[str],
+    backend: str | Backend,
+    profile: str | None = None,
+    *,
+    skip: Iterable[str] | str = (),
 ) -> VectorsResult:
     """Passes only if the backend gives every case's stored output.
 
-    `profile` runs only the vectors that were made for it.
+    `profile` runs only the vectors that were made for it. `skip` leaves out the cases that ask
+    for one of these features, or that are of one of these opcodes.
     """
     vectors = read_vectors(folder)
+    check_index(folder)
     if profile is not None:
         check_profile(profile)
         made_for = ", ".join(sorted({each.profile for each in vectors}))
         vectors = [each for each in vectors if each.profile == profile]
         if not vectors:
             raise ValueError(f"{folder}: it holds no vectors for {profile}, only for {made_for}")
-    sets = by_set(map(_tightened, vectors)).values()
-    return VectorsResult(tuple(_check_set(each, backend) for each in sets))
+    asks = {vector.name: vector.asks for vector in vectors}
+    skipped = _skipped(vectors, asks, {skip} if isinstance(skip, str) else set(skip))
+    if len(skipped) == len(asks):
+        raise ValueError(f"{folder}: every case is skipped, so nothing would be checked")
+    sets = by_set(map(tightened, vectors)).values()
+    return VectorsResult(tuple(_check_set(each, backend, asks, skipped) for each in sets))
 
 
-def _tightened(vector: Vector) -> Vector:
-    """Early folders hold one tolerance for a whole result, which its small elements slip under."""
-    if vector.spec is None or np.ndim(vector.spec.abs) == vector.expected.ndim:
-        return vector
-    derived = (
-        float_spec(invocations(vector.model, vector.inputs, profile=vector.profile)[0])
-        or vector.spec
-    )
-    return replace(
-        vector, specs=[ErrorSpec(np.minimum(vector.spec.abs, derived.abs)), *vector.specs[1:]]
-    )
+def _skipped(vectors: Sequence[Vector], asks: Asks, words: Set[str]) -> set[str]:
+    """The names of the cases."""
+    opcodes = {str(word).upper() for word in words}
+    for word in sorted(words, key=str):
+        if word not in FEATURES and str(word).upper() not in registry.by_opcode():
+            raise ValueError(
+                f"cannot skip {word!r}: it is neither an opcode nor one of {', '.join(FEATURES)}"
+            )
+    return {x.name for x in vectors if x.op in opcodes or not words.isdisjoint(asks[x.name])}
 
 
-def _check_set(vectors: Sequence[Vector], backend: str | Backend) -> SetResult:
+def _check_set(
+    members: Sequence[Vector], backend: str | Backend, asks: Asks, skipped: Set[str]
+) -> SetResult:
+    vectors = [each for each in members if each.name not in skipped]
     runs, failures = [], []
     for vector in vectors:
         try:
@@ -65,8 +75,8 @@ def _check_set(vectors: Sequence[Vector], backend: str | Backend) -> SetResult:
         if not (comparison := vector.compare(actual)):
             failures.append(Failure(vector.name, comparison))
     # A case that did not run could have ruled out any rule.
-    complete = len(runs) == len(vectors)
-    first = vectors[0]
+    complete = len(runs) == len(vectors) > 0
+    first = members[0]
     return SetResult(
         first.op,
         first.types,
@@ -75,6 +85,8 @@ def _check_set(vectors: Sequence[Vector], backend: str | Backend) -> SetResult:
         tuple(failures),
         _findings(runs) if complete else (),
         tuple(name for name in PROFILES if complete and _fits(runs, profile=name)),
+        {each.name: asks[each.name] for each in members},
+        tuple(each.name for each in members if each.name in skipped),
     )
 
 

@@ -1,21 +1,28 @@
-"""Vectors on disk: NAME.tflite, NAME.safetensors and NAME.h for each."""
+"""Vectors on disk: NAME.tflite, NAME.safetensors and NAME.h for each, and one index header."""
 
 import hashlib
 import os
 import re
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from literal import Bounded, ErrorSpec, golden
 from literal.c_header import is_unedited_header
 from literal.files.atomic import move_into_place, refuse_foreign, staged
 from refutil.tflite.profiles import check_profile
 from refutil.tflite.reader import load
-from refutil.tflite.vectors.header import render_headers
-from refutil.tflite.vectors.vector import Vector
+from refutil.tflite.vectors.header import CaseHeader, render_headers
+from refutil.tflite.vectors.index import INDEX, contents_mark, render_index
+from refutil.tflite.vectors.rows import Row, row_in_header, row_with_own_arrays
+from refutil.tflite.vectors.vector import Vector, as_name, tightened
 from refutil.tflite.writer import to_bytes
+
+Provenances: TypeAlias = dict[str, dict[str, Any]]
 
 _SOURCE = "refutil vectors"
 _LEADING_COMMENTS = re.compile(rb"/\* .* computes it\. \*/\n(/\* Rule .* \*/\n)?")
@@ -25,26 +32,36 @@ def write_vectors(folder: str | os.PathLike[str], vectors: Iterable[Vector]) -> 
     """Replaces only our own files of the same names: other ops, types, profiles and seeds stay.
 
     Each golden file lists the cases that were written with it, so that a missing one is noticed.
+    The index header is written anew, for all the cases that the folder then holds.
     """
     if Path(folder).is_file():
         raise ValueError(f"{folder}: it is a file, and vectors need a folder")
     files: dict[Path, bytes] = {}
+    written: Provenances = {}
     for members in by_set(vectors).values():
         for vector, header in zip(members, render_headers(members), strict=True):
             model, path = to_bytes(vector.model), Path(folder, f"{vector.name}.tflite")
-            provenance = {
-                "source": _SOURCE,
-                "case": vector.case,
-                "cases": [each.case for each in members if each.seed == vector.seed],
-                "profile": vector.profile,
-                "seed": vector.seed,
-                "model_sha256": hashlib.sha256(model).hexdigest(),
-            } | ({"weights": vector.weights} if vector.weights else {})
-            files[path.with_suffix(golden.SUFFIX)] = golden.encode(*_stored(vector), provenance)
-            files |= {path: model, path.with_suffix(".h"): header.encode()}
-    refuse_foreign(files, lambda path: path.read_bytes() == files[path] or _is_ours(path))
-    with staged(files) as partials:
-        move_into_place(partials)
+            made = written[vector.name] = _provenance(vector, members, model, header)
+            files[path.with_suffix(golden.SUFFIX)] = golden.encode(*_stored(vector), made)
+            files[path] = model
+            files |= {Path(folder, name): text.encode() for name, text in header.files.items()}
+    with _alone_in(Path(folder)):
+        if cases := _provenances(folder) | written:
+            # It goes first: after an interrupt, it then names files that are missing or outdated.
+            files = {Path(folder, INDEX): _index(folder, cases, files).encode()} | files
+        refuse_foreign(files, lambda path: path.read_bytes() == files[path] or _is_ours(path))
+        with staged(files) as partials:
+            move_into_place(partials)
+
+
+def check_index(folder: str | os.PathLike[str]) -> None:
+    """Raises if there is an index header, and a test in C would run other cases than are here."""
+    path = Path(folder, INDEX)
+    if path.exists() and _mark(_provenances(folder)).encode() not in path.read_bytes():
+        raise ValueError(
+            f"{path}: it is stale, as cases were added, removed or replaced since it was written; "
+            "run `refutil vectors` into this folder again, or delete the file"
+        )
 
 
 def read_vectors(folder: str | os.PathLike[str]) -> list[Vector]:
@@ -76,6 +93,67 @@ def by_set(vectors: Iterable[Vector]) -> dict[tuple[str, str, str], list[Vector]
     for vector in vectors:
         sets[vector.op, vector.types, vector.profile].append(vector)
     return sets
+
+
+def _provenance(
+    vector: Vector, members: Sequence[Vector], model: bytes, header: CaseHeader
+) -> dict[str, Any]:
+    optional = {"weights": vector.weights, "layer": vector.layer}
+    return {
+        "source": _SOURCE,
+        "case": vector.case,
+        "cases": [each.case for each in members if each.seed == vector.seed],
+        "profile": vector.profile,
+        "seed": vector.seed,
+        "model_sha256": hashlib.sha256(model).hexdigest(),
+        "row": row_in_header(vector, header),
+    } | {key: value for key, value in optional.items() if value}
+
+
+def _provenances(folder: str | os.PathLike[str]) -> Provenances:
+    """That of each of our golden files, by its stem."""
+    paths = Path(folder).glob(f"[!.]*{golden.SUFFIX}")
+    found = {path.stem: golden.provenance_of(path) for path in paths}
+    return {stem: made for stem, made in found.items() if made.get("source") == _SOURCE}
+
+
+def _mark(cases: Provenances) -> str:
+    return contents_mark({name: made.get("row", {}).get("guard") for name, made in cases.items()})
+
+
+def _index(folder: str | os.PathLike[str], cases: Provenances, new: Mapping[Path, bytes]) -> str:
+    """A case that cannot be listed becomes an error in C, so that the other sets can be written."""
+    rows: dict[str, Row] = {}
+    expected = set(cases)
+    for name, made in cases.items():
+        prefix = name.removesuffix(as_name(made["case"]))
+        expected.update(prefix + as_name(case) for case in made.get("cases", ()))
+        header = Path(folder, f"{name}.h")
+        if "row" in made and (header in new or header.exists()):
+            rows[name] = made["row"]
+            continue
+        # The header of an earlier release may lack identifiers that the table has.
+        with suppress(ValueError):
+            rows[name] = row_with_own_arrays(tightened(_read(header.with_suffix(".tflite"))[0]))
+    return render_index(rows, sorted(expected - rows.keys()), _mark(cases))
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Two commands that `make -j` runs at once would each leave the other's cases unlisted."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network drives cannot lock a folder
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _stored(vector: Vector) -> tuple[Mapping[str, object], ErrorSpec | None]:
@@ -120,4 +198,4 @@ def _read(model_path: Path) -> tuple[Vector, list[str]]:
     outputs = [x.value.astype(x.dtype) if isinstance(x, Bounded) else x for x in stored]
     specs = [ErrorSpec(x.tolerance) if isinstance(x, Bounded) else arrays.spec for x in stored]
     fields = made["case"], model, inputs, outputs, specs, made["profile"], made["seed"]
-    return Vector(*fields, made.get("weights", "")), made.get("cases", [])
+    return Vector(*fields, made.get("weights", ""), made.get("layer", "")), made.get("cases", [])

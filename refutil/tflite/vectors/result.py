@@ -1,5 +1,6 @@
 """What running a folder of vectors found, as text and as JSON."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +46,7 @@ class SetResult:
     """The cases of one op and type that were made for one profile.
 
     `matching_profiles` are those whose reference gives the backend's output on every case.
+    `asks` has the features of each case by its name. `case_count` leaves out those `skipped`.
     """
 
     op: str
@@ -54,6 +56,8 @@ class SetResult:
     failures: tuple[Failure, ...]
     findings: tuple[Finding, ...]
     matching_profiles: tuple[str, ...]
+    asks: Mapping[str, tuple[str, ...]]
+    skipped: tuple[str, ...]
 
     @property
     def ok(self) -> bool:
@@ -61,12 +65,17 @@ class SetResult:
 
     def __str__(self) -> str:
         passed = f"{self.case_count - len(self.failures)} of {self.case_count} cases pass"
-        lines = [f"{self.op} {self.types}, made for {self.profile}: {passed}"]
+        title = f"{self.op} {self.types}, made for {self.profile}"
+        if not self.case_count:
+            return f"{title}: {len(self.skipped)} skipped"
+        lines = [f"{title}: {passed}{_and_skipped(len(self.skipped))}"]
         for finding in self.findings:
             variant = f" for {finding.variant}" if len(self.findings) > 1 else ""
             lines.append(f"  rule{variant}: {finding}")
         lines.append(f"  behaves as: {', '.join(self.matching_profiles) or 'no profile'}")
-        lines += [f"  failed {each}" for each in self.failures[:_MOST_FAILURES]]
+        for failure in self.failures[:_MOST_FAILURES]:
+            asks = ", ".join(self.asks[failure.name])
+            lines.append(f"  failed {failure}" + f" (asks: {asks})" * bool(asks))
         if len(self.failures) > _MOST_FAILURES:
             lines.append(
                 f"  ... and {len(self.failures) - _MOST_FAILURES} more, which --json lists"
@@ -83,12 +92,14 @@ class SetResult:
             "rules": {each.variant: list(map(str, each.rules)) for each in self.findings},
             "matching_profiles": list(self.matching_profiles),
             "failures": [each.to_json() for each in self.failures],
+            "asks": {name: list(features) for name, features in self.asks.items()},
+            "skipped": list(self.skipped),
         }
 
 
 @dataclass(frozen=True)
 class VectorsResult:
-    """It is true only if every case gave its stored output."""
+    """It is true only if every case that was not skipped gave its stored output."""
 
     sets: tuple[SetResult, ...]
 
@@ -106,10 +117,14 @@ class VectorsResult:
             f"FAIL: {failed} of {total} cases do not give their stored output"
             if failed
             else f"PASS: all {total} cases give their stored output"
-        )
+        ) + _and_skipped(sum(len(each.skipped) for each in self.sets))
         if failed and len({each.profile for each in self.sets}) > 1:
             verdict += ". The folder mixes profiles, which may disagree: --profile picks one"
         return "\n".join([*map(str, self.sets), verdict])
 
     def to_json(self) -> dict[str, Any]:
         return {"ok": self.ok, "sets": [each.to_json() for each in self.sets]}
+
+
+def _and_skipped(count: int) -> str:
+    return f"; {count} more skipped" if count else ""

@@ -23,6 +23,7 @@ from refutil.tflite.plan import Plan
 from refutil.tflite.preparation import prepare_at
 from refutil.tflite.profiles import DEFAULT_PROFILE, Choice, check_profile
 from refutil.tflite.samples import Draw, Sample
+from refutil.tflite.vectors.features import features_of
 
 _EXACT = {"exact", "max", "neg", "reshape"}
 _CORRECTLY_ROUNDED = ["add"], ["sub"], ["mul"]
@@ -30,7 +31,10 @@ _CORRECTLY_ROUNDED = ["add"], ["sub"], ["mul"]
 
 @dataclass(frozen=True, eq=False)
 class Vector:
-    """A model of one op, its inputs, and the outputs that `profile` gives, to within `specs`."""
+    """A model of one op, its inputs, and the outputs that `profile` gives, to within `specs`.
+
+    `layer` names the layer of a user's model that the op was cut from, if any.
+    """
 
     case: str
     model: Graph
@@ -40,6 +44,7 @@ class Vector:
     profile: str
     seed: int
     weights: str = ""
+    layer: str = ""
 
     @property
     def expected(self) -> NDArray[Any]:
@@ -66,8 +71,17 @@ class Vector:
     @property
     def name(self) -> str:
         """The stem of the files, and the prefix in C. No two sets share one."""
-        name = f"{self.op.lower()} {self.types} {self.profile} seed{self.seed} {self.case}"
-        return name.replace(" ", "_").replace("-", "_")
+        return as_name(f"{self.table} {self.profile} seed{self.seed} {self.case}")
+
+    @property
+    def table(self) -> str:
+        """The name of its table in the index header, such as conv_2d_int8."""
+        return as_name(f"{self.op.lower()} {self.types}")
+
+    @property
+    def asks(self) -> tuple[str, ...]:
+        """The features that a kernel needs for this case, such as "groups"."""
+        return features_of(invocations(self.model, self.inputs, profile=self.profile)[0])
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -103,6 +117,10 @@ class Vector:
         return f"<Vector {self.name}>"
 
 
+def as_name(words: str) -> str:
+    return words.replace(" ", "_").replace("-", "_")
+
+
 def make_vectors(
     op: str,
     dtype: DTypeLike = "int8",
@@ -118,10 +136,7 @@ def make_vectors(
     `weights` names another form of the filter, such as "int8" for a hybrid op, or "int4".
     """
     check_profile(profile)
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
-        raise TypeError(f"the seed must be an integer, got {seed!r}")
-    if not 0 <= seed < 2**64:
-        raise ValueError(f"the seed must be from 0 to 2**64 - 1, got {seed}")
+    check_seed(seed)
     kernel = _kernel(op)
     source, result = _types(kernel, dtype, output_dtype)
     if weights and weights not in (forms := kernel.weights.get(source.name, ())):
@@ -129,6 +144,13 @@ def make_vectors(
         raise UnsupportedError(f"{kernel.opcode} of {source} has {known} weights; not {weights}")
     samples = _samples(kernel, source, result, int(seed), weights)
     return [replace(_vector(sample, profile, int(seed)), weights=weights) for sample in samples]
+
+
+def check_seed(seed: int) -> None:
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
+        raise TypeError(f"the seed must be an integer, got {seed!r}")
+    if not 0 <= seed < 2**64:
+        raise ValueError(f"the seed must be from 0 to 2**64 - 1, got {seed}")
 
 
 def _kernel(op: str) -> Kernel:
@@ -168,10 +190,15 @@ def _vector(sample: Sample, profile: str, seed: int) -> Vector:
     assert sample.kernel.opcode
     arguments = {"output": sample.output, "dtype": sample.dtype, **sample.options}
     model, inputs = one_op_model(sample.kernel.opcode, *sample.operands, **arguments)
-    model, inputs = _with_state_in_and_out(sample, model, inputs)
+    return vector_of(sample.name, *_with_state_in_and_out(sample, model, inputs), profile, seed)
+
+
+def vector_of(
+    case: str, model: Graph, inputs: list[NDArray[Any]], profile: str, seed: int
+) -> Vector:
     calls = invocations(model, inputs, profile=profile)
     outputs, specs = [call.result for call in calls], list(map(float_spec, calls))
-    return Vector(sample.name, model, inputs, outputs, specs, profile, seed)
+    return Vector(case, model, inputs, outputs, specs, profile, seed)
 
 
 def _with_state_in_and_out(
@@ -183,6 +210,19 @@ def _with_state_in_and_out(
     state = {i: unpack(each)[0] for i, each in present.items() if model.tensors[i].is_variable}
     model = replace(model, inputs=(*model.inputs, *state), outputs=(*model.outputs, *state))
     return model, [*inputs, *state.values()]
+
+
+def tightened(vector: Vector) -> Vector:
+    """Early folders hold one tolerance for a whole result, which its small elements slip under."""
+    if vector.spec is None or np.ndim(vector.spec.abs) == vector.expected.ndim:
+        return vector
+    derived = (
+        float_spec(invocations(vector.model, vector.inputs, profile=vector.profile)[0])
+        or vector.spec
+    )
+    return replace(
+        vector, specs=[ErrorSpec(np.minimum(vector.spec.abs, derived.abs)), *vector.specs[1:]]
+    )
 
 
 def invocations(model: Graph, inputs: list[NDArray[Any]], **how: Any) -> list[Invocation]:

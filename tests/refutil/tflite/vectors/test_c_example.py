@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from refutil import tflite
 from tests.support.needs import ROOT, require
 
 HALF = "right > 0 ? (INT64_C(1) << (right - 1)) - (high < 0) : 0"
@@ -35,9 +36,13 @@ def built(tmp_path_factory):
 
 def test_the_kernels_pass(built):
     folder, done = built
-    count = len(list(folder.glob("build/*/*.h")))
+    convs, subs = (len(list(folder.glob(f"build/*/{op}_*.h"))) for op in ("conv", "sub"))
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout == f"{count} of {count} cases pass\n"
+    skipped = sum("high_rank" in each.asks for each in tflite.make_vectors("SUB"))
+    assert done.stdout.splitlines() == [
+        f"CONV_2D: {convs} of {convs} cases pass, 0 skipped",
+        f"SUB: {subs - skipped} of {subs - skipped} cases pass, {skipped} skipped",
+    ]
 
 
 @pytest.mark.parametrize("rounding", WRONG_ROUNDINGS)

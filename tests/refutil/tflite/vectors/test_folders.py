@@ -42,7 +42,8 @@ def test_the_command_writes_the_same_bytes_for_the_same_seed(cli, made, tmp_path
     assert done.status == 0
     assert contents(tmp_path) == contents(made)
     suffixes = ".tflite", ".safetensors", ".h"
-    assert set(contents(made)) == {name + end for name in done.out.split() for end in suffixes}
+    cases = {name + end for name in done.out.split() for end in suffixes}
+    assert set(contents(made)) == cases | {"refutil_index.h"}
 
 
 def test_a_golden_file_holds_the_models_inputs_and_its_output(made):
@@ -58,6 +59,7 @@ def test_other_sets_in_the_folder_are_kept_and_told_apart(cli, folder):
     for arguments in ["MUL", "--profile", "xnnpack"], ["PAD"], ["PAD", "--seed", 1]:
         assert cli("vectors", *arguments, "--out", folder).status == 0
     after = contents(folder)
+    assert before.pop("refutil_index.h") != after["refutil_index.h"]
     assert before.items() < after.items()
     pads = [after[f"pad_int8_litert_ref_seed{seed}_image.safetensors"] for seed in (0, 1)]
     assert not compare(*(golden.decode(each)["input0"] for each in pads))
@@ -151,7 +153,7 @@ def test_a_folder_that_is_not_whole_is_bad_input(cli, folder, tmp_path):
     (tmp_path / "empty").mkdir()
     assert "holds no vectors" in error(tmp_path / "empty")
     assert "no vectors for litert, only for tflm" in error(folder, "--profile", "litert")
-    assert "takes only --backend" in error(folder, "--skip", "MUL")
+    assert "takes only --backend" in error(folder, "--seed", "1")
     stem = folder / "mul_int8_tflm_seed0_relu"
     shutil.copy(f"{stem}6.tflite", f"{stem}.tflite")
     assert "not the model that mul_int8_tflm_seed0_relu.safetensors was made for" in error(folder)
