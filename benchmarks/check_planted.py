@@ -1,13 +1,9 @@
 """Plants one small fault in a real model, and counts the trials in which only its op is blamed.
 
-Each trial runs on each LiteRT runtime. A wrong bias or weight is written into the model. A
-mistake in a kernel is computed from the runtime's inputs to the op, and the runtime goes on from
-that result.
+Each trial runs on each LiteRT runtime. The wrong bias or weight is written into the model.
 """
 
 import argparse
-from collections import Counter
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +11,9 @@ import numpy as np
 
 from refutil import tflite
 from refutil.tflite.backends import run_backend
-from refutil.tflite.checker.mistakes import MISTAKES
 from refutil.tflite.invocation import Invocation
 
 RUNTIMES = "litert-ref", "litert", "xnnpack"
-FAMILIES = list(dict.fromkeys(mistake.family for mistake in MISTAKES))
 LEAST_CHANGED = 5
 
 
@@ -51,18 +45,6 @@ def zero_weight(rng, graph, position, call, inputs):
     return with_constant(graph, position, "filter", weights), inputs
 
 
-def make_mistake(mistake, rng, graph, position, call, inputs):
-    if (wrong := mistake(call)) is None:
-        return None
-    ops = graph.ops[:position] + graph.ops[position + 1 :]
-    (output,) = graph.ops[position].outputs
-    outputs = tuple(index for index in graph.outputs if index != output)
-    return replace(graph, ops=ops, inputs=(*graph.inputs, output), outputs=outputs), [
-        *inputs,
-        wrong,
-    ]
-
-
 def planted(plant, models, runtime, seed):
     """Draws until the fault changes enough outputs. Returns the model, the op and the dumps."""
     rng = np.random.default_rng(seed)
@@ -79,22 +61,11 @@ def planted(plant, models, runtime, seed):
                 return graph, position, dumps
 
 
-def trial(fault, models, runtime, seed):
-    """Whether just the faulty op was blamed, and whether the causes named were right."""
-    family = None
-    if fault == "mistake":
-        family = FAMILIES[seed % len(FAMILIES)]
-        variants = [mistake for mistake in MISTAKES if mistake.family == family]
-
-        def plant(rng, *place):
-            return make_mistake(variants[rng.integers(len(variants))], rng, *place)
-    else:
-        plant = {"bias": shift_bias, "weight": zero_weight}[fault]
+def trial(plant, models, runtime, seed):
+    """Whether just the faulty op was blamed."""
     graph, position, dumps = planted(plant, models, runtime, seed)
     result = tflite.check(graph, dumps)
-    blamed = [op.index for op in result.mismatches]
-    named = {cause.mistake.family for op in result.ops for cause in op.causes}
-    return blamed == [position], family in named if family else not named
+    return [op.index for op in result.mismatches] == [position]
 
 
 def main():
@@ -104,15 +75,15 @@ def main():
     args = parser.parse_args()
     models = [tflite.load(path) for path in args.models]
     missed = False
-    print(f"{'fault':8} {'runtime':11} {'blamed alone':>12} {'cause right':>12}")
-    for fault in "bias", "weight", "mistake":
+    print(f"{'fault':8} {'runtime':11} {'blamed alone':>12}")
+    for fault, plant in ("bias", shift_bias), ("weight", zero_weight):
         for runtime in RUNTIMES:
-            outcomes = list(map(partial(trial, fault, models, runtime), range(args.trials)))
-            blamed, named = (Counter(column)[True] for column in zip(*outcomes, strict=True))
-            print(f"{fault:8} {runtime:11} {blamed:12} {named:12}", flush=True)
+            outcomes = list(map(partial(trial, plant, models, runtime), range(args.trials)))
+            blamed = sum(outcomes)
+            print(f"{fault:8} {runtime:11} {blamed:12}", flush=True)
             for seed, outcome in enumerate(outcomes):
-                if not all(outcome):
-                    print(f"  seed {seed}: blamed alone {outcome[0]}, cause right {outcome[1]}")
+                if not outcome:
+                    print(f"  seed {seed}: not blamed alone")
             missed |= blamed < args.trials
     raise SystemExit(missed)
 

@@ -51,18 +51,18 @@ def fault(name, where):
 # The checker's mistakes. Those of uint8 filters and of pools have no place in these kernels.
 
 _WHERE = {
+    **dict.fromkeys(["activation", "truncation", "wrap-around"], KERNELS),
     "bias": WEIGHTED,
     "zero-point": BYTES,
     "input1-zero-point": BINARY_8,
     "input2-zero-point": BINARY_8,
     "filter-zero-point": set(),
     "padded-with-0": CONVOLUTIONS,
-    "padding-pooled": set(),
     "per-tensor": WEIGHTED,
-    "layout": CONVOLUTIONS,
+    **dict.fromkeys(["nchw-output", "nchw-input", "nchw"], CONVOLUTIONS),
 }
 for mistake in MISTAKES:
-    if where := _WHERE.get(mistake.name, _WHERE.get(mistake.family, KERNELS)):
+    if where := _WHERE.get(mistake.name, _WHERE.get(mistake.family)):
         fault(mistake.description, where)(mistake)
 
 

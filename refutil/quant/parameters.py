@@ -93,6 +93,10 @@ class Quantization:
             raise NotApplicableError("per-channel quantization has no single scale or zero point")
 
 
+class AnyZeroPoint(Quantization):
+    """Its zero point may lie outside the tensor's type, as that of a faulty kernel can."""
+
+
 @dataclass(frozen=True, eq=False)
 class Quantized:
     """Integers, and what they stand for."""

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from literal import compare
+from literal.comparison.mismatches import Mismatches
 from refutil.tflite.checker.evidence import TELLING_SIZE
+from refutil.tflite.checker.patterns import find_patterns
 from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.graph import Graph
@@ -21,8 +23,8 @@ def with_dump_faults(
     """`values` has the dumps, those of constants too."""
     model = graph.model
     marked = [
-        _hinted(model, results, each, graph.at_step(values, each.step or 0))
-        if each.comparison is not None and not each.causes and not each.hint
+        _observed(model, results, each, graph.at_step(values, each.step or 0))
+        if each.comparison is not None and not each.causes
         else each
         for each in results
     ]
@@ -48,6 +50,18 @@ def if_proved(result: OpResult, dump: NDArray[Any], blank: str | None) -> OpResu
         blank = f"the dump of tensor {result.tensor} is all NaN"
     is_void = blank and result.passed
     return result.doubting(f"{blank}, which proves nothing") if is_void else result
+
+
+def _observed(
+    graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: Values
+) -> OpResult:
+    """A mismatch that has no cause, with its patterns and a hint."""
+    assert result.comparison is not None
+    others = {index: dump for index, dump in dumps.items() if index != result.tensor}
+    for failure in result.comparison.failures:
+        if isinstance(failure, Mismatches):
+            result = replace(result, patterns=find_patterns(failure, others))
+    return result if result.hint else _hinted(graph, results, result, dumps)
 
 
 def _hinted(graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: Values) -> OpResult:

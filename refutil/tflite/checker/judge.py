@@ -13,6 +13,7 @@ from literal.progress import progress_over
 from refutil.errors import NotApplicableError
 from refutil.tflite.checker.approximations import drift
 from refutil.tflite.checker.causes import find_causes
+from refutil.tflite.checker.distorted_dumps import DumpReview
 from refutil.tflite.checker.dump_faults import if_proved, why_blank, with_dump_faults
 from refutil.tflite.checker.evidence import doubts
 from refutil.tflite.checker.float16 import (
@@ -37,6 +38,7 @@ from refutil.tflite.preparation import Values
 from refutil.tflite.profiles import DEFAULT_PROFILE
 
 
+@np.errstate(invalid="ignore")  # a garbled dump can hold signalling NaNs
 def judge_all(
     graph: Unrolled, values: Values, standard: Standard, proved: Set[int] = frozenset()
 ) -> list[OpResult]:
@@ -45,18 +47,20 @@ def judge_all(
     segments, reasons = cut(graph, dumps)
     blank = why_blank(dumps)
     by_tensor: dict[int, OpResult] = {}
+    review = DumpReview(standard, partial(judge, standard=standard))
     for segment in progress_over(
         [each for each in segments if not proved >= set(graph.positions(each.positions))],
         "checking",
     ):
         if gap := graph.gaps.get(segment.tensors[-1]):
-            results = _despite_gap(segment, gap, standard)
+            results = _despite_gap(segment, gap, review)
         else:
-            results = [if_proved(x, segment.actual, blank) for x in judge(segment, standard)]
+            results = [if_proved(x, segment.actual, blank) for x in review.judge(segment)]
         for tensor, result in zip(segment.tensors, results, strict=True):
             by_tensor[tensor] = (
                 combined(by_tensor[tensor], result) if tensor in by_tensor else result
             )
+    by_tensor = review.with_suspicions(by_tensor)
     return with_dump_faults(graph, folded(graph, by_tensor, reasons), values)
 
 
@@ -72,11 +76,11 @@ def judge(segment: Segment, standard: Standard) -> list[OpResult]:
         return segment.results("unchecked", reason=f"cannot compute {error}")
 
 
-def _despite_gap(segment: Segment, gap: Gap, standard: Standard) -> list[OpResult]:
+def _despite_gap(segment: Segment, gap: Gap, review: DumpReview) -> list[OpResult]:
     """A dump that is too long is no fault of its op, unless a mistake accounts for it."""
     if gap.leading is not None:
         dumps = {**segment.dumps, segment.tensors[-1]: gap.leading}
-        if (results := judge(replace(segment, dumps=dumps), standard))[-1].causes:
+        if (results := review.judge(replace(segment, dumps=dumps)))[-1].causes:
             return results
     return segment.results("mismatch" if gap.is_wrong else "unchecked", reason=gap.reason)
 
@@ -127,7 +131,7 @@ def _passed_or_blamed(finer: "_Judge", coarser: "_Judge") -> list[OpResult] | No
     if (results := finer.unless_wrong) and results[-1].passed:
         return results
     if (results := coarser.unless_wrong) and results[-1].passed:
-        blamed = finer.mismatch()
+        blamed = finer.mismatch(any_fit=True)
         return blamed if blamed[-1].causes else results
     return None
 
@@ -270,7 +274,7 @@ class _Judge:
             for tensor, result in zip(self.segment.tensors, self._passed(fits), strict=True)
         ]
 
-    def mismatch(self) -> list[OpResult]:
+    def mismatch(self, *, any_fit: bool = False) -> list[OpResult]:
         tried, fits, nearest = self._tried, self._fits, self._nearest
         comparison, spec = compare(self.mixes.result(nearest.mix), self.segment.actual), None
         reason = self._expectation(nearest)
@@ -282,7 +286,7 @@ class _Judge:
             loose = self._tolerance(nearest.mix, approximate=True)
             reason += f"; the dump is {self._distance(loose)}" if loose else ""
         mixes = [attempt.mix for attempt in (tried if self.alone else self.usual)]
-        causes = () if fits else find_causes(self.segment, mixes, spec)
+        causes = () if fits else find_causes(self.segment, mixes, spec, any_fit=any_fit)
         results = self.segment.results(
             "mismatch", reason=reason, comparison=comparison, causes=causes
         )

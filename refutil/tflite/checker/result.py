@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from refutil.tflite import registry
+from refutil.tflite.checker import cause_wording
 from refutil.tflite.checker.verdicts import VERDICTS, OpResult
 from refutil.tflite.checker.wording import listed
 from refutil.tflite.graph import Graph
@@ -115,10 +116,10 @@ class CheckResult:
 
     def _blame(self) -> str:
         first, *others = self.mismatches
-        if others or first.together:
-            return f"mismatch in {listed('op', [op.index for op in self.mismatches])}"
-        cause = f": {first.causes[0].mistake}" if len(first.causes) == 1 else ""
-        return f"mismatch in op {first.index}, {first.op}{cause}"
+        subject = listed("op", [op.index for op in self.mismatches])
+        subject += "" if others or first.together else f", {first.op}"
+        cause = cause_wording.commonest(self.mismatches)
+        return f"mismatch in {subject}{': ' * bool(cause)}{cause}"
 
     def _table(self) -> str:
         rows = [("op", "", "tensor", "verdict", "")]
@@ -148,10 +149,9 @@ class CheckResult:
         elif tensor.data is None and tensor.ndim == 2 and _has_filter(op):
             axes = ("row", "channel")
         # A looser bound is no remedy here, and our own causes know more of the op.
-        lines = [op.comparison.report(False, axes, cause=not (op.causes or op.hint), advice=False)]
-        for cause in op.causes:
-            place = f" in op {cause.index}" if op.together else ""
-            lines.append(f"Cause{place}: {cause.mistake}. This reproduces the dump.")
+        guesses = not (op.causes or op.hint)
+        lines = [op.comparison.report(False, axes, cause=guesses, advice=False)]
+        lines += cause_wording.in_full(op)
         if op.hint:
             lines.append(op.hint)
         if op.together and not op.fused:
@@ -185,7 +185,8 @@ def _remark(op: OpResult) -> str:
         wrong, count = op.comparison.mismatch_count, op.comparison.element_count
         whole = "too far off as a whole" if count else "wrong shape"
         parts.append(f"{wrong:,} of {count:,} wrong" if wrong else whole)
-        parts += [str(cause.mistake) for cause in op.causes if cause.index == op.index]
+        own = [cause for cause in op.causes if cause.index == op.index]
+        parts += [cause_wording.in_brief(own)] if own else []
         parts += [_in_float16(op.in_float16)] if op.in_float16 else []
     elif op.reason:
         parts.append(op.reason)

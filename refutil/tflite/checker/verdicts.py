@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from literal import Comparison
-from refutil.tflite.checker.mistakes import Mistake
+from refutil.tflite.checker.mistakes import Explanation
 
 Verdict: TypeAlias = Literal["exact", "explained", "close", "unchecked", "mismatch"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -23,10 +23,35 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Cause:
-    """A mistake in op `index` that reproduces the dump."""
+    """A mistake in op `index` that reproduces the dump.
+
+    If a dump is early or late, it starts `offset` bytes after its tensor does.
+    """
 
     index: int
-    mistake: Mistake
+    mistake: Explanation
+    offset: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "index": self.index,
+            "name": self.mistake.name,
+            "family": self.mistake.family,
+            "description": self.mistake.description,
+            "offset": self.offset,
+        }
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """What the wrong values have in common. `facts` has the numbers in its description."""
+
+    name: str
+    description: str
+    facts: Mapping[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, **self.facts}
 
 
 @dataclass(frozen=True)
@@ -47,7 +72,9 @@ class OpResult:
         fused: whether the verdict holds only with the ops' inner tensors hidden.
         reason: why the op is unchecked or a mismatch, or how close it is.
         comparison: for a mismatch, the dump against the nearest right result.
-        causes: the mistakes that reproduce the dump.
+        causes: the mistakes that reproduce the dump. If there are several, any one of them does.
+        patterns: what the wrong values have in common, if there is no cause.
+        witness: an op that reads the wrong dump's tensor, and gives what its right values lead to.
         hint: a suspicion of what went wrong, such as a dump that was taken too late.
         in_float16: for a mismatch, whether the op "passes" at that precision, or "overflows" or
             "underflows" it.
@@ -72,6 +99,8 @@ class OpResult:
     unseen_faults: tuple[str, ...] = ()
     proved_inside: frozenset[Place] = frozenset()
     differs: bool = False
+    patterns: tuple[Pattern, ...] = ()
+    witness: int | None = None
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -88,10 +117,6 @@ class OpResult:
         return replace(self, doubt=next(iter(doubt), ""), unseen_faults=doubt)
 
     def to_json(self) -> dict[str, Any]:
-        causes = [
-            {"index": each.index, "name": each.mistake.name, "description": str(each.mistake)}
-            for each in self.causes
-        ]
         return {
             "index": self.index,
             "op": self.op,
@@ -104,7 +129,9 @@ class OpResult:
             "together": list(self.together),
             "skipped": self.skipped,
             "reason": self.reason,
-            "causes": causes,
+            "causes": [each.to_json() for each in self.causes],
+            "patterns": [each.to_json() for each in self.patterns],
+            "witness": self.witness,
             "hint": self.hint,
             "in_float16": self.in_float16,
             "comparison": None if self.comparison is None else self.comparison.to_json(),

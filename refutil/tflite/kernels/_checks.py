@@ -9,6 +9,7 @@ from literal import dtypes
 from literal.dtypes import DType
 from refutil.errors import NotApplicableError
 from refutil.quant import Quantization
+from refutil.quant.parameters import AnyZeroPoint
 from refutil.tflite.graph import UnsupportedError
 from refutil.tflite.kernel import Constant, Context, Shape, Tensor
 
@@ -68,7 +69,7 @@ def quantization_of(name: str, tensor: Tensor | Context) -> Quantization:
     low, high = dtypes.integer_range(tensor.dtype)
     for zero_point in min(tensor.quantization.zero_points), max(tensor.quantization.zero_points):
         require(
-            low <= zero_point <= high,
+            low <= zero_point <= high or isinstance(tensor.quantization, AnyZeroPoint),
             f"the zero point of {name} must be in [{low}, {high}], got {zero_point}",
         )
     return tensor.quantization

@@ -66,7 +66,9 @@ def test_the_convolution_is_right_without_a_mistake():
 
 @pytest.mark.parametrize("name", WRONG)
 def test_a_mistake_is_named_only_if_it_reproduces_the_dump(name):
-    assert causes(WRONG[name]) == [name]
+    # Behind a RELU, the two directions of truncation differ in no value.
+    alternatives = ["truncation-downward"] if name == "truncation-toward-zero" else []
+    assert causes(WRONG[name]) == [name, *alternatives]
     nearly = WRONG[name].copy()
     nearly.flat[40] ^= 4
     assert causes(nearly) == []

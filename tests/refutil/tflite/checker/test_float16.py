@@ -158,7 +158,9 @@ def test_the_error_of_long_sums_does_not_excuse_a_known_mistake():
     operands = normal(1, 3264), normal(64, 3264), normal(64, scale=0.4)
     (no_bias,) = (each for each in MISTAKES if each.name == "no-bias")
     op = one_op("FULLY_CONNECTED", *operands, wrong=no_bias)
-    assert [each.mistake for each in op.causes] == [no_bias]
+    # A float32 that float16 can hold is nearly 0 once its bytes are swapped, so that fits too.
+    names = [each.mistake.name for each in op.causes]
+    assert (op.verdict, names) == ("mismatch", ["no-bias", "swapped-32-bias", "swapped-64-bias"])
 
 
 def test_an_infinity_from_a_flushed_operand_or_a_long_sum_says_so():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.check_planted import trial
+from benchmarks.check_planted import shift_bias, trial, zero_weight
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite import registry
@@ -94,7 +94,11 @@ def on(runtime, *case, **arguments):
 @pytest.mark.parametrize(
     ("case", "arguments", "cause"),
     [
-        (("ADD", np.int32([-5, 2]), np.int32([1, 1])), {"activation": "RELU"}, ["no-activation"]),
+        (
+            ("ADD", np.int32([-50, 2, -90, 7]), np.int32([1, 1, 1, 1])),
+            {"activation": "RELU"},
+            ["no-activation"],
+        ),
         (
             ("RELU6", Quantized(every_value("int8"), Quantization(0.1))),
             {"output": Quantization(0.05, -100)},
@@ -146,6 +150,6 @@ def test_a_users_backend():
 @pytest.mark.parametrize("runtime", LITERT)
 def test_planted_faults(runtime):
     models = [tflite.load(MODELS / f"pretrainedResnet{kind}.tflite") for kind in ("", "_quant")]
-    for fault, seeds in ("bias", [0, 1]), ("weight", [0, 1]), ("mistake", range(8)):
-        for seed in seeds[LITERT.index(runtime) :: 3] if fault == "mistake" else seeds:
-            assert trial(fault, models, runtime, seed) == (True, True), (fault, seed)
+    for plant in shift_bias, zero_weight:
+        for seed in 0, 1:
+            assert trial(plant, models, runtime, seed), (plant, seed)

@@ -1,0 +1,74 @@
+"""Whether a guess that reproduces a dump could have done so by chance."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from literal import ErrorSpec, dtypes
+from literal.comparison.bounded import peak
+from literal.comparison.elementwise import agree
+
+_LEAST_IN_DUMP = 24  # bits; four different values have as many
+_LEAST_IN_ERRORS = 8  # bits; eight errors of one step have as many, and so has one of 128 steps
+_BITS_OF_A_VALUE = 8
+_SAMPLE = 4096
+_FAR = 2.0**300  # past every float32, in any step
+_FINEST = 2.0**-150  # below every float32
+
+
+def is_telling(
+    right: NDArray[Any],
+    dump: NDArray[Any],
+    spec: ErrorSpec | None,
+    fitted: NDArray[Any] | None = None,
+) -> bool:
+    """Whether the dump is wrong enough, and varied enough, for a fit to point at one cause.
+
+    `fitted` has the values that a guess reproduced, if they are not the dump's as it stands.
+    """
+    if dtypes.is_inexact(dump.dtype):
+        is_wrong = not agree(right, dump, spec)
+    else:
+        errors = np.abs(dump.astype(np.float64) - right)
+        is_wrong = (1 + np.log2(errors[errors > 0])).sum() >= _LEAST_IN_ERRORS
+    return is_wrong and is_varied(_in_steps(dump if fitted is None else fitted, _step(right, spec)))
+
+
+def is_varied(values: NDArray[Any]) -> bool:
+    """A pixel that repeats counts once. Many faults saturate, so two of the values are free."""
+    if not values.size:
+        return False
+    pixels = np.atleast_1d(values.squeeze())
+    rows = np.ascontiguousarray(pixels).view(f"V{pixels.shape[-1] * pixels.itemsize}")
+    _, counts = np.unique(np.unique(rows).view(values.dtype), return_counts=True)
+    entropy = (counts * np.log2(counts.sum() / counts)).sum()
+    return bool(entropy + _BITS_OF_A_VALUE * max(counts.size - 2, 0) >= _LEAST_IN_DUMP)
+
+
+def distance(first: NDArray[Any], second: NDArray[Any], known: Any = True) -> float:
+    """The mean difference, in a sample of the elements that are `known`."""
+    sample = slice(None, None, first.size // _SAMPLE | 1)
+    ours, theirs = (_in_steps(each.ravel()[sample], _FINEST) for each in (first, second))
+    errors = np.abs(ours - theirs)[np.broadcast_to(known, first.shape).ravel()[sample]]
+    return float(errors.mean()) if errors.size else 0
+
+
+def promising_distance(right: NDArray[Any], dump: NDArray[Any]) -> float:
+    """How near the dump a guess must come, if another rounding rule is to close the gap."""
+    return max(distance(right, dump) / 2, 0 if dtypes.is_inexact(dump.dtype) else 1)
+
+
+def _step(right: NDArray[Any], spec: ErrorSpec | None) -> float:
+    """Floats that are nearer than this cannot be told apart."""
+    if not dtypes.is_inexact(right.dtype):
+        return 1
+    return (float(np.max(spec.abs)) if spec else 0) or 2.0**-20 * peak(right) or 1
+
+
+def _in_steps(values: NDArray[Any], step: float) -> NDArray[np.float64]:
+    if not dtypes.is_inexact(values.dtype):
+        return values.astype(np.float64)
+    with np.errstate(all="ignore"):
+        steps = np.rint(dtypes.widen(values).real / step) + 0.0  # which drops the sign of a zero
+    return np.asarray(np.nan_to_num(steps, nan=_FAR).clip(-_FAR, _FAR))
