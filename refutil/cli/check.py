@@ -23,10 +23,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         type=Path,
         action="append",
-        help="an archive or a folder of files, each named by a tensor's index or name; "
+        help="a serial log, the output of TFLM's layer_by_layer, or an archive or a folder of "
+        "files that are each named by a tensor's index or name; "
         "for a model that keeps state, repeat it for each time step, or put {step} in its name",
     )
     source.add_argument("--backend", metavar="B", help="litert-ref, litert, xnnpack or tflm")
+    add(
+        "--run",
+        metavar="N",
+        type=int,
+        dest="logged_run",
+        help="check only this run of a log, counting from 0; -1 is the last",
+    )
     add_input_flags(parser)
     add("--profile", metavar="P", help="pass only this profile's rounding, such as tflm")
     add(
@@ -50,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
 
     if args.model.is_dir():
         given = args.dumps, args.input, args.seed, args.steps, args.signature, args.precision
-        if any(each is not None for each in given):
+        if any(each is not None for each in (*given, args.logged_run)):
             raise ValueError("a folder of vectors takes only --backend, --profile, --skip, --json")
         found = tflite.check_vectors(args.model, args.backend, args.profile, skip=args.skip)
         return print_result(found, args)
@@ -69,5 +77,6 @@ def run(args: argparse.Namespace) -> int:
         precision="float32" if args.precision is None else args.precision,
         signature=args.signature,
         skip=args.skip,
+        run=args.logged_run,
     )
     return print_result(result, args)

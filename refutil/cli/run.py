@@ -15,7 +15,7 @@ from literal.files import named_arrays
 from literal.report.rendering import type_and_shape
 from literal.report.strict_json import json_number
 from refutil.cli._model import STEP, add_input_flags, read_steps
-from refutil.cli._output import add_json_flag, print_result
+from refutil.cli._output import add_json_flag, print_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,6 @@ Outputs: TypeAlias = list[tuple[int, str, NDArray[Any]]]
 class _Result:
     profile: str
     steps: list[Outputs]
-    ok: bool = True
 
     def __str__(self) -> str:
         return "\n".join(
@@ -67,7 +66,7 @@ class _Result:
             for step, outputs in enumerate(self.steps)
             for index, name, values in outputs
         ]
-        return {"ok": self.ok, "profile": self.profile, "outputs": outputs}
+        return {"ok": True, "profile": self.profile, "outputs": outputs}
 
 
 def run(args: argparse.Namespace) -> int:
@@ -96,4 +95,5 @@ def run(args: argparse.Namespace) -> int:
             path, sources = args.out.replace(STEP, str(step)), [args.model, *(args.input or [])]
             named_arrays.write_arrays(path, tensors, provenance, sources)
         steps.append([(index, graph.tensors[index].name, values[index]) for index in graph.outputs])
-    return print_result(_Result(args.profile, steps), args)
+    print_report(_Result(args.profile, steps), args)
+    return 0

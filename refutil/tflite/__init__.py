@@ -2,9 +2,11 @@
 
 from refutil.tflite import kernels, registry
 from refutil.tflite.builder import Builder, one_op_model
+from refutil.tflite.capture.header import CaptureHeader, capture_header
 from refutil.tflite.checker.checking import assert_correct, check
 from refutil.tflite.checker.result import CheckResult
 from refutil.tflite.checker.verdicts import OpResult
+from refutil.tflite.description import ModelInfo, info
 from refutil.tflite.graph import Graph, Op, Tensor, UnsupportedError
 from refutil.tflite.profiles import PROFILES
 from refutil.tflite.random_draws import random_inputs
@@ -22,8 +24,10 @@ registry.by_name()  # an op that leaves a part out fails here
 __all__ = [
     "PROFILES",
     "Builder",
+    "CaptureHeader",
     "CheckResult",
     "Graph",
+    "ModelInfo",
     "Op",
     "OpResult",
     "Session",
@@ -34,8 +38,10 @@ __all__ = [
     "Vector",
     "VectorsResult",
     "assert_correct",
+    "capture_header",
     "check",
     "check_vectors",
+    "info",
     "kernels",
     "load",
     "make_vectors",

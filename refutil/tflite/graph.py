@@ -77,6 +77,10 @@ class Tensor:
         return math.prod(self.shape)
 
     @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 

@@ -73,14 +73,19 @@ def fewest_inputs(model: Graph) -> int:
     return 1 + len(_EXTREMES) * (computes_floats and takes_floats)
 
 
-def _draw(
-    graph: Graph, generator: np.random.Generator, vary: Variation | None
-) -> list[NDArray[Any]]:
+def input_domains(graph: Graph) -> list[tuple[Tensor, int | None]]:
+    """Each input in a shape that the model takes and, if it holds indices, their limit."""
     if graph not in _DOMAINS:
         tensors = _with_open_sizes(graph)
         _DOMAINS[graph] = list(zip(tensors, _index_limits(graph, tensors), strict=True))
+    return _DOMAINS[graph]
+
+
+def _draw(
+    graph: Graph, generator: np.random.Generator, vary: Variation | None
+) -> list[NDArray[Any]]:
     inputs = []
-    for tensor, limit in _DOMAINS[graph]:
+    for tensor, limit in input_domains(graph):
         values = random_values(tensor, generator)
         values = _varied(tensor, values, vary) if vary else values
         if limit and not (vary and np.abs(values).max(initial=0) <= _TINY):

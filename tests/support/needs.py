@@ -16,6 +16,7 @@ ARM64 = ROOT / ".venv" / "arm64"  # `make arm64` fills it
 
 _PRESENT = {
     "gcc": lambda: all(shutil.which(program) for program in ("gcc", "g++", "make")),
+    "cortex-m": lambda: all(map(shutil.which, ["arm-none-eabi-gcc", "qemu-system-arm"])),
     "models": MODELS.is_dir,
     "zoo": ZOO.is_dir,
     "dumps": DUMPS.is_dir,

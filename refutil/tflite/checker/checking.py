@@ -4,12 +4,10 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
-from numpy.typing import ArrayLike
-
 from literal.comparison.assertions import assert_ok
 from refutil.tflite.backends import Backend, Deployment
 from refutil.tflite.checker.coverage import with_coverage
-from refutil.tflite.checker.judge import judge_all
+from refutil.tflite.checker.from_dumps import check_dumps
 from refutil.tflite.checker.on_backend import check_on_backend
 from refutil.tflite.checker.result import CheckResult
 from refutil.tflite.checker.rewiring import with_rewired
@@ -21,13 +19,9 @@ from refutil.tflite.checker.time_steps import (
     repeated,
     unfilled_note,
 )
-from refutil.tflite.checker.unrolling import unroll
 from refutil.tflite.checker.verdicts import settled
-from refutil.tflite.dumps.dump import Dump
-from refutil.tflite.dumps.naming import find_dumps
-from refutil.tflite.dumps.sources import Dumps, open_dumps
+from refutil.tflite.dumps.sources import Dumps
 from refutil.tflite.graph import Graph
-from refutil.tflite.inputs import checked_inputs
 from refutil.tflite.machine import keeps_state
 from refutil.tflite.random_draws import fewest_inputs
 from refutil.tflite.reader import Model, load
@@ -41,7 +35,6 @@ from refutil.tflite.signatures import (
 from refutil.tflite.streams import (
     MOST_BY_DEFAULT,
     Stream,
-    check_count,
     steps_to_fill,
     varied_streams,
 )
@@ -66,12 +59,13 @@ def check(
     precision: str = "float32",
     signature: str | None = None,
     skip: Iterable[str | int] | str = (),
+    run: int | None = None,
 ) -> CheckResult:
     """Recomputes each op from the device's own inputs to it, and gives it a verdict.
 
     Args:
-        dumps: arrays by tensor index or name, or the path of an archive or a folder of them. For
-            a model that keeps state, a list of those, with one for each time step since a reset.
+        dumps: arrays by tensor index or name, or the path of a log, an archive or a folder of
+            them. For a model that keeps state, a list with one for each time step since a reset.
         backend: in place of `dumps`, a runtime's name or a callable to run the model on.
         inputs: the model's inputs, at every time step. By default a backend gets random ones from
             `seed`, and further ones while those leave an op unproved.
@@ -81,31 +75,32 @@ def check(
         precision: "float16" if the device may compute the model's float32 ops in that type.
         signature: the entry point to check, if not the model's main graph.
         skip: ops that may be unchecked or wrong, by opcode, index or their output's name.
+        run: the one run of a log to check, counting from 0 or, if negative, from its end.
     """
     if (dumps is None) == (backend is None):
         raise TypeError("give either dumps or a backend")
+    if backend is not None and run is not None:
+        raise TypeError("run chooses among the runs of a log, so it does not go with a backend")
     standard = Standard(profile, precision)
     model = load(model)
     graph = entry_point(model, signature)
     skipped = _skipped(graph, [skip] if isinstance(skip, str) else skip)
     count, given = given_steps(inputs, steps)
     stream = None if given is None else [in_order(model, signature, each) for each in given]
-    if backend is None:
-        by_step = dumps_by_step(dumps)
-        if count not in (None, len(by_step)):
-            raise ValueError(f"there are {count} time steps, but dumps of {len(by_step)}")
-        count = check_count(len(by_step))
-        result = _from_dumps(graph, by_step, repeated(stream, count), standard)
-    else:
-        result, count = _on_backend(graph, backend, count, stream, standard, skipped, seed)
     is_random = backend is not None and stream is None
-    ops = (settled(with_coverage(graph, op, is_random)) for op in result.ops)
-    notes = *result.notes, unfilled_note(graph, count, seed), _other_signatures(model, signature)
-    return replace(
-        result,
-        ops=tuple(replace(op, skipped=op.index in skipped) for op in ops),
-        notes=() if result.error else tuple(filter(None, notes)),
-    )
+
+    def finish(result: CheckResult, count: int) -> CheckResult:
+        ops = (settled(with_coverage(graph, op, is_random)) for op in result.ops)
+        notes = unfilled_note(graph, count, seed), _other_signatures(model, signature)
+        return replace(
+            result,
+            ops=tuple(replace(op, skipped=op.index in skipped) for op in ops),
+            notes=() if result.error else tuple(filter(None, (*result.notes, *notes))),
+        )
+
+    if backend is None:
+        return check_dumps(graph, dumps_by_step(dumps), count, stream, standard, run, finish)
+    return finish(*_on_backend(graph, backend, count, stream, standard, skipped, seed))
 
 
 def assert_correct(
@@ -113,15 +108,6 @@ def assert_correct(
 ) -> None:
     """Raises AssertionError with the report, unless `check` with these arguments is ok."""
     assert_ok(check(model, dumps, **options))
-
-
-def _from_dumps(
-    graph: Graph, by_step: Sequence[Dumps], stream: Stream | None, standard: Standard
-) -> CheckResult:
-    found = [open_dumps(graph, each) for each in by_step]
-    if stream:
-        found = [_with_inputs(graph, *each) for each in zip(found, stream, strict=True)]
-    return CheckResult(graph, tuple(judge_all(*unroll(graph, found), standard)))
 
 
 def _on_backend(
@@ -155,15 +141,6 @@ def _other_signatures(model: Graph, signature: str | None) -> str:
     number = subgraph_of(model, signature)
     others = [name for name, at in subgraphs_by_signature(model).items() if at != number]
     return f"Signatures that were not checked: {', '.join(others)}." if others else ""
-
-
-def _with_inputs(
-    graph: Graph, dumps: dict[int, Dump], inputs: Sequence[ArrayLike]
-) -> dict[int, Dump]:
-    for index in dumps.keys() & graph.inputs:
-        raise ValueError(f"tensor {index} is both among the dumps and given as an input; keep one")
-    arrays = dict(zip(graph.inputs, checked_inputs(graph, inputs), strict=True))
-    return dumps | find_dumps(graph, arrays)
 
 
 def _skipped(graph: Graph, names: Iterable[str | int]) -> set[int]:

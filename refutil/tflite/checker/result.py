@@ -1,7 +1,7 @@
 """The verdicts on a whole model, as text and as JSON."""
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +14,7 @@ from refutil.tflite.checker.verdicts import VERDICTS, OpResult
 from refutil.tflite.checker.wording import listed
 from refutil.tflite.graph import Graph
 from refutil.tflite.profiles import PROFILES
+from refutil.tflite.tables import aligned, shortened
 
 _MOST_REPORTS = 3
 _IMAGE_AXES = ("batch", "row", "column", "channel")
@@ -24,6 +25,7 @@ class CheckResult:
     """A verdict for each op. `error` says why a runtime gave nothing to check.
 
     `notes` say how a backend was run, and `steps` has the inputs that it was last given.
+    If a log has several runs, `runs` has a result for each, and this is the worst, number `run`.
     """
 
     graph: Graph = field(compare=False)
@@ -31,6 +33,8 @@ class CheckResult:
     error: str | None = None
     notes: tuple[str, ...] = ()
     steps: tuple[tuple[NDArray[Any], ...], ...] = field(default=(), compare=False)
+    run: int | None = None
+    runs: tuple["CheckResult", ...] = ()
 
     @property
     def inputs(self) -> tuple[NDArray[Any], ...]:
@@ -57,7 +61,16 @@ class CheckResult:
 
     @property
     def conclusion(self) -> str:
-        return " ".join([self._verdict(), *self.notes])
+        return " ".join(filter(None, [self._verdict(), self._among_runs(), *self.notes]))
+
+    def _among_runs(self) -> str:
+        if not self.runs:
+            return "" if self.run is None else f"That is run {self.run} of the log."
+        passing = [number for number, each in enumerate(self.runs) if each.ok]
+        if len(passing) == len(self.runs):
+            return f"All {len(passing)} runs in the log pass."
+        others = f"; {listed('run', passing)} passed" if passing else ""
+        return f"That is run {self.run} of {len(self.runs)} in the log{others}."
 
     def _verdict(self) -> str:
         if self.error:
@@ -86,7 +99,7 @@ class CheckResult:
     def __str__(self) -> str:
         if self.error or not self.ops:
             return self.conclusion
-        return "\n\n".join([self._table(), *self._reports(), self.conclusion])
+        return "\n\n".join([*self._runs(), self._table(), *self._reports(), self.conclusion])
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -95,7 +108,17 @@ class CheckResult:
             "error": self.error,
             "profiles": list(self.profiles),
             "ops": [op.to_json() for op in self.ops],
+            "run": self.run,
+            "runs": [each.to_json() for each in self.runs],
         }
+
+    def _runs(self) -> Iterator[str]:
+        by_verdict = defaultdict(list)
+        for number, each in enumerate(self.runs):
+            by_verdict[each._verdict()].append(number)
+        if len(by_verdict) > 1:
+            yield "\n".join(f"{listed('Run', runs)}: {text}" for text, runs in by_verdict.items())
+            yield f"Run {self.run} follows. To check only one run, give --run."
 
     def _rounding(self) -> str:
         is_telling = 0 < len(self.profiles) < len(PROFILES) and any(op.rules for op in self.ops)
@@ -126,15 +149,11 @@ class CheckResult:
         for op in self.ops:
             outputs = ",".join(map(str, self.graph.ops[op.index].outputs))
             rows.append((str(op.index), op.op, outputs, op.verdict, _remark(op)))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join(
-            f"{index:>{widths[0]}}  {name:{widths[1]}}  {tensor:>{widths[2]}}  "
-            f"{verdict:{widths[3]}}  {remark}".rstrip()
-            for index, name, tensor, verdict, remark in rows
-        )
+        return aligned(rows, right={0, 2})
 
     def _reports(self) -> Iterator[str]:
-        by_dump = list({op.tensor: op for op in self.mismatches}.values())
+        compared = (op for op in self.mismatches if op.comparison is not None)
+        by_dump = list({op.tensor: op for op in compared}.values())
         yield from map(self._report, by_dump[:_MOST_REPORTS])
         if len(by_dump) > _MOST_REPORTS:
             yield f"... and {len(by_dump) - _MOST_REPORTS} more, whose reports are in the JSON form"
@@ -163,7 +182,7 @@ class CheckResult:
             if undumped:
                 lines.append(f"To narrow it down, dump {listed('tensor', undumped)}.")
         subject = listed("Op", op.together) if op.together else f"Op {op.index}, {op.op}"
-        name = f" {_shortened(tensor.name)!r}" if tensor.name else ""
+        name = f" {shortened(tensor.name)!r}" if tensor.name else ""
         body = "\n".join([f"{op.reason[0].upper()}{op.reason[1:]}", *lines])
         when = "" if op.step is None else f", at time step {op.step}"
         return f"{subject}, tensor {op.tensor}{name}{when}\n{textwrap.indent(body, '  ')}"
@@ -199,7 +218,3 @@ def _rules(op: OpResult) -> str:
     return ", ".join(
         f"{rule} ({', '.join(users)})" if users else rule for rule, users in op.runtimes.items()
     )
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= 60 else f"{name[:57]}..."

@@ -85,19 +85,19 @@ class Dump:
         return self._fitted(self._array(tensor), tensor)
 
     def _of_file(self, stored: StoredArray, tensor: Tensor, shape: Shape | None) -> Reading:
-        wanted = tensor.shape if shape is None and not tensor.may_change_shape else shape
-        if not stored.is_raw or wanted is None or not (size := math.prod(wanted)):
-            return Reading(self._shaped(tensor, shape))
-        values = stored.read(tensor.dtype)
-        if values.size <= size:
+        size = math.prod(wanted := tensor.shape if shape is None else shape)
+        if not (stored.is_raw and 0 < size < (values := stored.read(tensor.dtype)).size):
             return Reading(self._shaped(tensor, shape))
         leading, surplus = values[:size].reshape(wanted), values[size:]
-        if _is_padding(leading.nbytes, surplus.tobytes()):
+        is_padded = _is_padding(leading.nbytes, surplus.tobytes())
+        # Where no op gives the shape, further values that vary may be a larger batch.
+        if is_padded and (shape is not None or _is_uniform(surplus.tobytes())):
             return Reading(leading, surplus)
         try:
             return Reading(self._shaped(tensor, shape))
         except ValueError as error:
-            return Reading(unusable(self.index, str(error))._replace(leading=leading), surplus)
+            gap = unusable(self.index, str(error))._replace(leading=leading)
+            return Reading(leading if is_padded else gap, surplus)
 
     def _shaped(self, tensor: Tensor, shape: Shape | None) -> NDArray[Any]:
         """In `shape`, or failing that in another that the model allows, as a device may keep."""
@@ -148,8 +148,12 @@ def _is_padding(size: int, surplus: bytes) -> bool:
     """Whether `surplus` rounds `size` up to an alignment, and is no further batch or wider type."""
     total = size + len(surplus)
     is_aligned = len(surplus) < min(total & -total, _PAGE)
-    is_multiple = total % size == 0 and len(surplus) >= _CACHE_LINE and len(set(surplus)) > 1
+    is_multiple = total % size == 0 and len(surplus) >= _CACHE_LINE and not _is_uniform(surplus)
     return is_aligned and not is_multiple
+
+
+def _is_uniform(data: bytes) -> bool:
+    return not data.strip(data[:1])
 
 
 def _is_layout_of(given: Shape, declared: Shape) -> bool:

@@ -60,7 +60,7 @@ def test_padding_is_not_taken_for_a_larger_batch(tmp_path):
     ("name", "change", "why"),
     [
         ("{}.bin", lambda data: data[:-1], "holds 287 values"),
-        ("{}.bin", lambda data: b"", "holds 0 values"),
+        ("{}.bin", lambda data: b"", "it is empty"),
         ("{}.bin", lambda data: data + b"\0", "holds 289 values"),
         ("{}.bin", lambda data: data * 2, "holds 576 values"),
         ("{}.bin", lambda data: np.frombuffer(data, np.int8).astype("<i4").tobytes(), "1,152"),

@@ -1,0 +1,1 @@
+"""The C header with which firmware prints its tensors."""
