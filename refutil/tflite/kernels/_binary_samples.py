@@ -24,6 +24,20 @@ SHAPES: dict[str, tuple[Shape, Shape]] = {
     "broadcast_channels": ((1, 2, 2, 19), (19,)),
     "broadcast_both": ((2, 1, 3, 1), (1, 3, 1, 5)),
 }
+# Kernels broadcast with a loop for each axis, and a shortcut where the axes within it match or
+# hold one value. The smaller shape is tried as the first input and as the second.
+_IMAGES = (3, 4, 2, 5)
+_BROADCASTS: dict[str, tuple[Shape, Shape]] = {
+    "value": ((1, 1, 1, 1), _IMAGES),
+    "pixel": ((1, 1, 1, 5), _IMAGES),
+    "row": ((3, 1, 2, 5), _IMAGES),
+    "column": ((3, 4, 1, 5), _IMAGES),
+    "image": ((1, 4, 2, 5), _IMAGES),
+    "by_pixel": ((3, 4, 2, 1), _IMAGES),
+    "by_row": ((1, 4, 1, 1), _IMAGES),
+    "by_step": ((2, 4, 1, 1), (2, 4, 1, 5)),
+    "by_image": ((3, 1, 1, 1), _IMAGES),
+}
 ROWS, POOL = 47, 2048
 # An eighth of the last bit after the left shift.
 _HAIRS = {"uint8": 2.0**-23, "int8": 2.0**-23, "int16": 2.0**-18}
@@ -45,6 +59,18 @@ def binary_cases(draw: Draw) -> Samples:
         yield _nearly_equal(draw, ROWS, f"zero_points_{end}", extreme.zero_point)
     yield _nearly_equal(draw, ROWS, "scales_differ")
     yield from rules_apart(draw, _nearly_equal, ROWS, POOL)
+
+
+def loop_cases(draw: Draw, shared: Quantization | None = None) -> Samples:
+    """A length that leaves no tail, and each loop of a broadcast, for int8 kernels."""
+    if draw.dtype != np.int8:
+        return
+    shapes: dict[str, tuple[Shape, Shape]] = {"whole_vectors": ((4, 32), (4, 32))}
+    for name, (smaller, larger) in _BROADCASTS.items():
+        shapes[f"broadcast_{name}_first"] = smaller, larger
+        shapes[f"broadcast_{name}_second"] = larger, smaller
+    for name, pair in shapes.items():
+        yield draw.case(name, *(draw.operand(shape, shared) for shape in pair))
 
 
 def sum_cases(draw: Draw, sign: int) -> Samples:
@@ -70,6 +96,7 @@ def sum_cases(draw: Draw, sign: int) -> Samples:
     yield from _input_roundings(draw, sign)
     if draw.dtype == np.int16:
         yield from _powers_of_two(draw, sign)
+    yield from loop_cases(draw)
 
 
 def arithmetic_cases(draw: Draw, widest: int, may_wrap: bool) -> Samples:

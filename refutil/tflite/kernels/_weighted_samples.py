@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +25,11 @@ from refutil.tflite.samples import (
 )
 from refutil.tflite.sparsity import Sparse, Sparsity
 
-# An image (for TRANSPOSE_CONV, the output), the filter's size, its count and the options.
+Geometry: TypeAlias = tuple[Shape, Shape, int, dict[str, Any]]
+"""An image (for TRANSPOSE_CONV, the output), the filter's size, its count and the options."""
+
 # 19 channels fill a vector of 2, 4, 8 or 16 lanes and leave a tail.
-GEOMETRIES: dict[str, tuple[Shape, Shape, int, dict[str, Any]]] = {
+GEOMETRIES: dict[str, Geometry] = {
     "typical": ((1, 4, 5, 3), (3, 3), 5, {}),
     "pointwise": ((1, 3, 3, 19), (1, 1), 19, {}),
     "channel_tail": ((1, 3, 3, 35), (2, 2), 7, {"padding": "VALID"}),
@@ -37,7 +39,7 @@ GEOMETRIES: dict[str, tuple[Shape, Shape, int, dict[str, Any]]] = {
     "large_filter": ((1, 2, 3, 1), (5, 5), 3, {}),
     "dilation": ((1, 6, 7, 2), (3, 2), 3, {"dilation_h_factor": 2, "dilation_w_factor": 3}),
 }
-ROUNDING: tuple[Shape, Shape, int, dict[str, Any]] = ((1, 4, 4, 19), (1, 1), 19, {})
+ROUNDING: Geometry = ((1, 4, 4, 19), (1, 1), 19, {})
 DEPTH = 67  # under a 3 x 3 filter, enough to pass 2**24 in int8 and 2**31 in int16
 BLOCK = 32  # weights that share a scale
 
@@ -53,6 +55,7 @@ class Layer:
     output_shape: Shape | None = None
     per_channel: bool = True
     bias: str | None = "widest"
+    filter_zero_point: int = 0  # of a signed filter
 
     @property
     def channels(self) -> int:
@@ -137,9 +140,9 @@ def layer_case(
     source, peak = source or draw.quantization(), min(peak, _largest_weight(draw))
     spread = math.sqrt(layer.depth) * peak * (within or draw.steps / 2) / 3  # of the sums
     centred = _weights(draw, layer, peak)
-    filter = _filter(draw, layer, centred, REACH / (spread * source.scale))
+    filter = quantized_filter(draw, layer, centred, REACH / (spread * source.scale))
     bias = np.round(draw.rng.uniform(-0.5, 0.5, layer.channels) * spread * bias_factor)
-    return _assembled(draw, name, layer, draw.operand(layer.input, source, within), filter, bias)
+    return assembled(draw, name, layer, draw.operand(layer.input, source, within), filter, bias)
 
 
 def pruned(rng: np.random.Generator, operand: NDArray[Any] | Quantized, block: Shape) -> Sparse:
@@ -177,13 +180,13 @@ def _float_case(draw: Draw, name: str, layer: Layer, input: NDArray[Any] | None 
     filter: NDArray[Any] | Quantized = draw.values(layer.filter, within=reach)
     if _has_integer_weights(draw):
         peak = _largest_weight(draw)
-        filter = _filter(draw, layer, _weights(draw, layer, peak), reach / peak)
+        filter = quantized_filter(draw, layer, _weights(draw, layer, peak), reach / peak)
     bias = draw.values((layer.channels,), within=2)
     if input is None:  # a hybrid op's batches each need their own scale and zero point
         input = draw.values(layer.input)
         if isinstance(filter, Quantized):
             input[1::2] = input[1::2] / 2 + 3
-    return _assembled(draw, name, layer, input, filter, bias)
+    return assembled(draw, name, layer, input, filter, bias)
 
 
 def _aligned(draw: Draw, layer: Layer) -> Sample:
@@ -199,31 +202,34 @@ def _aligned(draw: Draw, layer: Layer) -> Sample:
     signs = np.resize([1, -1], layer.channels)
     signs = np.expand_dims(signs, [axis for axis in range(len(layer.filter)) if axis != layer.axis])
     centred = signs * (_largest_weight(draw) - draw.rng.choice([0, 0, 0, 1], layer.filter))
-    filter = _filter(draw, layer, centred, 2**-10)
-    return _assembled(draw, "largest_sums", layer, input, filter, np.zeros(layer.channels))
+    filter = quantized_filter(draw, layer, centred, 2**-10)
+    return assembled(draw, "largest_sums", layer, input, filter, np.zeros(layer.channels))
 
 
-def _filter(draw: Draw, layer: Layer, centred: NDArray[Any], scale: float) -> Quantized:
+def quantized_filter(draw: Draw, layer: Layer, centred: NDArray[Any], scale: float) -> Quantized:
     if draw.dtype == np.uint8:
         zero_point = int(draw.rng.integers(110, 127))
         values = np.clip(centred + zero_point, 1, 255).astype(np.uint8)  # as converters do
         return Quantized(values, Quantization(draw.scale_near(scale), zero_point))
+    if layer.filter_zero_point:
+        centred = np.clip(centred + layer.filter_zero_point, -127, 127)
     values = centred.astype(_weight_type(draw))
     if "blocks" in draw.weights:
         by_block = np.float16(scale) * draw.rng.uniform(0.5, 2, values.size // BLOCK)
         return Quantized(values, Quantization(by_block.astype(np.float16), block_size=BLOCK))
     count = layer.channels if layer.per_channel else 1
     scales = [draw.scale_near(scale / 2 ** (channel % 2)) for channel in range(count)]
-    return Quantized(values, Quantization(scales, 0, layer.axis))
+    return Quantized(values, Quantization(scales, layer.filter_zero_point, layer.axis))
 
 
-def _assembled(
+def assembled(
     draw: Draw,
     name: str,
     layer: Layer,
     input: Operand,
     weights: NDArray[Any] | Quantized,
     bias: NDArray[Any],
+    output: Quantization | None = None,
 ) -> Sample:
     filter: Operand = weights
     if "sparse" in draw.weights:  # in the only blocks that LiteRT takes
@@ -237,4 +243,4 @@ def _assembled(
     operands = [input, filter]
     if layer.output_shape:
         operands = [int32s(layer.output_shape), filter, input]
-    return draw.case(name, *operands, bias if layer.bias else None, **layer.options)
+    return draw.case(name, *operands, bias if layer.bias else None, output=output, **layer.options)

@@ -32,6 +32,7 @@ from refutil.tflite.kernels._convolution import convolution, in_floats, require_
 from refutil.tflite.kernels._hybrid import hybrid_rules, hybrid_variant, is_hybrid
 from refutil.tflite.kernels._hybrid_layers import BY_PIXEL, special_cases
 from refutil.tflite.kernels._limits import INFINITIES
+from refutil.tflite.kernels._path_samples import dilated, path_cases, strided
 from refutil.tflite.kernels._weighted import (
     ONE_SCALE_RULES,
     UNSET,
@@ -43,6 +44,7 @@ from refutil.tflite.kernels._weighted_samples import (
     DEPTH,
     GEOMETRIES,
     ROUNDING,
+    Geometry,
     Layer,
     layer_case,
     layer_cases,
@@ -54,6 +56,31 @@ from refutil.tflite.samples import Draw, Samples
 _AWAY, _UP, _ONCE = DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, SINGLE_ROUNDING
 _Int8 = partial(Rules, _AWAY, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS)
 _Uint8 = partial(_Int8, xnnpack_arm64=RNDNU, others=[*ONE_SCALE_RULES, RNDNU16])
+
+_PATHS: dict[str, Geometry] = {
+    "3x3_leftovers": ((1, 3, 5, 2), (3, 3), 7, {}),
+    "3x3_odd_depth": ((1, 3, 3, 3), (3, 3), 7, {}),
+    "3x3_deep": ((1, 3, 5, DEPTH), (3, 3), 3, {"padding": "VALID"}),
+    "3x3_stride_2": ((1, 6, 8, 3), (3, 3), 8, strided(2, 2)),
+    "3x3_whole_vectors": ((1, 3, 4, 16), (3, 3), 8, {}),
+    "3x3_valid": ((1, 5, 5, 16), (3, 3), 6, {"padding": "VALID"}),
+    "dilated_strides": ((2, 7, 5, 3), (3, 3), 5, strided(2, 1, **dilated(3, 2))),
+    "pointwise_leftovers": ((1, 3, 7, 6), (1, 1), 7, {}),
+    "pointwise_strides": ((2, 7, 8, 7), (1, 1), 5, strided(2, 3)),
+    "pointwise_stride_2": ((1, 4, 6, 16), (1, 1), 8, strided(2, 2)),
+    "pointwise_whole_vectors": ((2, 4, 3, 32), (1, 1), 16, {}),
+    "pointwise_one_pixel": ((1, 1, 1, 7), (1, 1), 3, {}),
+    "many_channels": ((1, 1, 5, 259), (1, 1), 7, {}),
+    "row_stride_2": ((1, 1, 12, 6), (1, 5), 5, strided(1, 2)),
+    "row_valid": ((1, 1, 12, 4), (1, 4), 5, strided(1, 3, padding="VALID")),
+    "row_long_filter": ((1, 1, 3, 4), (1, 7), 3, {}),
+    "column": ((1, 7, 1, 4), (4, 1), 3, {}),
+}
+_GROUPED = {
+    "groups_leftovers": Layer((2, 3, 3, 6), (14, 2, 3, 3)),
+    "groups_pointwise": Layer((1, 2, 3, 8), (8, 1, 1, 4)),
+    "groups_of_one": Layer((1, 3, 4, 5), (5, 3, 3, 1)),
+}
 
 
 def _samples(draw: Draw) -> Samples:
@@ -78,6 +105,12 @@ def _samples(draw: Draw) -> Samples:
     yield layer_case(draw, "groups", grouped)
     yield from rounding_cases(draw, "groups_rounding", grouped, with_rivals=False)
     yield from narrow_bias_cases(draw, layer(*ROUNDING))
+    paths = {name: layer(*geometry) for name, geometry in _PATHS.items()} | _GROUPED
+    tiled = ["3x3_leftovers", "pointwise_leftovers", "groups_leftovers"]
+    if draw.dtype == np.int16:
+        paths["int32_bias_leftovers"] = replace(paths["3x3_leftovers"], bias="int32")
+        tiled.append("int32_bias_leftovers")
+    yield from path_cases(draw, paths, tiled)
 
 
 @kernel(

@@ -31,10 +31,12 @@ from refutil.tflite.kernels._checks import per_tensor, quantization_of, require,
 from refutil.tflite.kernels._convolution import convolution, in_floats, require_images
 from refutil.tflite.kernels._hybrid import hybrid_rules, hybrid_variant, is_hybrid
 from refutil.tflite.kernels._limits import INFINITIES
+from refutil.tflite.kernels._path_samples import dilated, path_cases, strided
 from refutil.tflite.kernels._simd import UP_BY_8_CHANNELS
 from refutil.tflite.kernels._weighted import ONE_SCALE_RULES, check_types, weighted_sum
 from refutil.tflite.kernels._weighted_samples import (
     GEOMETRIES,
+    Geometry,
     Layer,
     layer_case,
     layer_cases,
@@ -48,6 +50,34 @@ _Int8 = partial(Rules, _AWAY, xnnpack=FLOAT32_EVEN, others=REQUANTIZATIONS)
 _Uint8 = partial(_Int8, xnnpack_arm64=RNDNU, others=ONE_SCALE_RULES)
 _WHOLE_VECTORS = Layer((1, 4, 4, 16), (1, 3, 3, 16), 3)
 _HYBRID = hybrid_variant(asymmetric=True)
+
+# Here the count of filters is the depth multiplier.
+_PATHS: dict[str, Geometry] = {
+    "3x3_leftovers": ((1, 3, 5, 11), (3, 3), 1, {}),
+    "3x3_stride_2": ((1, 5, 7, 35), (3, 3), 1, strided(2, 2)),
+    "3x3_stride_2_even": ((1, 4, 6, 16), (3, 3), 1, strided(2, 2)),
+    "3x3_stride_2_valid": ((1, 5, 7, 8), (3, 3), 1, strided(2, 2, padding="VALID")),
+    "3x3_strides": ((1, 6, 4, 24), (3, 3), 1, strided(2, 1)),
+    "3x3_one_column": ((1, 4, 1, 5), (3, 3), 1, {}),
+    "3x3_batches": ((2, 3, 4, 4), (3, 3), 1, {}),
+    "3x3_dilated_down": ((1, 6, 4, 5), (3, 3), 1, dilated(2, 1, padding="VALID")),
+    "3x3_dilated_across": ((1, 4, 6, 5), (3, 3), 1, dilated(1, 2, padding="VALID")),
+    "2x3": ((1, 3, 4, 6), (2, 3), 1, {}),
+    "5x3_leftovers": ((1, 5, 3, 7), (5, 3), 1, {}),
+    "5x5_stride_2": ((1, 7, 6, 8), (5, 5), 1, strided(2, 2)),
+    "7x7": ((1, 4, 8, 3), (7, 7), 1, {}),
+    "many_channels": ((1, 2, 3, 259), (2, 2), 1, {}),
+    "dilated_strides": ((2, 7, 5, 3), (3, 3), 1, strided(2, 1, **dilated(3, 2))),
+    "one_channel": ((1, 7, 6, 1), (4, 3), 10, strided(2, 2)),
+    "multiplier_2_dilated": ((2, 5, 6, 2), (3, 3), 2, dilated(2, 3)),
+    "multiplier_3": ((1, 4, 5, 2), (3, 5), 3, {}),
+    "multiplier_3_dilated": ((2, 5, 6, 2), (3, 3), 3, dilated(2, 3)),
+    "multiplier_4": ((1, 7, 4, 3), (5, 3), 4, strided(2, 1)),
+    "multiplier_4_batches": ((2, 3, 4, 2), (2, 3), 4, {}),
+    "multiplier_4_dilated_down": ((1, 5, 4, 2), (2, 3), 4, dilated(2, 1)),
+    "multiplier_4_dilated_across": ((1, 4, 5, 2), (3, 2), 4, dilated(1, 2)),
+    "multiplier_8": ((1, 5, 5, 2), (3, 3), 8, strided(1, 2)),
+}
 
 
 def _samples(draw: Draw) -> Samples:
@@ -63,6 +93,11 @@ def _samples(draw: Draw) -> Samples:
         yield layer_case(replace(draw, ties=True), "3x3", _WHOLE_VECTORS, within=48, peak=2)
     if draw.dtype == np.int8:
         yield from rules_apart(draw, _one_left_shift, rows=1, pool=8)
+    paths = {name: layer(image, size, rest, by) for name, (image, size, by, rest) in _PATHS.items()}
+    tiled = ["3x3_leftovers", "5x3_leftovers", "multiplier_3", "multiplier_4"]
+    if draw.weights:  # with an even count of channels, kernels take whole bytes of weights
+        tiled += ["2x3", "3x3_batches", "multiplier_2_dilated"]
+    yield from path_cases(draw, paths, tiled)
 
 
 def _one_left_shift(draw: Draw, rows: int) -> Sample:

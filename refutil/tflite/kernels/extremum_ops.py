@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from literal import dtypes
 from refutil.quant import Rule
 from refutil.tflite.kernel import Context, Plan, Rules, Tensor, kernel
-from refutil.tflite.kernels._binary_samples import binary_cases
+from refutil.tflite.kernels._binary_samples import binary_cases, loop_cases
 from refutil.tflite.kernels._checks import broadcast_shape
 from refutil.tflite.kernels._output import inherited
 from refutil.tflite.samples import Draw, Samples
@@ -26,6 +26,7 @@ def _samples(draw: Draw) -> Samples:
         first, second = draw.values((2, 19))
         first[::3] = second[::4] = np.nan
         yield draw.case("nan", first, second)
+    yield from loop_cases(draw, draw.shared_quantization())
 
 
 @kernel(

@@ -43,6 +43,7 @@ from refutil.tflite.kernels._hybrid import (
 )
 from refutil.tflite.kernels._hybrid_layers import BFLOAT16_SCALES, Hybrid, special_cases
 from refutil.tflite.kernels._limits import INFINITIES
+from refutil.tflite.kernels._path_samples import path_cases
 from refutil.tflite.kernels._weighted import (
     ONE_SCALE_RULES,
     UNSET,
@@ -146,6 +147,27 @@ def _samples(draw: Draw) -> Samples:
     yield from narrow_bias_cases(draw, typical, rows=7)
     if draw.dtype == np.int16:
         yield from rounding_cases(draw, "no_bias_rounding", layers["no_bias"], 7, with_rivals=False)
+    yield from _cases_of_paths(draw)
+
+
+def _cases_of_paths(draw: Draw) -> Samples:
+    leftovers = Layer((3, 22), (11, 22), per_channel=False)
+    layers = {
+        "leftovers": leftovers,
+        "whole_vectors": Layer((4, 64), (16, 64), per_channel=False),
+        "one_unit": Layer((5, 21), (1, 21), per_channel=False),
+        "sequence": Layer((1, 5, 12), (6, 12), 0, {"keep_num_dims": True}, per_channel=False),
+    }
+    if draw.dtype == np.int8 and not draw.weights:
+        layers["per_channel_leftovers"] = replace(leftovers, per_channel=True)
+        layers["per_channel_two_units"] = Layer((3, 21), (2, 21))
+        layers["filter_zero_point_two_units"] = Layer(
+            (3, 21), (2, 21), per_channel=False, filter_zero_point=5
+        )
+        layers["filter_zero_point"] = replace(leftovers, filter_zero_point=-7)
+    tiled = "leftovers", "per_channel_leftovers", "filter_zero_point"
+    if draw.dtype == draw.output_dtype:
+        yield from path_cases(draw, layers, tiled)
 
 
 @kernel(

@@ -15,7 +15,7 @@ from refutil.tflite.graph import UnsupportedError
 from refutil.tflite.kernel import Context, Plan, Rules, Shape, Tensor, kernel
 from refutil.tflite.kernels._arithmetic import Scales, is_plain, offsets, quantizations, unquantized
 from refutil.tflite.kernels._arm import RNDNU
-from refutil.tflite.kernels._binary_samples import POOL, ROWS, SHAPE, arithmetic_cases
+from refutil.tflite.kernels._binary_samples import POOL, ROWS, SHAPE, arithmetic_cases, loop_cases
 from refutil.tflite.kernels._checks import broadcast_shape
 from refutil.tflite.kernels._limits import INFINITIES, activation_range
 from refutil.tflite.rule_solver import rules_apart
@@ -37,6 +37,7 @@ def _samples(draw: Draw) -> Samples:
 
     if draw.quantized:
         yield from rules_apart(draw, rounding, ROWS, POOL, with_rivals=True)
+    yield from loop_cases(draw)
 
 
 def _narrowing_cases(draw: Draw) -> Samples:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +39,10 @@ _MAXIMUM_RULES = INFINITIES | {
 }
 
 
-# The image, the filter's size, the strides and the padding.
-_POOLS: dict[str, tuple[Shape, Shape, Shape, str]] = {
+_Geometry: TypeAlias = tuple[Shape, Shape, Shape, str]
+"""The image, the filter's size, the strides and the padding."""
+
+_POOLS: dict[str, _Geometry] = {
     "typical": ((1, 4, 4, 19), (2, 2), (2, 2), "VALID"),  # a mean of four is often a tie
     "borders": ((1, 4, 5, 3), (3, 3), (1, 1), "SAME"),
     "uneven_padding": ((1, 6, 7, 3), (3, 4), (2, 2), "SAME"),
@@ -48,11 +50,26 @@ _POOLS: dict[str, tuple[Shape, Shape, Shape, str]] = {
     "large_filter": ((1, 2, 3, 5), (5, 5), (1, 1), "SAME"),
     "whole_image": ((1, 5, 5, 19), (5, 5), (1, 1), "VALID"),
 }
+# Those that kernel libraries single out.
+_PATHS: dict[str, _Geometry] = {
+    "3x3_stride_2": ((1, 5, 6, 16), (3, 3), (2, 2), "SAME"),
+    "5x3_batches": ((2, 5, 4, 4), (5, 3), (1, 2), "SAME"),
+    "row": ((1, 1, 11, 35), (1, 4), (1, 2), "SAME"),
+    "stride_past_filter": ((1, 5, 7, 3), (2, 1), (3, 2), "VALID"),
+    "many_channels": ((1, 2, 3, 259), (2, 2), (1, 1), "VALID"),
+}
+_CLAMPED: dict[str, _Geometry] = {  # a kernel may clamp in a pass of its own, with its own tail
+    "relu6_batches": ((2, 4, 6, 3), (2, 2), (1, 1), "VALID"),
+    "relu6_short": ((1, 2, 2, 3), (2, 2), (1, 1), "VALID"),
+}
+_LARGE_WINDOW = (1, 17, 17, 7), (17, 17), (1, 1), "VALID"  # its bytes sum to more than 16 bits
 
 
 def _samples(draw: Draw) -> Samples:
-    def case(name: str, input: Any, geometry: str = "borders", **options: Any) -> Sample:
-        image, (height, width), (stride_h, stride_w), padding = _POOLS[geometry]
+    def case(
+        name: str, input: Any, geometry: _Geometry = _POOLS["borders"], **options: Any
+    ) -> Sample:
+        image, (height, width), (stride_h, stride_w), padding = geometry
         options |= {"filter_height": height, "filter_width": width, "padding": padding}
         return draw.case(name, input(image), stride_h=stride_h, stride_w=stride_w, **options)
 
@@ -64,13 +81,26 @@ def _samples(draw: Draw) -> Samples:
         steps = np.clip(levels * 0.6 * draw.steps + np.mean(draw.ends), *draw.ends)
         return Quantized(steps.astype(draw.dtype), draw.quantization(1.5 * REACH))
 
-    for name in _POOLS:
-        yield case(name, draw.operand, name)
-    yield case("extremes", by_channel, "large_filter")
+    def saturated(shape: Shape) -> Quantized:
+        """Two channels lie at each end of the range. In one of each, the last value does not."""
+        values = draw.values(shape)
+        values[..., :4] = np.repeat(draw.ends[::-1], 2)
+        values[0, -1, -1, 1:3] = draw.ends
+        return Quantized(values, draw.quantization())
+
+    for name, geometry in _POOLS.items():
+        yield case(name, draw.operand, geometry)
+    yield case("extremes", by_channel, _POOLS["large_filter"])
     for activation in FUSED:
-        yield case(activation.lower(), by_channel, "typical", activation=activation)
+        yield case(activation.lower(), by_channel, _POOLS["typical"], activation=activation)
     for end, quantization in draw.extreme_zero_points():
         yield case(f"zero_point_{end}", partial(draw.operand, quantization=quantization))
+    for name, geometry in _PATHS.items():
+        yield case(name, draw.operand, geometry)
+    for name, geometry in _CLAMPED.items():
+        yield case(name, by_channel, geometry, activation="RELU6")
+    if draw.quantized:
+        yield case("large_window", saturated, _LARGE_WINDOW)
 
 
 def _counts(window: ops.Window, shape: Shape) -> NDArray[Any]:

@@ -70,12 +70,29 @@ _UNUSUAL_RULES = {
     "8-bit to int16, unusual output": Rules(FLOAT32_EXP),
 }
 
+_PEAKS, _LONG_ROW = 35, 259
+_ROWS = {"one_class": (3, 1), "whole_vectors": (3, 32), "long_rows": (2, _LONG_ROW)}
+
 
 def _samples(draw: Draw) -> Samples:
     yield from unary_cases(draw, without=[ADD_HALF])
     if draw.output_dtype == np.uint8:
         yield draw.case("scale_1_over_255", draw.operand(MATRIX), output=Quantization(1 / 255))
         yield _just_under_a_half(draw)
+    for name, shape in _ROWS.items():
+        yield draw.case(name, draw.operand(shape))
+    if draw.quantized:
+        yield from _saturated_rows(draw)
+
+
+def _saturated_rows(draw: Draw) -> Samples:
+    """Rows whose greatest value is at each place in turn, and long rows at the range's ends."""
+    low, high = draw.ends
+    peaks = draw.values((_PEAKS, _PEAKS), low, draw.steps // 2)
+    np.fill_diagonal(peaks, high)
+    yield draw.case("peak_at_each_place", Quantized(peaks, draw.quantization()))
+    flat = np.repeat(np.array([[low], [high]], draw.dtype), _LONG_ROW, axis=1)
+    yield draw.case("flat_rows", Quantized(flat, draw.quantization()))
 
 
 def _just_under_a_half(draw: Draw) -> Sample:

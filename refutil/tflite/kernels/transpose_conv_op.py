@@ -21,6 +21,7 @@ from refutil.tflite.kernels._convolution import (
 )
 from refutil.tflite.kernels._hybrid import hybrid_rules, hybrid_variant, is_hybrid
 from refutil.tflite.kernels._limits import INFINITIES
+from refutil.tflite.kernels._path_samples import path_cases, strided
 from refutil.tflite.kernels._simd import UP_BY_8_CHANNELS, UP_BY_16_ELEMENTS
 from refutil.tflite.kernels._weighted import (
     ONE_SCALE_RULES,
@@ -33,6 +34,7 @@ from refutil.tflite.kernels._weighted import (
 from refutil.tflite.kernels._weighted_samples import (
     DEPTH,
     GEOMETRIES,
+    Geometry,
     Layer,
     layer_cases,
     rounding_cases,
@@ -41,6 +43,21 @@ from refutil.tflite.samples import Draw, Samples
 
 _AWAY = DOUBLE_ROUNDING_AWAY
 _HYBRID = hybrid_variant(asymmetric=True)
+
+_PATHS: dict[str, Geometry] = {
+    "4x4_stride_2": ((2, 6, 8, 5), (4, 4), 7, strided(2, 2)),
+    "2x2_stride_2": ((1, 4, 6, 8), (2, 2), 8, strided(2, 2)),
+    "3x3_stride_2_valid": ((1, 5, 7, 4), (3, 3), 3, strided(2, 2, padding="VALID")),
+    "padding_off_stride": ((1, 7, 8, 3), (7, 5), 3, strided(2, 3)),
+    "4x5": ((1, 4, 5, 3), (4, 5), 3, {}),
+    "row_stride_2": ((1, 1, 9, 4), (1, 3), 3, strided(2, 2)),
+    "stride_past_filter": ((1, 6, 6, 3), (2, 1), 3, strided(3, 2)),
+    "deep_stride_2": ((2, 5, 6, 19), (3, 4), 3, strided(2, 2)),
+    "deep_stride_down": ((1, 8, 3, 17), (5, 3), 3, strided(2, 1)),
+    "deep_stride_across": ((1, 3, 7, 18), (2, 3), 3, strided(1, 2)),
+    "deep_stride_3_down": ((1, 6, 6, 35), (4, 3), 2, strided(3, 2)),
+    "deep_stride_3_across": ((1, 4, 6, 20), (2, 4), 2, strided(2, 3)),
+}
 
 
 def _in_floats(_: Traced, filter: Traced, input: Traced, *bias: Traced, **settings: Any) -> Traced:
@@ -60,6 +77,8 @@ def _samples(draw: Draw) -> Samples:
     yield from layer_cases(draw, layers, layer((2, 3, 3, DEPTH), (3, 3), 3, {}))
     # Its elements leave a tail too. int16 gets no int32 bias, past the end of which TFLM reads.
     yield from rounding_cases(draw, "rounding", layer((1, 3, 5, 19), (1, 1), 19, {}))
+    paths = {name: layer(*geometry) for name, geometry in _PATHS.items()}
+    yield from path_cases(draw, paths, ["4x4_stride_2"])
 
 
 @kernel(
