@@ -81,7 +81,7 @@ def test_a_runtime_that_rounds_otherwise_fails_and_is_named(cli, made):
     done = cli("check", made, "--backend", "xnnpack")
     assert done.status == 1
     assert "  rule: float32-even\n  behaves as: xnnpack\n" in done.out
-    assert "failed mul_int8_tflm_seed0_rounding_1: Mismatch" in done.out
+    assert "failed mul_int8_tflm_seed0_broadcast_both: Mismatch" in done.out
     done = cli("check", made, "--backend", "litert")
     assert done.status == 0
     alike = "litert-ref, litert, tflm, litert-arm64"
@@ -116,7 +116,7 @@ def test_one_rule_must_fit_every_case(made):
 @pytest.mark.parametrize("aborted", [True, False])
 def test_a_case_that_does_not_run_fails_and_leaves_the_rule_open(made, aborted):
     def backend(model, inputs):
-        if inputs[0].size == 3:
+        if inputs[0].shape == (3,):
             raise BackendError("it died", aborted)
         return reference(model, inputs)
 
