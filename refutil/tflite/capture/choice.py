@@ -1,6 +1,6 @@
 """Chooses the test input on which a check would prove the most."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,15 +12,19 @@ from refutil import quant
 from refutil.errors import NotApplicableError
 from refutil.tflite.checker.checking import check
 from refutil.tflite.dumps.stimulus import Stimulus, inputs_at, stimuli
-from refutil.tflite.graph import Graph
+from refutil.tflite.graph import Graph, Shape
 from refutil.tflite.preparation import Values
 from refutil.tflite.session import Session
 
 
 class Choice(NamedTuple):
-    """`unproved` has the ops that would be unchecked on a right device, or None if not known."""
+    """`unproved` has the ops that would be unchecked on a right device, or None if not known.
+
+    `shapes` are those that the tensors take, which need not be the declared ones.
+    """
 
     stimuli: Sequence[Stimulus]
+    shapes: Mapping[int, Shape] = {}
     unproved: tuple[int, ...] | None = None
     idle_clamps: int = 0
 
@@ -34,7 +38,8 @@ def choose(graph: Graph, count: int) -> Choice:
             steps = [session.run_all(inputs_at(candidate, step)) for step in range(count)]
             dumps = [{i: x for i, x in each.items() if i not in graph.fixed} for each in steps]
             unproved = tuple(op.index for op in check(graph, dumps).ops if not op.passed)
-            tried.append(Choice(candidate, unproved, sum(_idle_clamps(graph, steps))))
+            shapes = {index: values.shape for index, values in dumps[0].items()}
+            tried.append(Choice(candidate, shapes, unproved, sum(_idle_clamps(graph, steps))))
             if not unproved and not tried[-1].idle_clamps:
                 break
     return min(

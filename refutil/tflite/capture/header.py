@@ -1,6 +1,6 @@
 """Fills in the capture header for a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from string import Template
 from urllib.parse import quote
@@ -62,7 +62,10 @@ def capture_header(model: Model, *, signature: str | None = None) -> CaptureHead
     runs = steps_to_fill(graph, 0) or MOST_BY_DEFAULT
     choice = choose(graph, runs)
     inputs = list(zip(graph.inputs, (each.tensor for each in choice.stimuli), strict=True))
-    tensors = inputs + [(index, graph.tensors[index]) for index in _results(graph)]
+    tensors = inputs + [
+        (index, replace(each := graph.tensors[index], shape=choice.shapes.get(index, each.shape)))
+        for index in _results(graph)
+    ]
     template = resources.files(__package__).joinpath("capture.h.in").read_text("utf-8")
     text = Template(template).substitute(
         model=f"{fingerprint(graph):08x}",

@@ -80,6 +80,7 @@ class _Unroller(Machine[int]):
         self._guessed: set[int] = set()  # tensors whose shape is only the declared one
         self._recipes: dict[int, _Recipe] = {}
         self._computed: dict[int, NDArray[Any]] = {}
+        self._disputed: set[int] = set()  # computed, but a checksum says that the device differs
         self._unknown: dict[int, str] = {}  # why a tensor that has no recipe cannot be computed
         self._has_lost_state = False
 
@@ -212,13 +213,16 @@ class _Unroller(Machine[int]):
             waiting += missing
             if not missing:
                 self._compute(recipe, operands)
+        if value in self._disputed:
+            raise NotApplicableError("it needs values of which only a checksum was dumped")
         return np.asarray(self._known(value))
 
     def _compute(self, recipe: _Recipe, operands: Sequence[NDArray[Any]]) -> None:
+        is_derived = not self._disputed.isdisjoint(recipe.operands)
         for flat, result in zip(recipe.results, evaluate(recipe.plans, operands), strict=True):
-            if flat in self._checksums and self._checksums[flat] != Checksum.of(result):
-                raise NotApplicableError("it needs values of which only a checksum was dumped")
-            self._computed[flat] = result
+            self._computed[flat], checksum = result, self._checksums.get(flat)
+            if checksum != Checksum.of(result) if checksum else is_derived:
+                self._disputed.add(flat)
 
     def _known(self, flat: int) -> NDArray[Any] | None:
         data = self._tensors[flat].data

@@ -12,7 +12,7 @@ from tests.support import control_models
 from tests.support.checker import blamed, network, simulate, verdicts
 from tests.support.control_models import Device, nudged
 from tests.support.firmware import STRICT, Firmware
-from tests.support.needs import MODELS
+from tests.support.needs import MODELS, ZOO
 from tests.support.tflite import generators
 
 pytestmark = pytest.mark.needs("gcc")
@@ -220,6 +220,27 @@ def test_runs_of_a_model_with_state_are_time_steps(tmp_path, check, summed):
     for lost in b"@0.", b"@1.":
         rest = b"\n".join(line for line in log().splitlines() if not line.startswith(lost))
         assert (check(rest, graph).ok, wrong(check(rest, graph))) == (False, [])
+
+
+@pytest.mark.needs("zoo")
+def test_checksums_where_the_model_computes_its_shapes(tmp_path, check):
+    graph = tflite.load(ZOO / "converted/transformer_int8.tflite")
+    built = Firmware(graph, tmp_path)
+    values = tflite.run_all(graph, built.begin(), "tflm")
+    assert built.header.sizes == {index: values[index].nbytes for index in built.header.sizes}
+    assert check(built.log(lambda _: values, summed=built.header.sizes), graph).ok
+
+
+def test_a_checksum_that_differs_decides_no_branch(tmp_path, check):
+    graph = control_models.branching()
+    built = Firmware(graph, tmp_path)
+    decider = next(at for at, op in enumerate(graph.ops) if op.name == "IF") - 1
+    log = built.log(
+        lambda steps: Device(decider).dumps(graph, steps)[-1], summed=built.header.sizes
+    )
+    assert blamed(result := check(log, graph)) == [decider, decider + 1]
+    assert result.ops[decider + 1].verdict == "unchecked"
+    assert "only a checksum" in result.ops[decider + 1].reason
 
 
 def noisy(log, rng):
