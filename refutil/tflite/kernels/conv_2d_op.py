@@ -72,7 +72,8 @@ _PATHS: dict[str, Geometry] = {
     "pointwise_one_pixel": ((1, 1, 1, 7), (1, 1), 3, {}),
     "many_channels": ((1, 1, 5, 259), (1, 1), 7, {}),
     "row_stride_2": ((1, 1, 12, 6), (1, 5), 5, strided(1, 2)),
-    "row_valid": ((1, 1, 12, 4), (1, 4), 5, strided(1, 3, padding="VALID")),
+    "row_stride_2_valid": ((1, 1, 10, 6), (1, 5), 5, strided(1, 2, padding="VALID")),
+    "row_stride_3_valid": ((1, 1, 12, 4), (1, 4), 5, strided(1, 3, padding="VALID")),
     "row_long_filter": ((1, 1, 3, 4), (1, 7), 3, {}),
     "column": ((1, 7, 1, 4), (4, 1), 3, {}),
 }

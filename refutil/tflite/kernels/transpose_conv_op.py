@@ -47,6 +47,7 @@ _HYBRID = hybrid_variant(asymmetric=True)
 _PATHS: dict[str, Geometry] = {
     "4x4_stride_2": ((2, 6, 8, 5), (4, 4), 7, strided(2, 2)),
     "2x2_stride_2": ((1, 4, 6, 8), (2, 2), 8, strided(2, 2)),
+    "2x2_stride_2_odd": ((2, 5, 5, 3), (2, 2), 3, strided(2, 2)),
     "3x3_stride_2_valid": ((1, 5, 7, 4), (3, 3), 3, strided(2, 2, padding="VALID")),
     "padding_off_stride": ((1, 7, 8, 3), (7, 5), 3, strided(2, 3)),
     "4x5": ((1, 4, 5, 3), (4, 5), 3, {}),
