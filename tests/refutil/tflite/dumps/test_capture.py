@@ -233,14 +233,12 @@ def test_checksums_where_the_model_computes_its_shapes(tmp_path, check):
 
 def test_a_checksum_that_differs_decides_no_branch(tmp_path, check):
     graph = control_models.branching()
+    ops = [tflite.Op("LOGICAL_NOT", (1,), (3,)), replace(graph.ops[0], inputs=(3, 0))]
+    graph = replace(graph, tensors=(*graph.tensors, graph.tensors[1]), ops=ops)
     built = Firmware(graph, tmp_path)
-    decider = next(at for at, op in enumerate(graph.ops) if op.name == "IF") - 1
-    log = built.log(
-        lambda steps: Device(decider).dumps(graph, steps)[-1], summed=built.header.sizes
-    )
-    assert blamed(result := check(log, graph)) == [decider, decider + 1]
-    assert result.ops[decider + 1].verdict == "unchecked"
-    assert "only a checksum" in result.ops[decider + 1].reason
+    log = built.log(lambda steps: Device(0).dumps(graph, steps)[-1], summed=built.header.sizes)
+    assert verdicts(result := check(log, graph)) == ["mismatch", "unchecked"]
+    assert "only a checksum" in result.ops[1].reason
 
 
 def noisy(log, rng):
