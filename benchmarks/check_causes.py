@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.planted_causes import FORMS, UNLISTED, Site
 from refutil import tflite
-from refutil.tflite.backends import run_backend
+from refutil.tflite.backends import BackendError, run_backend
 
 RUNTIMES = "litert-ref", "litert", "xnnpack"
 FEWEST_CHANGED, FEWEST_DIFFERENT = 8, 8
@@ -34,7 +34,11 @@ def draws(form, runs, rng):
     for _ in range(MOST_DRAWS):
         runtime, graph, clean = runs[rng.integers(len(runs))]
         site = Site(rng, runtime, graph, int(rng.integers(len(graph.ops))), clean)
-        if planted := form.plant(site):
+        try:
+            planted = form.plant(site)
+        except BackendError:  # a later op aborts on what the fault gives it, so there are no dumps
+            continue
+        if planted:
             right = clean[site.tensor].ravel()
             wrong = planted.dumps[site.tensor].ravel()[: right.size]
             if changed := np.count_nonzero(wrong != right):

@@ -1,6 +1,6 @@
 """Causes and patterns, in the words of a report."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from refutil.tflite.checker.verdicts import Cause, OpResult
@@ -34,18 +34,27 @@ def in_full(op: OpResult) -> Iterator[str]:
         )
 
 
+def remark(op: OpResult) -> list[str]:
+    """For the op's row in the table."""
+    if own := _own(op):
+        return [in_brief(own)]
+    return [each.description for each in op.patterns[:1]]
+
+
 def commonest(mismatches: Sequence[OpResult]) -> str:
-    """The cause that most of these ops have, with any that fit just the same ops; or ""."""
-    own = {op.index: [x for x in op.causes if x.index == op.index] for op in mismatches}
-    counts = Counter(cause.mistake for causes in own.values() for cause in causes)
-    if not counts:
+    """The cause that most of these ops have, with any others that each of those has; or ""."""
+    ops = defaultdict(set)
+    for op in mismatches:
+        for cause in _own(op):
+            ops[cause.mistake.name, cause.offset].add(op.index)
+    if not (most := max(ops.values(), key=len, default=None)):
         return ""
-    ((mistake, _),) = counts.most_common(1)
-    ops = [index for index, causes in own.items() if any(x.mistake == mistake for x in causes)]
-    shared = [
-        cause
-        for cause in own[ops[0]]
-        if all(any(x.mistake == cause.mistake for x in own[index]) for index in ops)
-    ]
-    place = "" if len(ops) == len(own) else f"in {listed('op', ops)}, "
+    first = next(op for op in mismatches if op.index in most)
+    shared = [each for each in _own(first) if ops[each.mistake.name, each.offset] == most]
+    place = "" if len(most) == len(mismatches) else f"in {listed('op', most)}, "
     return place + in_brief(shared)
+
+
+def _own(op: OpResult) -> list[Cause]:
+    """Ops that are checked together share their causes."""
+    return [cause for cause in op.causes if cause.index == op.index]

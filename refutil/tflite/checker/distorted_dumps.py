@@ -8,7 +8,9 @@ by that: a pass rests on the dumps as they are.
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from literal import compare, dtypes
 from literal.comparison.mismatches import Mismatches
@@ -100,20 +102,22 @@ class DumpReview:
             if recomputed.is_telling(as_dumped):
                 self._witnesses |= dict.fromkeys(sources, results[-1].index)
                 return _unproved(segment, sources)
-            if inherited and recomputed.known.any():
+            if inherited:
                 return _unproved(segment, sources)
         if not inherited:
             return None
         # What an earlier dump has shown needs no more evidence than that it fits.
-        fits = list(_fits(rules, recomputed, inherited, "both")) if recomputed.known.any() else []
+        fits = list(_fits(rules, recomputed, inherited, "both"))
         fits = fits or list(_fits(rules, recomputed, DISTORTIONS, "output", must_tell=True))
         if fits:
             self._keep(segment, fits)
-            return _blamed(segment, fits, (), fits[0].output)
+            return _blamed(rules, fits, (), fits[0].output.values)
         if results[-1].causes:
             return None
-        if not all(each.content.known.all() for each in sources.values()):
-            if presumed := _undone(segment, inherited[0], segment.tensors[-1]):
+        presumed = _undone(segment, inherited[0], segment.tensors[-1])
+        is_lost = presumed and not presumed.known.any()
+        if is_lost or not all(each.content.known.all() for each in sources.values()):
+            if presumed:
                 self._restored[segment.tensors[-1]] = _Restored(presumed, inherited[:1])
             return _unproved(segment, sources)
         values = {index: each.content.values for index, each in sources.items()}
@@ -134,7 +138,7 @@ class DumpReview:
             if not last.causes and (right := _right_result(rules, last)):
                 self._restored[segment.tensors[-1]] = _Restored(right, ())
             return results
-        blamed = _blamed(segment, fits, last.causes, Undone.whole(rules.first[-1].result))
+        blamed = _blamed(rules, fits, last.causes, rules.first[-1].result)
         if last.verdict == "mismatch":
             return [replace(each, causes=blamed[-1].causes) for each in results]
         return blamed
@@ -194,9 +198,10 @@ def _distortions(sources: Mapping[int, _Restored]) -> tuple[Distortion, ...]:
 
 
 def _blamed(
-    segment: Segment, fits: list[_Fit], others: tuple[Cause, ...], right: Undone
+    rules: Rules, fits: list[_Fit], others: tuple[Cause, ...], right: NDArray[Any]
 ) -> list[OpResult]:
     """`others` are the causes that were found before, which may include some of these."""
+    segment = rules.segment
     first, last = (segment.graph.origins[segment.positions[at]].position for at in (0, -1))
     causes = list(others)
     for distortion, side, _ in fits:
@@ -205,14 +210,14 @@ def _blamed(
             explanation = Explanation(name, distortion.family, distortion.description(side))
             offset = distortion.offset if isinstance(distortion, Displaced) else None
             causes.append(Cause(index, explanation, offset))
-    comparison = compare(right.values, segment.actual)
+    comparison = compare(right, segment.actual, rules.spec(right))
     reason = "expected is what the dump should hold"
     return segment.results("mismatch", reason=reason, comparison=comparison, causes=tuple(causes))
 
 
 def _unproved(segment: Segment, sources: Mapping[int, _Restored]) -> list[OpResult]:
     tensors = listed("tensor", segment.graph.dumpable(sources))
-    reason = f"it reads {tensors}, whose dump seems to be faulty: mend that first"
+    reason = f"what it read seems to differ from the dump of {tensors}: mend that first"
     return segment.results("unchecked", reason=reason, differs=True)
 
 

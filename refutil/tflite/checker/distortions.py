@@ -130,10 +130,15 @@ class Displaced(Distortion):
         return f"the dump of the output starts {distance} {self.key}"
 
     def undo(self, dump: NDArray[Any], surplus: NDArray[Any] | None = None) -> Undone | None:
-        if dump.dtype.name in PACKED_BITS or 2 * abs(self.offset) > dump.nbytes:
+        """Nothing is known of a tensor that lies mostly outside its dump."""
+        if dump.dtype.name in PACKED_BITS:
             return None
+        known = _within(dump, max(self.offset, 0), dump.nbytes + self.offset)
+        if 2 * abs(self.offset) > dump.nbytes or not known.any():
+            return Undone(np.zeros_like(dump), np.zeros_like(known))
         values = _from_bytes(np.roll(_bytes(dump), self.offset), dump)
-        return Undone(values, _within(dump, max(self.offset, 0), dump.nbytes + self.offset))
+        values[~known] = values.flat[values.size // 2]  # foreign bytes could be any float
+        return Undone(values, known)
 
 
 @dataclass(frozen=True)

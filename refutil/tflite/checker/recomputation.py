@@ -33,7 +33,7 @@ class Rules:
     def __init__(self, segment: Segment, standard: Standard) -> None:
         self.segment, self._mixes = segment, Mixes(segment)
         is_half = standard.is_half or segment.actual.dtype.itemsize == 2
-        self.rounding = _HALF_ROUNDING if is_half else _SINGLE_ROUNDING
+        self._rounding = _HALF_ROUNDING if is_half else _SINGLE_ROUNDING
         is_alone = len(segment.positions) == 1
         attempts = self._mixes.of_all_kinds() if is_alone else self._mixes.of_profiles()
         nearest, *self._others = (x.mix for x in sorted(attempts, key=lambda x: x.remoteness))
@@ -46,6 +46,9 @@ class Rules:
         read = {call.op.inputs[slot] for call in self.first for slot in call.arrays}
         dumped = self.segment.operands & self.segment.dumps.keys()
         return sorted(dumped & read)
+
+    def spec(self, right: NDArray[Any]) -> ErrorSpec | None:
+        return ErrorSpec(self._rounding * peak(right)) if dtypes.is_inexact(right.dtype) else None
 
     def others(self) -> Iterator[list[Invocation]]:
         return map(self._mixes.calls, self._others)
@@ -61,9 +64,12 @@ class Recomputation:
 
     def fitted(self, output: Undone) -> Undone | None:
         """`output`, if some rule gives it where both are known, with its gaps filled in."""
-        if self._first is None or distance(self._first, *output) > self._rules.near:
+        if self._first is None or not output.known.any():
             return None
-        shared = output.known & self.known
+        if distance(self._first, *output) > self._rules.near:
+            return None
+        if not (shared := output.known & self.known).any():
+            return None
         for result in self._results():
             if agree(result[shared], output.values[shared], self._spec):
                 values = np.where(output.known, output.values, result)
@@ -73,8 +79,6 @@ class Recomputation:
     def is_telling(self, output: Undone) -> bool:
         """Whether a fit to `output` could not be chance, nor a small fault of another kind."""
         shared, rules = output.known & self.known, self._rules
-        if not shared.any():
-            return False
         # Where nothing is known, both sides get one value, which is neither varied nor wrong.
         seen = np.where(shared, output.values, output.values[shared][0])
         return all(
@@ -102,9 +106,8 @@ class Recomputation:
 
     @cached_property
     def _spec(self) -> ErrorSpec | None:
-        if self._first is None or not dtypes.is_inexact(self._first.dtype):
-            return None
-        return ErrorSpec(self._rules.rounding * peak(self._first[self.known]))
+        assert self._first is not None
+        return self._rules.spec(self._first[self.known])
 
     @staticmethod
     def _result(calls: list[Invocation], changes: Values) -> NDArray[Any] | None:

@@ -204,8 +204,7 @@ def _remark(op: OpResult) -> str:
         wrong, count = op.comparison.mismatch_count, op.comparison.element_count
         whole = "too far off as a whole" if count else "wrong shape"
         parts.append(f"{wrong:,} of {count:,} wrong" if wrong else whole)
-        own = [cause for cause in op.causes if cause.index == op.index]
-        parts += [cause_wording.in_brief(own)] if own else []
+        parts += cause_wording.remark(op)
         parts += [_in_float16(op.in_float16)] if op.in_float16 else []
     elif op.reason:
         parts.append(op.reason)
