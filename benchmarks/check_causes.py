@@ -7,6 +7,7 @@ the trial draws again.
 
 import argparse
 import tempfile
+import time
 from collections import Counter
 from itertools import cycle
 from pathlib import Path
@@ -57,7 +58,7 @@ def checked(site, planted):
 
 
 def outcome(site, planted):
-    """ "named", "unnamed", or "wrong" if any op has causes without the planted one among them."""
+    """It is "wrong" if another op has a cause, or if the planted one is not among the op's."""
     result, verdict = checked(site, planted), "unnamed"
     if result.ok:
         return "passed"
@@ -70,7 +71,7 @@ def outcome(site, planted):
 
 
 def trials(cause, runs, count, seed):
-    """Each draw's form, place, whether it is bland, and its outcome."""
+    """Each draw's form, place, whether it is bland, its outcome, and the seconds of its check."""
     forms = [each for each in FORMS if each.cause == cause]
     rng = np.random.default_rng([seed, FORMS.index(forms[0])])
     dropped = set()
@@ -83,7 +84,9 @@ def trials(cause, runs, count, seed):
         for _, (site, planted, is_bland) in zip(
             range(MOST_BLAND), draws(form, runs, rng), strict=False
         ):
-            yield form, site, is_bland, outcome(site, planted)
+            start = time.process_time()
+            found = outcome(site, planted)
+            yield form, site, is_bland, found, time.process_time() - start
             if not is_bland:
                 dropped.remove(form)
                 count -= 1
@@ -101,11 +104,12 @@ def main():
     models = {tflite.load(path): path.stem for path in args.models}
     runs = list(right_runs(models, args.seed))
     missed = False
-    print(f"{'cause':24} {'forms':>5} {'trials':>6} {'named':>5} {'bland':>5} {'named':>5} wrong")
+    print(f"{'cause':24} forms trials named bland named wrong median s worst s")
     for cause in dict.fromkeys(each.cause for each in FORMS if args.only in each.cause):
-        counts, shown, notes = Counter(), set(), []
+        counts, shown, notes, times = Counter(), set(), [], []
         wanted = "unnamed" if cause == UNLISTED else "named"
-        for form, site, is_bland, found in trials(cause, runs, args.trials, args.seed):
+        for form, site, is_bland, found, seconds in trials(cause, runs, args.trials, args.seed):
+            times.append(seconds)
             counts.update([is_bland, (is_bland, found), found])
             shown |= set() if is_bland else {form}
             if found == "wrong" or (found != wanted and (args.verbose or not is_bland)):
@@ -113,7 +117,8 @@ def main():
                 notes.append(f"  {found}{' (bland)' * is_bland}: {form.label}; {place}")
         print(
             f"{cause:24} {len(shown):5} {counts[False]:6} {counts[False, 'named']:5} "
-            f"{counts[True]:5} {counts[True, 'named']:5} {counts['wrong']:5}",
+            f"{counts[True]:5} {counts[True, 'named']:5} {counts['wrong']:5} "
+            f"{np.median(times or 0):8.2f} {max(times, default=0):7.2f}",
             *notes,
             sep="\n",
             flush=True,

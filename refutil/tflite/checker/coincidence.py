@@ -1,5 +1,6 @@
 """Whether a guess that reproduces a dump could have done so by chance."""
 
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from literal import ErrorSpec, dtypes
 from literal.comparison.bounded import peak
 from literal.comparison.elementwise import agree
 
-_LEAST_IN_DUMP = 24  # bits; four different values have as many
+_LEAST_IN_DUMP = 24  # bits; four new values have as many, and so have eight in another order
 _LEAST_IN_ERRORS = 8  # bits; eight errors of one step have as many, and so has one of 128 steps
 _BITS_OF_A_VALUE = 8
 _SAMPLE = 4096
@@ -21,29 +22,38 @@ def is_telling(
     right: NDArray[Any],
     dump: NDArray[Any],
     spec: ErrorSpec | None,
+    counted: NDArray[np.bool_] | EllipsisType = ...,
     fitted: NDArray[Any] | None = None,
 ) -> bool:
     """Whether the dump is wrong enough, and varied enough, for a fit to point at one cause.
 
-    `fitted` has the values that a guess reproduced, if they are not the dump's as it stands.
+    Only the errors that are `counted` speak for the guess. `fitted` has the values that it
+    reproduced, if they are not the dump's as it stands.
     """
     if dtypes.is_inexact(dump.dtype):
-        is_wrong = not agree(right, dump, spec)
+        is_wrong = not agree(right[counted], dump[counted], spec)
     else:
-        errors = np.abs(dump.astype(np.float64) - right)
+        errors = np.abs(dump[counted].astype(np.float64) - right[counted])
         is_wrong = (1 + np.log2(errors[errors > 0])).sum() >= _LEAST_IN_ERRORS
-    return is_wrong and is_varied(_in_steps(dump if fitted is None else fitted, _step(right, spec)))
+    if not is_wrong:
+        return False
+    step = _step(right, spec)
+    values = _in_steps(dump if fitted is None else fitted, step)
+    return is_varied(values, are_new=not np.isin(values, _in_steps(right, step)).all())
 
 
-def is_varied(values: NDArray[Any]) -> bool:
-    """A pixel that repeats counts once. Many faults saturate, so two of the values are free."""
+def is_varied(values: NDArray[Any], *, are_new: bool = True) -> bool:
+    """Whether the order of the values says enough, with the values themselves if they `are_new`.
+
+    A pixel that repeats counts once. Many faults saturate, so two of the values count for nothing.
+    """
     if not values.size:
         return False
     pixels = np.atleast_1d(values.squeeze())
     rows = np.ascontiguousarray(pixels).view(f"V{pixels.shape[-1] * pixels.itemsize}")
     _, counts = np.unique(np.unique(rows).view(values.dtype), return_counts=True)
     entropy = (counts * np.log2(counts.sum() / counts)).sum()
-    return bool(entropy + _BITS_OF_A_VALUE * max(counts.size - 2, 0) >= _LEAST_IN_DUMP)
+    return bool(entropy + are_new * _BITS_OF_A_VALUE * max(counts.size - 2, 0) >= _LEAST_IN_DUMP)
 
 
 def distance(first: NDArray[Any], second: NDArray[Any], known: Any = True) -> float:

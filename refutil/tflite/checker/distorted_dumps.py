@@ -24,7 +24,8 @@ from refutil.tflite.checker.standard import Standard
 from refutil.tflite.checker.verdicts import Cause, OpResult
 from refutil.tflite.checker.wording import listed
 
-_WIDE_SEARCHES = 3  # a fault of every dump shows in the first ops, and the later ones follow it
+_MOST_SEARCHED = 2**15  # a fault of every dump shows in the first ops, and the later ones follow it
+_OVERHEAD = 2**10  # values that take as long as the start of a search
 _FEW_BYTES = 16  # an input costs a run for each guess, so past this only powers of two are tried
 _OF_INPUTS = tuple(
     each
@@ -55,7 +56,7 @@ class DumpReview:
         self._standard, self._judge = standard, judge
         self._restored: dict[int, _Restored] = {}
         self._witnesses: dict[int, int] = {}  # by tensor, an op that read the restored values
-        self._wide_searches = 0
+        self._searched = 0  # values of the dumps whose inputs were searched too
 
     def judge(self, segment: Segment) -> list[OpResult]:
         """A result for each of the segment's tensors."""
@@ -97,9 +98,8 @@ class DumpReview:
         if not sources:
             return None
         recomputed = Recomputation(rules, {i: each.content for i, each in sources.items()})
-        as_dumped = Undone.whole(segment.actual)
-        if recomputed.fitted(as_dumped):
-            if recomputed.is_telling(as_dumped):
+        if match := recomputed.match(Undone.whole(segment.actual)):
+            if recomputed.is_telling(match):
                 self._witnesses |= dict.fromkeys(sources, results[-1].index)
                 return _unproved(segment, sources)
             if inherited:
@@ -130,8 +130,8 @@ class DumpReview:
         """The results with any distortions that account for the dump."""
         segment, last = rules.segment, results[-1]
         fits = list(_fits(rules, Recomputation(rules, {}), DISTORTIONS, "output", must_tell=True))
-        if self._wide_searches < _WIDE_SEARCHES and len(segment.positions) <= LONGEST_SEGMENT:
-            self._wide_searches += last.verdict == "mismatch" or last.differs
+        if self._searched < _MOST_SEARCHED and len(segment.positions) <= LONGEST_SEGMENT:
+            self._searched += max(segment.actual.size, _OVERHEAD)
             fits += _fits_of_inputs(rules, skipped={each.distortion for each in fits})
         self._keep(segment, [each for each in fits if each.side != "input"])
         if not fits:
@@ -160,9 +160,10 @@ def _fits(
     """The distortions of the output that reproduce its dump."""
     for distortion in distortions:
         undone = _undone(rules.segment, distortion, rules.segment.tensors[-1])
-        output = undone and recomputed.fitted(undone)
-        if undone and output and (not must_tell or recomputed.is_telling(undone)):
-            yield _Fit(distortion, side, output)
+        match = undone and recomputed.match(undone)
+        dump = rules.segment.actual
+        if match and (not must_tell or recomputed.is_telling(match, distortion.overlap(dump))):
+            yield _Fit(distortion, side, match.output)
 
 
 def _fits_of_inputs(rules: Rules, skipped: set[Distortion]) -> Iterator[_Fit]:
@@ -173,7 +174,7 @@ def _fits_of_inputs(rules: Rules, skipped: set[Distortion]) -> Iterator[_Fit]:
         if not (inputs := {index: each for index, each in undone.items() if each}):
             continue
         recomputed = Recomputation(rules, inputs)
-        if recomputed.fitted(as_dumped) and recomputed.is_telling(as_dumped):
+        if (match := recomputed.match(as_dumped)) and recomputed.is_telling(match):
             yield _Fit(distortion, "input", as_dumped)
         if distortion not in skipped:
             yield from _fits(rules, recomputed, (distortion,), "both", must_tell=True)

@@ -50,6 +50,10 @@ class Distortion(ABC):
         """The dump, if the values decide all of it."""
         return None
 
+    def overlap(self, dump: NDArray[Any]) -> NDArray[np.bool_]:
+        """The part of the dump that lies in the tensor's memory."""
+        return np.ones(dump.shape, bool)
+
 
 @dataclass(frozen=True)
 class OffBy128(Distortion):
@@ -133,12 +137,15 @@ class Displaced(Distortion):
         """Nothing is known of a tensor that lies mostly outside its dump."""
         if dump.dtype.name in PACKED_BITS:
             return None
-        known = _within(dump, max(self.offset, 0), dump.nbytes + self.offset)
+        known = _within(dump, max(self.offset, 0), max(dump.nbytes + self.offset, 0))
         if 2 * abs(self.offset) > dump.nbytes or not known.any():
             return Undone(np.zeros_like(dump), np.zeros_like(known))
         values = _from_bytes(np.roll(_bytes(dump), self.offset), dump)
-        values[~known] = values.flat[values.size // 2]  # foreign bytes could be any float
+        values[~known] = values[known].min()  # the likeliest, after a RELU
         return Undone(values, known)
+
+    def overlap(self, dump: NDArray[Any]) -> NDArray[np.bool_]:
+        return _within(dump, max(-self.offset, 0), max(dump.nbytes - self.offset, 0))
 
 
 @dataclass(frozen=True)

@@ -57,10 +57,11 @@ def _observed(
 ) -> OpResult:
     """A mismatch that has no cause, with its patterns and a hint."""
     assert result.comparison is not None
-    others = {index: dump for index, dump in dumps.items() if index != result.tensor}
+    later = {index for op in graph.ops[result.index :] for index in op.outputs} | {result.tensor}
+    earlier = {index: dump for index, dump in dumps.items() if index not in later}
     for failure in result.comparison.failures:
         if isinstance(failure, Mismatches):
-            result = replace(result, patterns=find_patterns(failure, others))
+            result = replace(result, patterns=find_patterns(failure, earlier))
     return result if result.hint else _hinted(graph, results, result, dumps)
 
 

@@ -24,20 +24,20 @@ _LINES = (128, 64, 32, 16)  # bytes in a cache line
 _LANES = (64, 32, 16, 8, 4, 2)  # values in a vector
 
 
-def find_patterns(wrong: Mismatches, others: Values) -> tuple[Pattern, ...]:
-    """`others` has the dumps of the other tensors, by the model's indices."""
+def find_patterns(wrong: Mismatches, earlier: Values) -> tuple[Pattern, ...]:
+    """`earlier` has the dumps of the tensors that were written before, by the model's indices."""
     if wrong.count < _FEWEST_WRONG:
         return ()
-    found = [*_of_whole(wrong, others)] or [*_of_channels(wrong)] or [*_of_run(wrong, others)]
+    found = [*_of_whole(wrong, earlier)] or [*_of_channels(wrong)] or [*_of_run(wrong, earlier)]
     return (*found, *_of_size(wrong))
 
 
-def _of_whole(wrong: Mismatches, others: Values) -> Iterator[Pattern]:
+def _of_whole(wrong: Mismatches, earlier: Values) -> Iterator[Pattern]:
     dump = wrong.actual
     if _is_uniform(dump) and not _is_uniform(wrong.expected):
         value = dump.flat[0]
         yield Pattern("constant", f"every value is {value}", {"value": json_number(value)})
-    elif 2 * wrong.count > dump.size and (source := _source(dump.ravel(), others)):
+    elif 2 * wrong.count > dump.size and (source := _source(dump.ravel(), earlier)):
         yield Pattern("copy", f"the dump holds {_bytes_of(source)}", source)
 
 
@@ -59,7 +59,7 @@ def _of_channels(wrong: Mismatches) -> Iterator[Pattern]:
     yield from _leftover(int(channels[0]), shape[-1], "channels")
 
 
-def _of_run(wrong: Mismatches, others: Values) -> Iterator[Pattern]:
+def _of_run(wrong: Mismatches, earlier: Values) -> Iterator[Pattern]:
     """Some bytes of a run are right by chance, as many are after a RELU."""
     dump, (first, last) = wrong.actual, wrong.flat_indices[[0, -1]].tolist()
     span = last + 1 - first
@@ -87,7 +87,7 @@ def _of_run(wrong: Mismatches, others: Values) -> Iterator[Pattern]:
     if _is_uniform(content := run.view(np.uint8)):
         words += f"; each of its bytes is {content[0]:#04x}"
         facts["byte"] = int(content[0])
-    elif source := _source(run, others):
+    elif source := _source(run, earlier):
         words += f"; it holds {_bytes_of(source)}"
         facts |= source
     yield Pattern("tail" if is_tail else "run", words, facts)
@@ -114,12 +114,12 @@ def _of_size(wrong: Mismatches) -> Iterator[Pattern]:
         yield Pattern("one-step", words, {"high": high, "low": low})
 
 
-def _source(values: NDArray[Any], others: Values) -> dict[str, int] | None:
+def _source(values: NDArray[Any], earlier: Values) -> dict[str, int] | None:
     """The place in another dump that holds the same bytes."""
     if values.nbytes < TELLING_SIZE or not is_varied(values):
         return None
     content = values.tobytes()
-    for index, dump in others.items():
+    for index, dump in earlier.items():
         if (offset := dump.tobytes().find(content)) >= 0:
             return {"source_tensor": index, "source_offset": offset}
     return None

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import chain
-from typing import Any
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +54,13 @@ class Rules:
         return map(self._mixes.calls, self._others)
 
 
+class Match(NamedTuple):
+    """A segment's output with its gaps filled in, and the values of it that were reproduced."""
+
+    output: Undone
+    compared: NDArray[np.bool_]
+
+
 class Recomputation:
     """What a segment gives if some of its inputs have other values than their dumps."""
 
@@ -62,27 +69,32 @@ class Recomputation:
         self._values = {index: each.values for index, each in inputs.items()}
         self._first = self._result(rules.first, self._values)
 
-    def fitted(self, output: Undone) -> Undone | None:
-        """`output`, if some rule gives it where both are known, with its gaps filled in."""
+    def match(self, output: Undone) -> Match | None:
+        """If some rule gives the known values of `output`, or all of them that it can tell."""
         if self._first is None or not output.known.any():
             return None
         if distance(self._first, *output) > self._rules.near:
             return None
-        if not (shared := output.known & self.known).any():
-            return None
-        for result in self._results():
-            if agree(result[shared], output.values[shared], self._spec):
+        shared = output.known & self.known
+        # What was made up for the inputs may well be right, and then everything is reproduced.
+        places = [output.known] + [shared] * bool(shared.any() and (shared != output.known).any())
+        for compared, result in product(places, self._results):
+            if agree(result[compared], output.values[compared], self._spec):
                 values = np.where(output.known, output.values, result)
-                return Undone(values, output.known | self.known)
+                return Match(Undone(values, output.known | self.known), compared)
         return None
 
-    def is_telling(self, output: Undone) -> bool:
-        """Whether a fit to `output` could not be chance, nor a small fault of another kind."""
-        shared, rules = output.known & self.known, self._rules
-        # Where nothing is known, both sides get one value, which is neither varied nor wrong.
-        seen = np.where(shared, output.values, output.values[shared][0])
+    def is_telling(self, match: Match, overlap: NDArray[np.bool_] | bool = True) -> bool:
+        """Whether the match could not be chance, nor a small fault of another kind.
+
+        Wrong values count only in the `overlap` of the dump with its tensor.
+        """
+        (values, _), compared = match
+        rules, counted = self._rules, compared & overlap
+        # All that was not compared gets one value, which adds nothing to the variety.
+        seen = np.where(compared, values, values[compared][0])
         return all(
-            is_telling(calls[-1].result[shared], rules.segment.actual[shared], self._spec, seen)
+            is_telling(calls[-1].result, rules.segment.actual, self._spec, counted, seen)
             for calls in chain([rules.first], rules.others())
         )
 
@@ -98,16 +110,15 @@ class Recomputation:
                 changed |= True if result is None else result != self._first
         return ~np.broadcast_to(changed.any(-1, keepdims=True) if shape else changed, shape)
 
-    def _results(self) -> Iterator[NDArray[Any]]:
-        assert self._first is not None
-        yield self._first
+    @cached_property
+    def _results(self) -> list[NDArray[Any]]:
         others = (self._result(calls, self._values) for calls in self._rules.others())
-        yield from (each for each in others if each is not None)
+        return [each for each in (self._first, *others) if each is not None]
 
     @cached_property
     def _spec(self) -> ErrorSpec | None:
         assert self._first is not None
-        return self._rules.spec(self._first[self.known])
+        return self._rules.spec(self._first)
 
     @staticmethod
     def _result(calls: list[Invocation], changes: Values) -> NDArray[Any] | None:
