@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from itertools import chain, count
 from typing import IO, Any, NamedTuple, TypeAlias
 from urllib.parse import quote
@@ -216,12 +217,22 @@ def _literals(flat: NDArray[Any]) -> tuple[str, list[str]]:
     if dtypes.is_float(dtype):
         c_type, suffix = ("float", "f") if width == 32 else ("double", "")
         return c_type, _floats(flat, suffix)
-    values = dtypes.widen(flat).tolist()
-    if dtypes.integer_range(dtype)[0] == 0:
-        return f"uint{width}_t", [f"{value}u" if width > 16 else str(value) for value in values]
+    values, least = dtypes.widen(flat), dtypes.integer_range(dtype)[0]
+    c_type = f"int{width}_t" if least else f"uint{width}_t"
+    if width == 8:
+        return c_type, _byte_literals()[values.astype(np.intp) + 128].tolist()
+    if width == 16:
+        return c_type, list(map(str, values.tolist()))
+    if not least:
+        return c_type, [f"{value}u" for value in values.tolist()]
     # -2147483648 is the negation of a literal that is too large for its type.
-    least = -(2 ** (width - 1)) if width > 16 else None
-    return f"int{width}_t", [f"INT{width}_MIN" if v == least else str(v) for v in values]
+    return c_type, [f"INT{width}_MIN" if v == least else str(v) for v in values.tolist()]
+
+
+@cache
+def _byte_literals() -> NDArray[np.object_]:
+    """From -128 to 255. A model's layers have millions of them."""
+    return np.array([str(value) for value in range(-128, 256)], object)
 
 
 def _floats(flat: NDArray[Any], suffix: str) -> list[str]:

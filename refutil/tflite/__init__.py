@@ -15,6 +15,7 @@ from refutil.tflite.session import Session, run, run_all
 from refutil.tflite.sparsity import Sparse, Sparsity
 from refutil.tflite.vectors.checking import check_vectors
 from refutil.tflite.vectors.folder import read_vectors, write_vectors
+from refutil.tflite.vectors.layers.making import LayerVectors, make_layer_vectors
 from refutil.tflite.vectors.result import VectorsResult
 from refutil.tflite.vectors.vector import Vector, make_vectors
 from refutil.tflite.writer import to_bytes
@@ -27,6 +28,7 @@ __all__ = [
     "CaptureHeader",
     "CheckResult",
     "Graph",
+    "LayerVectors",
     "ModelInfo",
     "Op",
     "OpResult",
@@ -44,6 +46,7 @@ __all__ = [
     "info",
     "kernels",
     "load",
+    "make_layer_vectors",
     "make_vectors",
     "one_op_model",
     "random_inputs",

@@ -5,8 +5,8 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from literal import Bounded, ErrorSpec, golden
 from literal.c_header import is_unedited_header
 from literal.files.atomic import move_into_place, refuse_foreign, staged
+from literal.progress import progress_over
 from refutil.tflite.profiles import check_profile
 from refutil.tflite.reader import load
 from refutil.tflite.vectors.header import CaseHeader, render_headers
@@ -36,21 +37,23 @@ def write_vectors(folder: str | os.PathLike[str], vectors: Iterable[Vector]) -> 
     """
     if Path(folder).is_file():
         raise ValueError(f"{folder}: it is a file, and vectors need a folder")
-    files: dict[Path, bytes] = {}
     written: Provenances = {}
-    for members in by_set(vectors).values():
-        for vector, header in zip(members, render_headers(members), strict=True):
-            model, path = to_bytes(vector.model), Path(folder, f"{vector.name}.tflite")
-            made = written[vector.name] = _provenance(vector, members, model, header)
-            files[path.with_suffix(golden.SUFFIX)] = golden.encode(*_stored(vector), made)
-            files[path] = model
-            files |= {Path(folder, name): text.encode() for name, text in header.files.items()}
-    with _alone_in(Path(folder)):
-        if cases := _provenances(folder) | written:
-            # It goes first: after an interrupt, it then names files that are missing or outdated.
-            files = {Path(folder, INDEX): _index(folder, cases, files).encode()} | files
-        refuse_foreign(files, lambda path: path.read_bytes() == files[path] or _is_ours(path))
-        with staged(files) as partials:
+    partials: dict[Path, Path] = {}
+    with ExitStack() as stack:
+
+        def stage(files: Mapping[Path, bytes]) -> dict[Path, Path]:
+            refuse_foreign(files, lambda path: path.read_bytes() == files[path] or _is_ours(path))
+            return stack.enter_context(staged(files))
+
+        # One case at a time, as the headers of a model's layers can be far larger than its arrays.
+        for name, made, files in progress_over(_encoded(vectors), "cases"):
+            written[name] = made
+            partials |= stage({Path(folder, file): content for file, content in files.items()})
+        with _alone_in(Path(folder)):
+            if cases := _provenances(folder) | written:
+                # It goes first: after an interrupt, it names files that are missing or outdated.
+                index = _index(folder, cases, partials.keys())
+                partials = stage({Path(folder, INDEX): index.encode()}) | partials
             move_into_place(partials)
 
 
@@ -95,6 +98,17 @@ def by_set(vectors: Iterable[Vector]) -> dict[tuple[str, str, str], list[Vector]
     return sets
 
 
+def _encoded(vectors: Iterable[Vector]) -> Iterator[tuple[str, dict[str, Any], dict[str, bytes]]]:
+    """Each vector's name, its provenance and its files."""
+    for members in by_set(vectors).values():
+        for vector, header in zip(members, render_headers(members), strict=True):
+            name, model = vector.name, to_bytes(vector.model)
+            made = _provenance(vector, members, model, header)
+            files = {name + golden.SUFFIX: golden.encode(*_stored(vector), made)}
+            files[f"{name}.tflite"] = model
+            yield name, made, files | {file: text.encode() for file, text in header.files.items()}
+
+
 def _provenance(
     vector: Vector, members: Sequence[Vector], model: bytes, header: CaseHeader
 ) -> dict[str, Any]:
@@ -121,7 +135,7 @@ def _mark(cases: Provenances) -> str:
     return contents_mark({name: made.get("row", {}).get("guard") for name, made in cases.items()})
 
 
-def _index(folder: str | os.PathLike[str], cases: Provenances, new: Mapping[Path, bytes]) -> str:
+def _index(folder: str | os.PathLike[str], cases: Provenances, new: Set[Path]) -> str:
     """A case that cannot be listed becomes an error in C, so that the other sets can be written."""
     rows: dict[str, Row] = {}
     expected = set(cases)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from literal.c_header import ARRAY_SUFFIXES, Header, Parts, declarations, guarded
+from literal.c_header import ARRAY_SUFFIXES, declarations, guarded
 from refutil.tflite import packing, registry, schema
 from refutil.tflite.graph import Tensor
 from refutil.tflite.vectors.vector import Vector
@@ -34,7 +34,7 @@ def render_headers(vectors: Sequence[Vector]) -> Iterator[CaseHeader]:
         for each in contents
         for name, value in each.items()
     }
-    weights: dict[str, Header] = {}
+    weights: dict[str, str] = {}
     for vector, own in zip(vectors, contents, strict=True):
         yield _render(vector, own, blanks, weights)
 
@@ -62,9 +62,9 @@ def contents_of(vector: Vector) -> dict[str, Any]:
 
 
 def _render(
-    vector: Vector, own: dict[str, Any], blanks: dict[str, Any], weights: dict[str, Header]
+    vector: Vector, own: dict[str, Any], blanks: dict[str, Any], weights: dict[str, str]
 ) -> CaseHeader:
-    """`weights` keeps the headers that the cases of a layer share, by their prefix."""
+    """`weights` has the guard of each header that cases share. The first case brings its file."""
     shared = _shared(vector, own)
     contents = {name: value for name, value in (blanks | own).items() if name not in shared}
     arrays = {name: value for name, value in contents.items() if is_array(value)}
@@ -75,9 +75,9 @@ def _render(
         prefix = f"weights_{_digest(shared)}"
         definitions, theirs = declarations(prefix, shared, {})
         if prefix not in weights:
-            weights[prefix] = guarded(definitions)
-        files[f"{prefix}.h"], guard = weights[prefix]
-        parts = [[include(f"{prefix}.h", guard)], *_aliases(vector, shared, theirs), *parts]
+            files[f"{prefix}.h"], weights[prefix] = guarded(definitions)
+        aliases = _aliases(vector, shared, theirs)
+        parts = [[include(f"{prefix}.h", weights[prefix])], [aliases], *parts]
         identifiers |= theirs
     choice = vector.choice
     lines = [f"{vector.op}, {vector.types}, as {vector.profile} computes it."]
@@ -104,10 +104,10 @@ def _digest(arrays: Mapping[str, NDArray[Any]]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _aliases(vector: Vector, arrays: Mapping[str, object], theirs: Mapping[str, str]) -> Parts:
+def _aliases(vector: Vector, arrays: Mapping[str, object], theirs: Mapping[str, str]) -> str:
     _, own = declarations(vector.name, arrays, {})
     lines = (f"#define {own[x]}{end} {theirs[x]}{end}" for x in arrays for end in ARRAY_SUFFIXES)
-    return [["\n".join(lines)]]
+    return "\n".join(lines)
 
 
 def _data(vector: Vector) -> dict[str, NDArray[Any]]:

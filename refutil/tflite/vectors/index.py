@@ -82,6 +82,7 @@ class _Table:
         self._columns = dict(sorted(columns.items()))
         self._arrays = {key for key, fields in columns.items() if "shape" in fields[0]}
         self._own: dict[tuple[str, bytes], tuple[str, NDArray[Any]]] = {}
+        self._texts: dict[str, str] = {}
 
     def parts(self) -> Parts:
         name, rows = self._name, self._rows
@@ -94,8 +95,10 @@ class _Table:
             for key, fields in self._columns.items()
             if key in self._arrays and key.rstrip("0123456789") in ("input", "output")
         ]
+        texts = (f'static const char {x}[] = "{text}";' for text, x in self._texts.items())
         return [
             ["\n".join(includes)],
+            ["\n".join(texts)],
             *(array_in_c(*each) for each in self._own.values()),
             ["typedef struct {\n", *(f"    {x};\n" for x in self._members()), f"}} {name}_case;"],
             ["\n".join(limits)],
@@ -123,7 +126,9 @@ class _Table:
                 yield f"{self._type(key)} {key}"
 
     def _values(self, case: str, row: Row) -> Iterator[str]:
-        yield from (f'"{quote(text)}"' for text in (case, row["profile"], row["rule"]))
+        for text in case, row["profile"], row["rule"]:
+            # Named, since a linker cannot drop the string literals of an unoptimized build.
+            yield self._texts.setdefault(quote(text), f"{self._name}_text{len(self._texts)}")
         yield " | ".join(_flag(each) for each in row["asks"] if each in FEATURES) or "0"
         for key in self._columns:
             field = row["fields"].get(key)
