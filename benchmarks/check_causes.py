@@ -42,7 +42,7 @@ def draws(form, runs, rng):
         if planted:
             right = clean[site.tensor].ravel()
             wrong = planted.dumps[site.tensor].ravel()[: right.size]
-            if changed := np.count_nonzero(wrong != right):
+            if changed := int(np.count_nonzero(wrong != right)):
                 different = min(np.unique(each).size for each in (right, wrong))
                 yield site, planted, changed < FEWEST_CHANGED or different < FEWEST_DIFFERENT
 
@@ -96,7 +96,12 @@ def trials(cause, runs, count, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+", help=".tflite files")
-    parser.add_argument("--trials", type=int, default=100, help="for each cause")
+    parser.add_argument(
+        "--trials",
+        type=int,
+        default=100,
+        help="for each cause; five times as many of faults in no list",
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="a part of the name of the causes to plant")
     parser.add_argument("--verbose", action="store_true", help="list the bland draws too")
@@ -108,7 +113,8 @@ def main():
     for cause in dict.fromkeys(each.cause for each in FORMS if args.only in each.cause):
         counts, shown, notes, times = Counter(), set(), [], []
         wanted = "unnamed" if cause == UNLISTED else "named"
-        for form, site, is_bland, found, seconds in trials(cause, runs, args.trials, args.seed):
+        count = args.trials * (5 if cause == UNLISTED else 1)
+        for form, site, is_bland, found, seconds in trials(cause, runs, count, args.seed):
             times.append(seconds)
             counts.update([is_bland, (is_bland, found), found])
             shown |= set() if is_bland else {form}

@@ -1,6 +1,5 @@
 """Whether a guess that reproduces a dump could have done so by chance."""
 
-from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ _LEAST_IN_DUMP = 24  # bits; four new values have as many, and so have eight in 
 _LEAST_IN_ERRORS = 8  # bits; eight errors of one step have as many, and so has one of 128 steps
 _BITS_OF_A_VALUE = 8
 _SAMPLE = 4096
+_FIRST_PIXELS = 64  # which nearly always settle that a large dump is varied
 _FAR = 2.0**300  # past every float32, in any step
 _FINEST = 2.0**-150  # below every float32
 
@@ -22,7 +22,7 @@ def is_telling(
     right: NDArray[Any],
     dump: NDArray[Any],
     spec: ErrorSpec | None,
-    counted: NDArray[np.bool_] | EllipsisType = ...,
+    counted: NDArray[np.bool_] | bool = True,
     fitted: NDArray[Any] | None = None,
 ) -> bool:
     """Whether the dump is wrong enough, and varied enough, for a fit to point at one cause.
@@ -30,15 +30,20 @@ def is_telling(
     Only the errors that are `counted` speak for the guess. `fitted` has the values that it
     reproduced, if they are not the dump's as it stands.
     """
+    counted = np.broadcast_to(counted, dump.shape)
     if dtypes.is_inexact(dump.dtype):
         is_wrong = not agree(right[counted], dump[counted], spec)
     else:
-        errors = np.abs(dump[counted].astype(np.float64) - right[counted])
-        is_wrong = (1 + np.log2(errors[errors > 0])).sum() >= _LEAST_IN_ERRORS
+        first = np.flatnonzero((dump != right) & counted)[:_LEAST_IN_ERRORS]
+        errors = np.abs(dump.flat[first].astype(np.float64) - right.flat[first])
+        is_wrong = (1 + np.log2(errors.clip(1))).sum() >= _LEAST_IN_ERRORS
     if not is_wrong:
         return False
-    step = _step(right, spec)
-    values = _in_steps(dump if fitted is None else fitted, step)
+    step, values = _step(right, spec), np.atleast_1d(dump if fitted is None else fitted)
+    start = values.reshape(-1, values.shape[-1])[:_FIRST_PIXELS]
+    if values.size > _SAMPLE and is_varied(_in_steps(start, step), are_new=False):
+        return True
+    values = _in_steps(values, step)
     return is_varied(values, are_new=not np.isin(values, _in_steps(right, step)).all())
 
 

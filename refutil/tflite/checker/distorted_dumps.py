@@ -5,7 +5,7 @@ dump that can be restored is, and its readers are held to the restored values. N
 by that: a pass rests on the dumps as they are.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -47,6 +47,7 @@ class _Fit(NamedTuple):
     distortion: Distortion
     side: Side
     output: Undone
+    is_telling: bool = True
 
 
 class DumpReview:
@@ -94,9 +95,9 @@ class DumpReview:
         self, rules: Rules, sources: Mapping[int, _Restored], results: list[OpResult]
     ) -> list[OpResult] | None:
         """The results on the restored inputs, if those account for the dump."""
-        segment, inherited = rules.segment, _distortions(sources)
         if not sources:
             return None
+        segment, inherited = rules.segment, _distortions(sources)
         recomputed = Recomputation(rules, {i: each.content for i, each in sources.items()})
         if match := recomputed.match(Undone.whole(segment.actual)):
             if recomputed.is_telling(match):
@@ -108,7 +109,7 @@ class DumpReview:
             return None
         # What an earlier dump has shown needs no more evidence than that it fits.
         fits = list(_fits(rules, recomputed, inherited, "both"))
-        fits = fits or list(_fits(rules, recomputed, DISTORTIONS, "output", must_tell=True))
+        fits = fits or _telling(_fits(rules, recomputed, DISTORTIONS, "output"))
         if fits:
             self._keep(segment, fits)
             return _blamed(rules, fits, (), fits[0].output.values)
@@ -129,13 +130,14 @@ class DumpReview:
     def _of_writer(self, rules: Rules, results: list[OpResult]) -> list[OpResult]:
         """The results with any distortions that account for the dump."""
         segment, last = rules.segment, results[-1]
-        fits = list(_fits(rules, Recomputation(rules, {}), DISTORTIONS, "output", must_tell=True))
+        candidates = list(_fits(rules, Recomputation(rules, {}), DISTORTIONS, "output"))
+        fits = _telling(candidates)
         if self._searched < _MOST_SEARCHED and len(segment.positions) <= LONGEST_SEGMENT:
             self._searched += max(segment.actual.size, _OVERHEAD)
             fits += _fits_of_inputs(rules, skipped={each.distortion for each in fits})
         self._keep(segment, [each for each in fits if each.side != "input"])
         if not fits:
-            if not last.causes and (right := _right_result(rules, last)):
+            if not last.causes and (right := _right_result(candidates, last)):
                 self._restored[segment.tensors[-1]] = _Restored(right, ())
             return results
         blamed = _blamed(rules, fits, last.causes, rules.first[-1].result)
@@ -150,20 +152,18 @@ class DumpReview:
 
 
 def _fits(
-    rules: Rules,
-    recomputed: Recomputation,
-    distortions: tuple[Distortion, ...],
-    side: Side,
-    *,
-    must_tell: bool = False,
+    rules: Rules, recomputed: Recomputation, distortions: tuple[Distortion, ...], side: Side
 ) -> Iterator[_Fit]:
     """The distortions of the output that reproduce its dump."""
     for distortion in distortions:
         undone = _undone(rules.segment, distortion, rules.segment.tensors[-1])
-        match = undone and recomputed.match(undone)
-        dump = rules.segment.actual
-        if match and (not must_tell or recomputed.is_telling(match, distortion.overlap(dump))):
-            yield _Fit(distortion, side, match.output)
+        if match := undone and recomputed.match(undone):
+            overlap = distortion.overlap(rules.segment.actual)
+            yield _Fit(distortion, side, match.output, recomputed.is_telling(match, overlap))
+
+
+def _telling(fits: Iterable[_Fit]) -> list[_Fit]:
+    return [each for each in fits if each.is_telling]
 
 
 def _fits_of_inputs(rules: Rules, skipped: set[Distortion]) -> Iterator[_Fit]:
@@ -177,13 +177,13 @@ def _fits_of_inputs(rules: Rules, skipped: set[Distortion]) -> Iterator[_Fit]:
         if (match := recomputed.match(as_dumped)) and recomputed.is_telling(match):
             yield _Fit(distortion, "input", as_dumped)
         if distortion not in skipped:
-            yield from _fits(rules, recomputed, (distortion,), "both", must_tell=True)
+            yield from _telling(_fits(rules, recomputed, (distortion,), "both"))
 
 
-def _right_result(rules: Rules, result: OpResult) -> Undone | None:
+def _right_result(fits: list[_Fit], result: OpResult) -> Undone | None:
     """Under the rule that a distortion fits, though perhaps by chance, or else the nearest."""
-    for fit in _fits(rules, Recomputation(rules, {}), DISTORTIONS, "output"):
-        return fit.output
+    if fits:
+        return fits[0].output
     for failure in () if result.comparison is None else result.comparison.failures:
         if isinstance(failure, Mismatches):
             return Undone.whole(dtypes.round_to(failure.expected, failure.actual.dtype))
@@ -205,7 +205,7 @@ def _blamed(
     segment = rules.segment
     first, last = (segment.graph.origins[segment.positions[at]].position for at in (0, -1))
     causes = list(others)
-    for distortion, side, _ in fits:
+    for distortion, side, *_ in fits:
         name, index = distortion.name(side), first if side == "input" else last
         if not any((each.index, each.mistake.name) == (index, name) for each in others):
             explanation = Explanation(name, distortion.family, distortion.description(side))

@@ -21,7 +21,7 @@ from refutil.tflite.preparation import Values
 _FEWEST_WRONG = 4
 _CHANCE = 1e-4  # below which wrong values are not taken to have come together by chance
 _LINES = (128, 64, 32, 16)  # bytes in a cache line
-_LANES = (64, 32, 16, 8, 4, 2)  # values in a vector
+_LANES = (2, 4, 8, 16, 32, 64)  # values in a vector
 
 
 def find_patterns(wrong: Mismatches, earlier: Values) -> tuple[Pattern, ...]:
@@ -96,12 +96,11 @@ def _of_run(wrong: Mismatches, earlier: Values) -> Iterator[Pattern]:
 
 
 def _leftover(first: int, count: int, noun: str) -> Iterator[Pattern]:
-    """The narrowest vectors that end just where the wrong values start."""
-    for lanes in reversed(_LANES):
-        if first and first == count - count % lanes:
-            words = f"the wrong {noun} are among those left over after whole vectors of {lanes}"
-            yield Pattern("leftover", words, {"lanes": lanes})
-            return
+    """Whether whole vectors, of any usual width, end just where the wrong values start."""
+    if lanes := [each for each in _LANES if first and first == count - count % each]:
+        widths = " or ".join(map(str, lanes))
+        words = f"the wrong {noun} are among those left over after whole vectors of {widths}"
+        yield Pattern("leftover", words, {"lanes": lanes})
 
 
 def _of_size(wrong: Mismatches) -> Iterator[Pattern]:

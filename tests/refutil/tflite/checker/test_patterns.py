@@ -66,7 +66,7 @@ def test_a_byte_that_is_right_by_chance_does_not_hide_a_cache_line():
 def test_a_tail_is_what_a_vector_loop_leaves():
     assert patterns(flipped(slice(176, None)), 3) == [
         {"name": "tail", "offset": 176, "length": 4},
-        {"name": "leftover", "lanes": 8},
+        {"name": "leftover", "lanes": [8, 16]},
     ]
 
 
@@ -75,7 +75,7 @@ def test_a_channel_that_was_never_written():
     assert patterns(filled(slice(5, None, 32), 0)) == [unwritten | {"channels": [5]}]
     assert patterns(filled(np.arange(180) % 6 >= 4, 0), 3) == [
         unwritten | {"channels": [4, 5]},
-        {"name": "leftover", "lanes": 4},
+        {"name": "leftover", "lanes": [4]},
     ]
 
 
