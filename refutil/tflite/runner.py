@@ -15,7 +15,7 @@ from refutil.tflite.preparation import PreparedOp, Values, blaming, needed_to_pr
 from refutil.tflite.profiles import DEFAULT_PROFILE, check_profile
 
 
-class _Preparations:
+class Preparations:
     """The ops of one graph, each as it was last prepared. `unsupported` says which cannot be."""
 
     def __init__(self, graph: Graph, profile: str) -> None:
@@ -50,7 +50,7 @@ class _Preparations:
         return last[1]
 
 
-_PREPARED: WeakKeyDictionary[Graph, dict[str, _Preparations]] = WeakKeyDictionary()
+_PREPARED: WeakKeyDictionary[Graph, dict[str, Preparations]] = WeakKeyDictionary()
 
 
 class Runner(Machine[NDArray[Any]]):
@@ -58,7 +58,7 @@ class Runner(Machine[NDArray[Any]]):
         super().__init__(model)
         check_profile(profile)
         self._profile = profile
-        self._prepared: dict[int, _Preparations] = {}
+        self._prepared: dict[int, Preparations] = {}
 
     def validate(self, number: int) -> None:
         """Checks a subgraph and all that it calls, and reports every unsupported op at once."""
@@ -69,7 +69,7 @@ class Runner(Machine[NDArray[Any]]):
             by_profile = _PREPARED.get(graph, {})
             if self._profile not in by_profile:
                 fresh.append((each, graph))
-            found[each] = by_profile.get(self._profile) or _Preparations(graph, self._profile)
+            found[each] = by_profile.get(self._profile) or Preparations(graph, self._profile)
             place = f"subgraph {each}: " * (each != number)
             unsupported += [place + reason for reason in found[each].unsupported]
         if unsupported:

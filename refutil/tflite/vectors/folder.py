@@ -26,6 +26,7 @@ from refutil.tflite.writer import to_bytes
 Provenances: TypeAlias = dict[str, dict[str, Any]]
 
 _SOURCE = "refutil vectors"
+_PLAIN_NAME = re.compile(r'[^"\\?\x00-\x1f]+')  # no other is safe in an #include
 _LEADING_COMMENTS = re.compile(rb"/\* .* computes it\. \*/\n(/\* Rule .* \*/\n)?")
 
 
@@ -143,7 +144,7 @@ def _index(folder: str | os.PathLike[str], cases: Provenances, new: Set[Path]) -
         prefix = name.removesuffix(as_name(made["case"]))
         expected.update(prefix + as_name(case) for case in made.get("cases", ()))
         header = Path(folder, f"{name}.h")
-        if "row" in made and (header in new or header.exists()):
+        if "row" in made and _PLAIN_NAME.fullmatch(name) and (header in new or header.exists()):
             rows[name] = made["row"]
             continue
         # The header of an earlier release may lack identifiers that the table has.

@@ -14,9 +14,9 @@ from refutil.tflite import registry
 from refutil.tflite.control import Control
 from refutil.tflite.graph import Graph, Tensor
 from refutil.tflite.machine import Site, check_order, keeps_state
-from refutil.tflite.preparation import prepare_at, supported_kernel
+from refutil.tflite.preparation import supported_kernel
 from refutil.tflite.random_draws import random_inputs, random_values
-from refutil.tflite.runner import Runner
+from refutil.tflite.runner import Preparations, Runner
 
 Arrays: TypeAlias = list[NDArray[Any]]
 
@@ -40,8 +40,9 @@ class Recording(Runner):
         self._rng = np.random.default_rng(seed)
         self._values: dict[tuple[int, int], dict[int, NDArray[Any]]] = {}
         self._obstacles: dict[tuple[int, int], str] = {}
-        for graph in model.graphs:
+        for number, graph in enumerate(model.graphs):
             check_order(graph)
+            self._prepared[number] = Preparations(graph, profile)
         for _ in range(_TIME_STEPS if keeps_state(model, 0) else 1):
             self.run(0, self._drawn(model) if inputs is None else inputs)
         for number, graph in enumerate(model.subgraphs, 1):  # other signatures, untaken branches
@@ -66,13 +67,12 @@ class Recording(Runner):
         try:
             supported_kernel(site.graph, op)
             read = {index: self.tensor(values[index]) for index in op.inputs if index is not None}
-            results = dict(prepare_at(site.graph, site.position, read, profile=self._profile)(read))
+            super().apply(site, values)
         except NotApplicableError as error:
             self._obstacles[key] = str(error)
             self._go_past(site, values)
         else:
-            self._values[key] = results | read  # the state as it was before
-            values.update(results)
+            self._values[key] = read | {index: values[index] for index in op.outputs}
 
     def direct(self, control: Control, site: Site, values: dict[int, NDArray[Any]]) -> None:
         try:
