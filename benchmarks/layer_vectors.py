@@ -41,7 +41,7 @@ def shown(model, cases):
 
 def tallies(vectors, rng):
     """For one layer. Random inputs get as many cases as the solver made."""
-    model, plan = vectors[0].model, vectors[0].plan()
+    model = vectors[0].model
     tensors = [model.tensors[index] for index in model.inputs]
     kinds = {
         "solved": [each.inputs for each in vectors],
@@ -50,10 +50,7 @@ def tallies(vectors, rng):
     }
     for kind, cases in kinds.items():
         pairs, limits = shown(model, cases)
-        apart = {rule for pair in pairs if plan.rule.name in pair for rule in pair}
-        others = {rule.name for rule in plan.rules.by_profile.values()} - {plan.rule.name}
-        counts = {"layers": 1, "pairs told apart": len(pairs), "both limits": len(limits) == 2}
-        yield kind, counts | {"other profiles' rules": len(others), "refuted": len(others & apart)}
+        yield kind, {"layers": 1, "pairs told apart": len(pairs), "both limits": len(limits) == 2}
 
 
 def main(paths):
