@@ -47,6 +47,11 @@ def _in_half(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(np.float16).astype(values.dtype) if values.dtype == np.float32 else values
 
 
+def runs_needed(model: Graph) -> int:
+    """How many runs after a reset a log should hold."""
+    return steps_to_fill(model, 0) or MOST_BY_DEFAULT
+
+
 def steps_to_fill(model: Graph, seed: int, most: int = MOST_BY_DEFAULT) -> int | None:
     """Enough for the first input to reach the oldest slot of each delay line, and be read there.
 

@@ -16,7 +16,7 @@ unsigned long length;
 #define REFUTIL_PUTCHAR(c) (printed[length++] = (c))
 #include "dump.h"
 static refutil_log capture, zero;
-void reset(void) { capture = zero; }
+void reset(void) { capture = zero, length = 0; }
 void begin(void) { refutil_begin(&capture); }
 int fill(int position, void *data, int bytes) {
     return refutil_fill_input(&capture, position, data, bytes);
@@ -45,13 +45,15 @@ class Firmware:
         return inputs
 
     def print(self, dumps, summed=()):
-        length = ctypes.c_ulong.in_dll(self.c, "length")
-        length.value = 0
+        """Gives all that was printed since it was last called."""
         for index, values in dumps.items():
             self.c.dump(index, values.tobytes(), values.nbytes, index in summed)
-        return ctypes.string_at(
-            ctypes.addressof(ctypes.c_char.in_dll(self.c, "printed")), length.value
+        length, text = (
+            ctypes.c_ulong.in_dll(self.c, "length"),
+            ctypes.c_char.in_dll(self.c, "printed"),
         )
+        count, length.value = length.value, 0
+        return ctypes.string_at(ctypes.addressof(text), count)
 
     def log(self, device, runs=1, summed=()):
         """After a reset. `device` maps the inputs of every run so far to the last one's dumps."""

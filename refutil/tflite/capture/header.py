@@ -16,7 +16,7 @@ from refutil.tflite.dumps.stimulus import Stimulus
 from refutil.tflite.graph import Graph, Tensor
 from refutil.tflite.reader import Model
 from refutil.tflite.signatures import entry_point
-from refutil.tflite.streams import MOST_BY_DEFAULT, steps_to_fill
+from refutil.tflite.streams import runs_needed
 
 _DUMP_LINE, _SUM_LINE = 80, 48  # about so many bytes
 
@@ -59,7 +59,7 @@ def capture_header(model: Model, *, signature: str | None = None) -> CaptureHead
     graph = entry_point(model, signature)
     if not graph.inputs:
         raise ValueError("the model takes no input")
-    runs = steps_to_fill(graph, 0) or MOST_BY_DEFAULT
+    runs = runs_needed(graph)
     choice = choose(graph, runs)
     inputs = list(zip(graph.inputs, (each.tensor for each in choice.stimuli), strict=True))
     tensors = inputs + [
@@ -81,14 +81,15 @@ def capture_header(model: Model, *, signature: str | None = None) -> CaptureHead
 
 
 def _results(graph: Graph) -> list[int]:
-    """Those that a runtime can show. The state is left out, as the next run shows it."""
+    """Those that a runtime can show."""
     shown = {*graph.observable, *graph.outputs}.difference(graph.inputs)
-    return [i for i in graph.computed if i in shown and not graph.tensors[i].unsupported]
+    indices = dict.fromkeys(graph.computed + graph.variables)
+    return [i for i in indices if i in shown and not graph.tensors[i].unsupported]
 
 
 def _tensor_row(index: int, tensor: Tensor) -> str:
     # Quoting keeps */, trigraphs and line breaks out of the comment.
-    name = quote(tensor.name[-50:], safe=" :;")
+    name = quote(tensor.name[-50:], safe=" :;/")
     comment = f"{type_and_shape(tensor.dtype, tensor.shape)} {name}".strip()
     return f"    {{{index}, {tensor.nbytes}}}, /* {comment} */"
 

@@ -11,10 +11,13 @@ from literal import compare
 from literal.comparison.mismatches import Mismatches
 from refutil.tflite.checker.evidence import TELLING_SIZE
 from refutil.tflite.checker.patterns import find_patterns
+from refutil.tflite.checker.segments import Segment
 from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.checker.verdicts import OpResult
 from refutil.tflite.graph import Graph
 from refutil.tflite.preparation import Values
+
+_SAMPLED = 4096
 
 
 def with_dump_faults(
@@ -28,6 +31,7 @@ def with_dump_faults(
         else each
         for each in results
     ]
+    marked = _with_lossy_format(graph, marked, values)
     for flat in sorted(values.keys() & graph.constants.keys()):
         _blame_readers(model, marked, graph.numbers[flat], graph.constants[flat], values[flat])
     return marked
@@ -52,6 +56,21 @@ def if_proved(result: OpResult, dump: NDArray[Any], blank: str | None) -> OpResu
     return result.doubting(f"{blank}, which proves nothing") if is_void else result
 
 
+def unless_wider(result: OpResult, segment: Segment) -> OpResult:
+    """What passed for padding may be the rest of a dump in a wider type, such as int32 logits."""
+    graph = segment.graph
+    for flat in (segment.operands | {segment.tensors[-1]}) & graph.surplus.keys():
+        surplus, size = graph.surplus[flat], graph.tensors[flat].size
+        is_wider = surplus.size in (size, 3 * size, 7 * size) and np.unique(surplus).size > 1
+        if is_wider and result.verdict == "mismatch" and not result.causes:
+            reason = (
+                f"no rule fits, but the dump of tensor {graph.numbers[flat]} is "
+                f"{surplus.size // size + 1} times its size: if that is only padding, leave it out"
+            )
+            return replace(result, verdict="unchecked", reason=reason, comparison=None)
+    return result
+
+
 def _observed(
     graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: Values
 ) -> OpResult:
@@ -67,9 +86,6 @@ def _observed(
 
 def _hinted(graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: Values) -> OpResult:
     assert result.tensor is not None
-    if _has_six_decimals(dumps[result.tensor]):
-        hint = "No value has more than six decimals. Was it printed with %f? Use %.9g."
-        return replace(result, hint=hint)
     for later in _overwriters(graph, results, result, dumps):
         return replace(
             result,
@@ -82,13 +98,29 @@ def _hinted(graph: Graph, results: Sequence[OpResult], result: OpResult, dumps: 
     return result
 
 
-def _has_six_decimals(dump: NDArray[Any]) -> bool:
-    if dump.dtype != np.float32:
-        return False
-    small = dump[(np.abs(dump) < 1) & (dump != 0)].astype(np.float64)  # larger ones may by chance
-    return np.unique(small).size >= TELLING_SIZE and bool(
-        (small.round(6).astype(np.float32) == small).all()
-    )
+def _with_lossy_format(graph: Unrolled, results: list[OpResult], values: Values) -> list[OpResult]:
+    """If one wrong dump has lost digits, so have those that are too small to show it."""
+    wrong = {
+        each.index: values[graph.steps[each.step or 0][each.tensor]]
+        for each in results
+        if each.comparison is not None and each.tensor is not None and not each.causes
+    }
+    floats = {index: dump for index, dump in wrong.items() if dump.dtype == np.float32}
+    for form in filter(None, map(_lossy_format, floats.values())):
+        what = "decimals" if form == "%f" else "digits"
+        hint = f"No value has more than six {what}. Was it printed with {form}? Use %.9g."
+        return [replace(x, hint=hint, in_float16=None) if x.index in floats else x for x in results]
+    return results
+
+
+def _lossy_format(dump: NDArray[Any]) -> str | None:
+    values = np.unique(dump[np.isfinite(dump) & (dump != np.rint(dump))][:_SAMPLED])
+    # Six decimals may be all that a large value has.
+    for form, telling in ("%f", values[np.abs(values) < 1]), ("%g", values):
+        printed = np.strings.mod(form, telling).astype(np.float32)
+        if telling.size >= TELLING_SIZE and np.array_equal(printed, telling):
+            return form
+    return None
 
 
 def _overwriters(

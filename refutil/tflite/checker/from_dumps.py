@@ -11,7 +11,7 @@ from refutil.tflite.checker.checksums import recovered, with_test_inputs
 from refutil.tflite.checker.judge import judge_all
 from refutil.tflite.checker.result import CheckResult
 from refutil.tflite.checker.standard import Standard
-from refutil.tflite.checker.time_steps import repeated
+from refutil.tflite.checker.time_steps import has_state, repeated
 from refutil.tflite.checker.unrolling import unroll
 from refutil.tflite.dumps.dump import Checksum, Dump, Gap, unusable
 from refutil.tflite.dumps.naming import find_dumps
@@ -19,7 +19,7 @@ from refutil.tflite.dumps.sources import Dumps, Recording, open_dumps
 from refutil.tflite.graph import Graph
 from refutil.tflite.inputs import checked_inputs
 from refutil.tflite.machine import keeps_state
-from refutil.tflite.streams import Stream, check_count
+from refutil.tflite.streams import MAX_STEPS, Stream, check_count, runs_needed
 
 _FEW_WRONG = 64  # more than one garbled input value reaches in a small layer
 _UNGUARDED = (
@@ -92,11 +92,18 @@ def _check(
     steps = recording.steps[: count if recording.is_log else None]
     if count not in (None, len(steps)):
         raise ValueError(f"there are {count} time steps, but dumps of {len(steps)}")
-    if given := repeated(stream, check_count(len(steps))):
+    if len(steps) > MAX_STEPS:
+        raise ValueError(f"the log has over {MAX_STEPS:,} time steps: take the first with --steps")
+    if given := repeated(stream, len(steps)):
         steps = [_with_inputs(graph, *each) for each in zip(steps, given, strict=True)]
     steps = [with_test_inputs(graph, dumps, step) for step, dumps in enumerate(steps)]
-    with np.errstate(invalid="ignore"):  # a device's memory may hold signalling NaNs
-        ops = tuple(judge_all(*recovered(*unroll(graph, steps), standard), standard))
+    ops = tuple(judge_all(*recovered(*unroll(graph, steps), standard), standard))
+    if recording.is_log and count is None and len(steps) < (needed := runs_needed(graph)):
+        doubt = (
+            f"the log ends after {len(steps)} of the {needed} runs that its state needs: "
+            f"if the device did not crash, give --steps {len(steps)}"
+        )
+        ops = tuple(op.doubting(doubt) if has_state(graph, op.index) else op for op in ops)
     is_slight = any(
         op.comparison is not None and op.comparison.mismatch_count < _FEW_WRONG and not op.causes
         for op in ops

@@ -14,7 +14,7 @@ from refutil.errors import NotApplicableError
 from refutil.tflite.checker.approximations import drift
 from refutil.tflite.checker.causes import find_causes
 from refutil.tflite.checker.distorted_dumps import DumpReview
-from refutil.tflite.checker.dump_faults import if_proved, why_blank, with_dump_faults
+from refutil.tflite.checker.dump_faults import if_proved, unless_wider, why_blank, with_dump_faults
 from refutil.tflite.checker.evidence import doubts
 from refutil.tflite.checker.float16 import (
     has_floats,
@@ -55,7 +55,10 @@ def judge_all(
         if gap := graph.gaps.get(segment.tensors[-1]):
             results = _despite_gap(segment, gap, review)
         else:
-            results = [if_proved(x, segment.actual, blank) for x in review.judge(segment)]
+            results = [
+                if_proved(unless_wider(each, segment), segment.actual, blank)
+                for each in review.judge(segment)
+            ]
         for tensor, result in zip(segment.tensors, results, strict=True):
             by_tensor[tensor] = (
                 combined(by_tensor[tensor], result) if tensor in by_tensor else result

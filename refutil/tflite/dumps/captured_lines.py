@@ -1,7 +1,7 @@
 """Reads the numbered and checksummed lines that a capture header prints.
 
-A line is `@RUN.NUMBER PAYLOAD *CRC`. A payload is `dump` or `sum` with a tensor's index, size and
-CRC and the model's fingerprint, or else the next bytes of the last `dump`, in base64.
+A line is `@RUN.NUMBER PAYLOAD *CRC`. A payload is `begin`; or `dump` or `sum` with a tensor's
+index, size and CRC and the model's fingerprint; or the next bytes of the last `dump`, in base64.
 """
 
 import base64
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from refutil.tflite.dumps.dump import Checksum, Gap, unusable
-from refutil.tflite.dumps.printed import LoggedRun, Printed
+from refutil.tflite.dumps.printed import LoggedRun, Printed, lost
 from refutil.tflite.graph import Graph
 
 BYTES_PER_LINE = 45
@@ -20,6 +20,11 @@ BYTES_PER_LINE = 45
 _LINE = re.compile(r"(@(\d{1,10})\.(\d{1,10}) ([A-Za-z\d+/= ]{1,64})) \*([\da-f]{8})", re.A)
 _OPENING = re.compile(r"(dump|sum) (\d+) (\d+) ([\da-f]{8}) ([\da-f]{8})")
 _LONGEST_GAP = 16  # lines. A longer one may hide a reset, after which the tensors are others
+_OTHER_MODEL = (
+    "was captured with the header of another model; "
+    "run `refutil capture` on this one, and build the firmware again"
+)
+_TWICE = "call refutil_begin before each run"
 
 
 class _Line(NamedTuple):
@@ -50,18 +55,17 @@ def read(graph: Graph, lines: Sequence[str]) -> list[LoggedRun]:
 def _by_run(lines: Sequence[str]) -> Iterator[tuple[int, dict[int, _Line]]]:
     """The sound lines of each run, by their own numbers."""
     sound: dict[int, _Line] = {}
-    last_run, last_number, last_text = 0, 0, ""
+    last_run, last_number = 0, 0
     for in_log, line in enumerate(lines, 1):
         for text, run, number, payload, crc in _LINE.findall(line):
-            if text == last_text or zlib.crc32(text.encode()) != int(crc, 16):
+            if zlib.crc32(text.encode()) != int(crc, 16):
                 continue
-            if sound and not (
-                int(run) == last_run and 0 < int(number) - last_number <= _LONGEST_GAP
-            ):
+            goes_on = int(run) == last_run and 0 < int(number) - last_number <= _LONGEST_GAP
+            if sound and not goes_on:
                 yield last_run, sound
                 sound = {}
             sound[int(number)] = _Line(in_log, payload)
-            last_run, last_number, last_text = int(run), int(number), text
+            last_run, last_number = int(run), int(number)
     if sound:
         yield last_run, sound
 
@@ -69,20 +73,18 @@ def _by_run(lines: Sequence[str]) -> Iterator[tuple[int, dict[int, _Line]]]:
 def _run(graph: Graph, model: int, run: int, sound: Mapping[int, _Line]) -> LoggedRun:
     dumps: dict[int, Printed] = {}
     checksums: dict[int, Checksum] = {}
-    expected, lost_near = 0, None
+    expected, lost_before = 1, None  # line 0 only begins the run
     for number, (in_log, payload) in sound.items():
         opening = _OPENING.fullmatch(payload)
         if number > expected or (number == expected and not opening):
-            lost_near = lost_near or in_log
+            lost_before = lost_before or in_log
         if not opening:
             continue
         index, checksum = int(opening[2]), Checksum(int(opening[3]), int(opening[4], 16))
         if int(opening[5], 16) != model:
-            return LoggedRun([Printed(in_log, index, b"")], run, _OTHER_MODEL)
+            return LoggedRun(in_log, [], run, _OTHER_MODEL)
         if index >= len(graph.tensors):
-            return LoggedRun(
-                [Printed(in_log, index, b"")], run, f"dumps tensor {index}, which the model lacks"
-            )
+            return LoggedRun(in_log, [], run, f"dumps tensor {index}, which the model lacks")
         count = -(-checksum.size // BYTES_PER_LINE) * (opening[1] == "dump")
         expected, content = number + 1 + count, _content(index, checksum, sound, number, count)
         if checksums.setdefault(index, checksum) != checksum:
@@ -90,12 +92,10 @@ def _run(graph: Graph, model: int, run: int, sound: Mapping[int, _Line]) -> Logg
         elif index in dumps and not isinstance(content, bytes):
             continue
         dumps[index] = Printed(in_log, index, content)
-    # The lost lines may have held any of the tensors that are missing.
-    for index in (*graph.inputs, *graph.computed) if lost_near else ():
-        if index not in dumps and index not in graph.fixed and lost_near:
-            why = f"no dump of tensor {index}: lines were lost before line {lost_near} of the log"
-            dumps[index] = Printed(lost_near, index, Gap(why))
-    return LoggedRun(list(dumps.values()), run)
+    found = list(dumps.values())
+    if lost_before:
+        found += lost(graph, found, lost_before, f"lines were lost before line {lost_before}")
+    return LoggedRun(min(each.in_log for each in sound.values()), found, run)
 
 
 def _content(
@@ -112,10 +112,3 @@ def _content(
     if checksum != (len(data), zlib.crc32(data)):
         return unusable(index, "it changed while it was printed, or lines of two runs are mixed")
     return bytes(data)
-
-
-_OTHER_MODEL = (
-    "was captured with the header of another model; "
-    "run `refutil capture` on this one, and build the firmware again"
-)
-_TWICE = "call refutil_begin before each run"

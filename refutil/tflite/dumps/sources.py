@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,6 +23,7 @@ Dumps: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
 
 MAX_LOG_BYTES = 2**28
 
+_LOST_RUN = LoggedRun(0, [], 0)
 _NOTHING = (
     "it has no line from a capture header, and none such as `tensor 3 12 -7 0`. Nor is it a whole "
     "file from TFLM's layer_by_layer, or named after a tensor. If it is UTF-16, as from "
@@ -79,9 +81,12 @@ def _of_arrays(graph: Graph, path: Path) -> Recording:
 
 
 def _by_check(graph: Graph, runs: Sequence[LoggedRun]) -> Iterator[list[LoggedRun]]:
-    """State lasts until a reset. A time step that the log lacks is one with no dumps."""
+    """State lasts until a reset. A run whose number is skipped is one with no dumps."""
     if not keeps_state(graph, 0):
-        yield from ([run] for run in runs)
+        for last, run in pairwise([runs[0], *runs]):
+            if last.number is not None and (run.number or 0) > last.number + 1:
+                yield [_LOST_RUN]
+            yield [run]
         return
     steps: list[LoggedRun] = []
     for run in runs:
@@ -89,14 +94,14 @@ def _by_check(graph: Graph, runs: Sequence[LoggedRun]) -> Iterator[list[LoggedRu
         if number < len(steps) <= MAX_STEPS or (run.number == 0 and steps):
             yield steps
             steps = []
-        steps += [*[LoggedRun([], 0)] * (number - len(steps)), run]
+        steps += [*[_LOST_RUN] * (number - len(steps)), run]
     yield steps
 
 
 def _of_runs(graph: Graph, path: str, runs: Sequence[LoggedRun], notes: list[str]) -> Recording:
     for run in runs:
         if run.objection:
-            return Recording([], objection=f"{path}, line {run.dumps[0].line}: it {run.objection}")
+            return Recording([], objection=f"{path}, line {run.line}: it {run.objection}")
     is_unguarded = any(run.number is None for run in runs)
     if is_unguarded and len(runs) > 1:
         notes = [
@@ -116,7 +121,6 @@ def _dump(path: str, printed: Printed) -> Dump:
     if isinstance(content, bytes):
         return Dump(printed.tensor, source, stored.of_bytes(source, content))
     if isinstance(content, str):
-        # An error in a value names the line by itself.
         text = stored.StoredArray(
             source, None, None, lambda dtype: (read_numbers(content, dtype, printed.line), None)
         )

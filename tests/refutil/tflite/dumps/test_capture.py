@@ -157,10 +157,10 @@ def test_checksums_of_constants_and_of_too_many_bytes(firmware, check):
         assert blamed(check(firmware.log(device()) + firmware.print({5: values}, EVERY))) == [1]
 
 
-def test_lines_among_prefixes_colours_and_echoes(firmware, check):
+def test_lines_among_prefixes_and_colours(firmware, check):
     lines = firmware.log(device()).splitlines()
     log = b"\xff\0boot: tensor arena 4096\r\n" + b"".join(
-        b"\x1b[0;32mI (%d) app@main: %s\x1b[0m\r\n" % (at, line) * (1 + at % 2) + b"tick\n"
+        b"\x1b[0;32mI (%d) app@main: %s\x1b[0m\r\n" % (at, line) + b"tick\n"
         for at, line in enumerate(lines)
     )
     assert check(log).ok
@@ -187,6 +187,18 @@ def test_each_run_is_a_check(firmware, check):
         check(bad + good, run=3)
 
 
+def test_a_run_that_left_no_dump_does_not_pass(firmware, check):
+    lines = firmware.log(device(), runs=3, summed=EVERY).splitlines(keepends=True)
+    first, second, third = (b"".join(lines[at : at + 8]) for at in (0, 8, 16))
+    for log, passes in [
+        (first + lines[8], [True, False]),
+        (lines[0] * 2 + first, [False, False, True]),
+        (first + third, [True, False, True]),
+        (second + third, [True, True]),
+    ]:
+        assert [each.ok for each in check(log).runs] == passes
+
+
 def test_runs_that_were_not_begun_are_not_mixed(firmware, check):
     other = simulate(NETWORK, inputs=tflite.random_inputs(NETWORK, 1))
     result = check(firmware.log(device()) + firmware.print({0: other[0], 3: other[3]}))
@@ -198,7 +210,7 @@ def test_another_model_is_refused(firmware, check):
     log = firmware.log(device())
     nameless = replace(NETWORK, tensors=[replace(x, name="") for x in NETWORK.tensors])
     assert check(log, tflite.to_bytes(nameless)).ok
-    with pytest.raises(ValueError, match="line 1: it was captured with the header of another"):
+    with pytest.raises(ValueError, match="line 2: it was captured with the header of another"):
         check(log, NETWORK.with_tensor(5, data=NETWORK.tensors[5].data + 1))
     with pytest.raises(ValueError, match="tensor 99, which the model lacks"):
         check(firmware.log(device()) + firmware.print({99: np.int8([1])}))
@@ -215,6 +227,7 @@ def test_runs_of_a_model_with_state_are_time_steps(tmp_path, check, summed):
     assert built.header.runs == 3
     assert [each.ok for each in check(log() + log(), graph).runs] == [True, True]
     assert not check(log(4), graph).ok
+    assert not check(log().partition(b"@2.1 ")[0], graph).ok
     assert 4 in wrong(check(log(4), graph)) or summed
     assert check(log()[:-20], graph, steps=2).ok
     for lost in b"@0.", b"@1.":

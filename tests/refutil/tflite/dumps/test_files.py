@@ -48,6 +48,14 @@ def test_padding_is_passed_over_and_hides_no_fault(tmp_path, alignment):
     assert [op.index for op in result.mismatches] == blamed(result) == [1]
 
 
+def test_a_wider_type_is_not_taken_for_padding(tmp_path):
+    graph, (values,) = tflite.one_op_model("REVERSE_V2", np.int8([5, -6, 7, 8]), np.int32([0]))
+    dumps = {graph.inputs[0]: values, graph.outputs[0]: np.int32(values[::-1])}
+    (op,) = tflite.check(graph, saved(tmp_path, dumps)).ops
+    assert op.verdict == "unchecked"
+    assert "4 times its size" in op.reason
+
+
 def test_padding_is_not_taken_for_a_larger_batch(tmp_path):
     graph, inputs = tflite.one_op_model("TRANSPOSE", np.int8([[1, 2, 3, 4]]), np.int32([1, 0]))
     graph = graph.with_tensor(graph.outputs[0], shape_signature=(4, -1))

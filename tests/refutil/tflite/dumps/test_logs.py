@@ -1,4 +1,6 @@
+import json
 import textwrap
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ FAULTY = simulate(NETWORK, {2: lambda call: nudged(call.result)})
 BOOT = (
     "\xff\xfe\0\0rst:0x1 (POWERON_RESET),boot:0x13\n*** Booting v3.6.0 ***\ntensor arena: 4096\n"
     "Input tensor 0: 1 6 6 3\ntensor 13 has 90 values\nOutput tensor 13 shape: 9 10\n42\n"
+    "Output tensor 0: -128 7\ntensor 13: 0x20001000\nTensor 13: dims [9, 10]\n"
 )
 
 
@@ -70,6 +73,20 @@ FORMS = {
         f"[{i}.5] <inf> Dump of tensor {i}:\n"
         + "".join(f"[{i}.{at}] <inf> {numbers(row)}\n" for at, row in enumerate(rows(x)))
     ),
+    "size in a heading": lambda i, x: f"Tensor {i} ({x.size} bytes)\n{numbers(x)}\n",
+    "banners": lambda i, x: f"=== Tensor {i} ===\n{numbers(x)}\n=== end of tensor {i} ===\n",
+    "json": lambda i, x: json.dumps({"tensor": i, "data": x.ravel().tolist()}) + "\n",
+    "indexed": lambda i, x: (
+        f"tensor {i}:\n" + "".join(f"[{k}] = {v}\n" for k, v in enumerate(x.flat))
+    ),
+    "twice": lambda i, x: plain(i, x) * (1 + bool(i)),
+    "xxd -p": lambda i, x: f"tensor {i}\n" + "".join(f"{x.tobytes().hex()}\n" for x in rows(x, 26)),
+    "hexdump -C": lambda i, x: (
+        f"tensor {i}\n"
+        + "".join(
+            f"{16 * at:08x}  {row.tobytes().hex(' ')}  |12 a|\n" for at, row in enumerate(rows(x))
+        )
+    ),
     "hexdump": lambda i, x: (
         f"tensor {i}:\n"
         + "".join(f"{16 * at:04x}: {row.tobytes().hex(' ')}\n" for at, row in enumerate(rows(x)))
@@ -92,6 +109,7 @@ def test_ways_of_printing(check, form):
         lambda x: " ".join(f"{each:.9g}" for each in x.ravel()),
         lambda x: " ".join(float(each).hex() for each in x.ravel()),
         lambda x: " ".join(f"{each:08x}" for each in x.ravel().view(np.uint32)),
+        lambda x: " ".join(map(hex, x.ravel().view(np.uint32))),
         lambda x: x.tobytes().hex(" "),
     ],
 )
@@ -111,23 +129,28 @@ def test_a_log_may_have_any_name(check, name):
     [
         (lambda line: line[:-40] + "\n", "truncated"),
         (lambda line: line[:-1] + " 0\n", "holds 289 values"),
-        (lambda line: line[:50] + "\0" + line[51:], "cannot read"),
-        (lambda line: line[:50] + "\xf8" + line[51:], "cannot read"),
+        (lambda line: line[:50] + "\0" + line[51:], "among its values"),
+        (lambda line: line[:50] + "\xf8" + line[51:], "among its values"),
         (lambda line: line[:-1] + "000 300\n", "cannot hold"),
         (lambda line: line[:500] + "E (77) wdt: reset\n" + line[500:], "line 8"),
+        (lambda line: line.replace("tensor", "tensr"), "stray numbers"),
+        (lambda line: line.replace("tensor 9", "tensor 99"), "stray numbers"),
+        (lambda line: "tensor 9:" + " ovf" * 288 + "\n", "no values follow"),
     ],
 )
 def test_a_damaged_line_leaves_its_own_ops_unchecked(check, damage, why):
     text = "\n\n\n" + log(FAULTY, lambda i, x: damage(plain(i, x)) if i == 9 else plain(i, x))
     result = check(text)
     assert verdicts(result) == ["exact", "exact", "mismatch", "unchecked", "unchecked", "exact"]
-    assert "serial.log, line 8" in result.ops[3].reason
+    assert "line 8" in result.ops[3].reason
     assert why in result.ops[3].reason
 
 
-@pytest.mark.parametrize("start", range(7))
+# A log that starts with the input is taken to print it first.
+@pytest.mark.parametrize(
+    ("start", "is_input_last"), [*product(range(6), [False, True]), (6, False)]
+)
 @pytest.mark.parametrize("end", range(7))
-@pytest.mark.parametrize("is_input_last", [False, True])
 def test_the_runs_of_a_log_that_is_cut_at_both_ends_are_never_mixed(
     check, start, end, is_input_last
 ):
@@ -147,6 +170,44 @@ def test_the_runs_of_a_log_that_is_cut_at_both_ends_are_never_mixed(
     assert not result.mismatches
 
 
+def test_values_that_another_message_parts_from_their_name(check):
+    text = log(FAULTY).replace("tensor 7 ", "tensor 7: W (12) wifi: beacon timeout\n")
+    assert [op.index for op in check(text).mismatches] == [2]
+
+
+def test_digits_alone_in_a_log_of_both_decimal_and_hex(check):
+    graph, _ = tflite.one_op_model("MAXIMUM", np.int8([0, 0]), np.int8([0, 0]))
+    first, second, result = (*graph.inputs, *graph.outputs)
+    text = f"tensor {first} 0c f0\ntensor {second} -1 12\ntensor {result} 12 12\n"
+    assert "decimal or in hex" in check(text, graph).ops[0].reason
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_each_op_may_print_its_inputs_too(check, runs):
+    graph = tflite.Graph([*NETWORK.tensors, NETWORK.tensors[0]], NETWORK.ops, [14], NETWORK.outputs)
+    graph = graph.with_op(0, inputs=(14, *graph.ops[0].inputs[1:]))
+    values = FIRST | {14: FIRST[0]}
+    indices = [i for op in graph.ops for i in op.inputs + op.outputs if i in values]
+    result = check("".join(plain(index, values[index]) for index in indices) * runs, graph)
+    assert (result.ok, len(result.runs) or 1) == (True, runs)
+
+
+def test_weights_may_be_dumped_once_before_the_runs(check):
+    bias = NETWORK.tensors[5].data
+    for dumped, blame in (bias, []), (bias + 1, [1]):
+        result = check(plain(5, dumped) + log(FIRST) + log(SECOND))
+        assert [blamed(each) for each in result.runs] == [blame, []]
+
+
+def test_too_few_digits_are_not_taken_for_float16(check):
+    graph = network("float32")
+    for form in "%f", "%g":
+        text = log(simulate(graph), lambda i, x, form=form: plain(i, np.strings.mod(form, x)))
+        assert f"printed with {form}?" in str(result := check(text, graph))
+        assert result.ops[3].passed
+        assert not any(op.in_float16 for op in result.ops)
+
+
 def test_a_run_whose_input_was_lost_joins_no_other(check):
     text = log(FIRST) + log(SECOND).partition("\n")[2] + log(FIRST)
     assert [blamed(each) for each in check(text).runs] == [[], [0], []]
@@ -163,6 +224,9 @@ def test_the_runs_of_a_model_with_state_are_time_steps(check):
     steps = [tflite.random_inputs(graph, seed) for seed in range(3)]
     result = check("".join(map(log, Device().dumps(graph, steps))), graph)
     assert result.ok
+    two = "".join(map(log, Device().dumps(graph, steps[:2])))
+    assert "ends after 2 of the 3 runs" in str(cut_short := check(two, graph))
+    assert (cut_short.ok, check(two, graph, steps=2).ok) == (False, True)
     assert "3 runs were taken as the time steps" in result.conclusion
     assert check("".join(map(log, Device(4).dumps(graph, steps))), graph).mismatches
 
