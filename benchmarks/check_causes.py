@@ -43,7 +43,9 @@ def draws(form, runs, rng):
             right = clean[site.tensor].ravel()
             wrong = planted.dumps[site.tensor].ravel()[: right.size]
             if changed := int(np.count_nonzero(wrong != right)):
-                different = min(np.unique(each).size for each in (right, wrong))
+                lost = (planted.offset or 0) // right.itemsize  # by a dump that is early or late
+                held = right[lost:] if lost >= 0 else right[:lost]
+                different = min(np.unique(each).size for each in (held, wrong))
                 yield site, planted, changed < FEWEST_CHANGED or different < FEWEST_DIFFERENT
 
 

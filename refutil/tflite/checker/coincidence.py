@@ -43,8 +43,8 @@ def is_telling(
     start = values.reshape(-1, values.shape[-1])[:_FIRST_PIXELS]
     if values.size > _SAMPLE and is_varied(_in_steps(start, step), are_new=False):
         return True
-    values = _in_steps(values, step)
-    return is_varied(values, are_new=not np.isin(values, _in_steps(right, step)).all())
+    is_reordered = np.isin(_in_steps(dump, step), _in_steps(right, step)).all()
+    return is_varied(_in_steps(values, step), are_new=not is_reordered)
 
 
 def is_varied(values: NDArray[Any], *, are_new: bool = True) -> bool:

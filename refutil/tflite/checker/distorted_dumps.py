@@ -191,7 +191,12 @@ def _right_result(fits: list[_Fit], result: OpResult) -> Undone | None:
 
 
 def _undone(segment: Segment, distortion: Distortion, tensor: int) -> Undone | None:
-    return distortion.undo(segment.dumps[tensor], segment.graph.surplus.get(tensor))
+    """A delay line that is a time step off looks displaced, so no op with state is taken to be."""
+    graph = segment.graph
+    ops = graph.positions(segment.positions) if isinstance(distortion, Displaced) else ()
+    if any(map(graph.model.reads_state, ops)):
+        return None
+    return distortion.undo(segment.dumps[tensor], graph.surplus.get(tensor))
 
 
 def _distortions(sources: Mapping[int, _Restored]) -> tuple[Distortion, ...]:

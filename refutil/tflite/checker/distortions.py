@@ -134,11 +134,10 @@ class Displaced(Distortion):
         return f"the dump of the output starts {distance} {self.key}"
 
     def undo(self, dump: NDArray[Any], surplus: NDArray[Any] | None = None) -> Undone | None:
-        """Nothing is known of a tensor that lies mostly outside its dump."""
         if dump.dtype.name in PACKED_BITS:
             return None
         known = _within(dump, max(self.offset, 0), max(dump.nbytes + self.offset, 0))
-        if 2 * abs(self.offset) > dump.nbytes or not known.any():
+        if 4 * np.count_nonzero(known) <= known.size:  # too little to go by
             return Undone(np.zeros_like(dump), np.zeros_like(known))
         values = _from_bytes(np.roll(_bytes(dump), self.offset), dump)
         values[~known] = values[known].min()  # the likeliest, after a RELU

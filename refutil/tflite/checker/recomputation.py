@@ -91,8 +91,9 @@ class Recomputation:
         """
         (values, _), compared = match
         rules, counted = self._rules, compared & overlap
-        # All that was not compared gets one value, which adds nothing to the variety.
-        seen = np.where(compared, values, values[compared][0])
+        seen = values[compared]
+        if values.squeeze().ndim > 1:  # keeps the pixels, so that those that repeat count once
+            seen = np.where(compared, values, seen[0])
         return all(
             is_telling(calls[-1].result, rules.segment.actual, self._spec, counted, seen)
             for calls in chain([rules.first], rules.others())

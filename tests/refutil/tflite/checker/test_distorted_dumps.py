@@ -7,8 +7,10 @@ import pytest
 
 from refutil import tflite
 from refutil.quant import Quantization, Quantized
+from refutil.tflite.backends import Deployment
 from tests.support.bring_up import network
 from tests.support.checker import simulate
+from tests.support.needs import ZOO
 
 GRAPH = network()
 RIGHT = simulate(GRAPH, profile="xnnpack")
@@ -118,9 +120,11 @@ def test_padded_channels_are_not_taken_for_a_larger_batch(tmp_path):
 @pytest.mark.parametrize(
     ("right", "distort", "is_named"),
     [
-        (np.arange(4), swapped, False),
+        (np.arange(4) * 9, swapped, False),
         (np.arange(8), swapped, True),
-        (np.arange(6), lambda x: late(x, 1), False),
+        (np.arange(6) * 9, lambda x: np.roll(x, -1), False),
+        (np.arange(6) * 9, lambda x: late(x, 1), True),
+        (np.arange(6) * 9, lambda x: late(x, 3), False),
         (np.arange(12), lambda x: late(x, 1), True),
         (np.eye(1, 400, 200)[0] * 99, late, False),
         (np.arange(400) % 4 * 9, late, False),  # only the foreign bytes differ
@@ -133,3 +137,13 @@ def test_a_dump_that_could_fit_by_chance_has_no_cause(right, distort, is_named):
     graph, _ = tflite.one_op_model("RESHAPE", right, np.int32(right.shape))
     (op,) = tflite.check(graph, {graph.inputs[0]: right, graph.outputs[0]: distort(right)}).ops
     assert (op.verdict, bool(op.causes)) == ("mismatch", is_named)
+
+
+@pytest.mark.needs("zoo")
+def test_a_lost_time_step_is_not_taken_for_a_late_dump():
+    graph = tflite.load(ZOO / "published" / "okay_nabu.tflite")
+    steps = [tflite.random_inputs(graph, seed) for seed in range(5)]
+    dumps = Deployment("litert-ref", graph).stream(steps, graph.observable)
+    wrong = tflite.check(graph, [*dumps[:3], dumps[4]]).mismatches
+    assert wrong
+    assert not any(op.causes for op in wrong)
