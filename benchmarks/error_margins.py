@@ -29,7 +29,8 @@ DOMAINS = {
     (-0.999, 0.999): "acos asin atanh erf_inv",
     (0.001, 1000): "log log1p rsqrt sqrt",
 }
-FAULTY = {("LOCAL_RESPONSE_NORMALIZATION", "litert-ref")}  # see docs/runtime-faults.md
+# See docs/runtime-faults.md.
+FAULTY = {("LOCAL_RESPONSE_NORMALIZATION", "litert-ref"), ("UNIDIRECTIONAL_SEQUENCE_LSTM", "tflm")}
 DATA = {
     "normal": lambda rng, shape: rng.normal(size=shape),
     "RELU6": lambda rng, shape: np.clip(3 * rng.normal(size=shape), 0, 6),
