@@ -8,6 +8,7 @@ by that: a pass rests on the dumps as they are.
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -37,10 +38,14 @@ _OF_INPUTS = tuple(
 
 
 class _Restored(NamedTuple):
-    """What a tensor may have held in truth. With no `distortions`, that is its right result."""
+    """What a tensor may have held in truth.
+
+    With no `distortions`, that is its right result, and `others` has those of the other rules.
+    """
 
     content: Undone
     distortions: tuple[Distortion, ...]
+    others: tuple[Undone, ...] = ()
 
 
 class _Fit(NamedTuple):
@@ -98,13 +103,20 @@ class DumpReview:
         if not sources:
             return None
         segment, inherited = rules.segment, _distortions(sources)
-        recomputed = Recomputation(rules, {i: each.content for i, each in sources.items()})
-        if match := recomputed.match(Undone.whole(segment.actual)):
-            if recomputed.is_telling(match):
-                self._witnesses |= dict.fromkeys(sources, results[-1].index)
-                return _unproved(segment, sources)
-            if inherited:
-                return _unproved(segment, sources)
+        contents = {index: each.content for index, each in sources.items()}
+        recomputed = Recomputation(rules, contents)
+        others = (
+            Recomputation(rules, contents | {index: other})
+            for index, each in sources.items()
+            for other in each.others
+        )
+        for attempt in chain([recomputed], others):
+            if match := attempt.match(Undone.whole(segment.actual)):
+                if attempt.is_telling(match):
+                    self._witnesses |= dict.fromkeys(sources, results[-1].index)
+                    return _unproved(segment, sources)
+                if inherited:
+                    return _unproved(segment, sources)
         if not inherited:
             return None
         # What an earlier dump has shown needs no more evidence than that it fits.
@@ -138,7 +150,9 @@ class DumpReview:
         self._keep(segment, [each for each in fits if each.side != "input"])
         if not fits:
             if not last.causes and (right := _right_result(candidates, last)):
-                self._restored[segment.tensors[-1]] = _Restored(right, ())
+                by_content = {x[-1].result.tobytes(): x[-1].result for x in rules.others()}
+                others = tuple(map(Undone.whole, by_content.values()))
+                self._restored[segment.tensors[-1]] = _Restored(right, (), others)
             return results
         blamed = _blamed(rules, fits, last.causes, rules.first[-1].result)
         if last.verdict == "mismatch":
@@ -158,8 +172,7 @@ def _fits(
     for distortion in distortions:
         undone = _undone(rules.segment, distortion, rules.segment.tensors[-1])
         if match := undone and recomputed.match(undone):
-            overlap = distortion.overlap(rules.segment.actual)
-            yield _Fit(distortion, side, match.output, recomputed.is_telling(match, overlap))
+            yield _Fit(distortion, side, match.output, recomputed.is_telling(match, distortion))
 
 
 def _telling(fits: Iterable[_Fit]) -> list[_Fit]:

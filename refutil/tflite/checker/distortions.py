@@ -50,9 +50,9 @@ class Distortion(ABC):
         """The dump, if the values decide all of it."""
         return None
 
-    def overlap(self, dump: NDArray[Any]) -> NDArray[np.bool_]:
-        """The part of the dump that lies in the tensor's memory."""
-        return np.ones(dump.shape, bool)
+    def holders(self, dump: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The elements of the dump that hold the `chosen` elements of its tensor."""
+        return chosen
 
 
 @dataclass(frozen=True)
@@ -143,8 +143,10 @@ class Displaced(Distortion):
         values[~known] = values[known].min()  # the likeliest, after a RELU
         return Undone(values, known)
 
-    def overlap(self, dump: NDArray[Any]) -> NDArray[np.bool_]:
-        return _within(dump, max(-self.offset, 0), max(dump.nbytes - self.offset, 0))
+    def holders(self, dump: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        moved = np.roll(chosen.repeat(dump.itemsize), -self.offset).reshape(*dump.shape, -1)
+        inside = _within(dump, max(-self.offset, 0), max(dump.nbytes - self.offset, 0))
+        return np.asarray(moved.all(-1) & inside)
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,12 @@ class Layout(Distortion):
 
         content = dump.ravel() if surplus is None else np.concatenate([dump.ravel(), surplus])
         return Undone(as_nhwc(content), as_nhwc(np.ones(content.size, bool)))
+
+    def holders(self, dump: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        places, found = self.undo(np.arange(dump.size).reshape(dump.shape)), np.zeros_like(chosen)
+        assert places is not None
+        found.flat[places.values[chosen & places.known]] = True
+        return found
 
     def _sizes(self, shape: Shape) -> dict[str, int]:
         return dict(zip(_NHWC, (*shape[:3], -(-shape[3] // self.block), self.block), strict=True))

@@ -62,6 +62,16 @@ def _flipped(*names: str) -> _Compute:
 _FAMILIES: dict[str, dict[str, tuple[str, _Compute]]] = {
     "activation": {"no-activation": ("the fused activation is left out", arithmetic.no_activation)},
     "bias": {"no-bias": ("the bias is missing", arithmetic.no_bias)},
+    "padding": {
+        "padded-with-0": (
+            "the input is padded with 0, not with its zero point",
+            partial(arithmetic.padded_with_zero, pooled=False),
+        ),
+        "padding-pooled": (
+            "padding is pooled as values of 0, not left out",
+            partial(arithmetic.padded_with_zero, pooled=True),
+        ),
+    },
     "zero-point": {
         "input-zero-point": ("the input's zero point is ignored", _ignored(*INPUTS)),
         "input1-zero-point": ("the first input's zero point is ignored", _ignored("input1")),
@@ -76,6 +86,10 @@ _FAMILIES: dict[str, dict[str, tuple[str, _Compute]]] = {
     },
     "offset-sign": {
         "input-offset-sign": ("the input's offset has the wrong sign", _flipped(*INPUTS)),
+        "input-offset-in-int8": (
+            "the input's offset of 128 is kept in an int8, which makes it -128",
+            arithmetic.offset_in_int8,
+        ),
         "input1-offset-sign": ("the first input's offset has the wrong sign", _flipped("input1")),
         "input2-offset-sign": ("the second input's offset has the wrong sign", _flipped("input2")),
         "folded-offset-sign": (
@@ -109,16 +123,6 @@ _FAMILIES: dict[str, dict[str, tuple[str, _Compute]]] = {
         "every-shift-too-low": (
             "the shifts of the inputs and the output are each one too far to the right",
             partial(arithmetic.every_shift, -1),
-        ),
-    },
-    "padding": {
-        "padded-with-0": (
-            "the input is padded with 0, not with its zero point",
-            partial(arithmetic.padded_with_zero, pooled=False),
-        ),
-        "padding-pooled": (
-            "padding is pooled as values of 0, not left out",
-            partial(arithmetic.padded_with_zero, pooled=True),
         ),
     },
     "padding-side": {

@@ -20,6 +20,7 @@ from refutil.tflite.preparation import Values
 
 _FEWEST_WRONG = 4
 _CHANCE = 1e-4  # below which wrong values are not taken to have come together by chance
+_MOST_IN_RUN = 0.75  # of a tensor. Many faults, such as a wrong stride, spare only its start
 _LINES = (128, 64, 32, 16)  # bytes in a cache line
 _LANES = (2, 4, 8, 16, 32, 64)  # values in a vector
 
@@ -67,6 +68,10 @@ def _of_run(wrong: Mismatches, earlier: Values) -> Iterator[Pattern]:
     is_one = gaps.max() <= max(TELLING_SIZE, span // 4) and 8 * wrong.count >= span
     if not is_one or wrong.count * (span / dump.size) ** (wrong.count - 1) > _CHANCE:
         return
+    run = dump.ravel()[first : last + 1]
+    is_filled, source = _is_uniform(run.view(np.uint8)), _source(run, earlier)
+    if span > _MOST_IN_RUN * dump.size and not (is_filled or source):
+        return
     offset, end = first * dump.itemsize, (last + 1) * dump.itemsize
     facts: dict[str, Any] = {"offset": offset, "length": end - offset}
     is_tail = first > 0 and dump.size - 1 - last < gaps.max()
@@ -83,11 +88,10 @@ def _of_run(wrong: Mismatches, earlier: Values) -> Iterator[Pattern]:
             words += f"; it {nearly}fills {line}-byte cache lines, from byte {start} to {stop - 1}"
             facts["cache_line"] = line
             break
-    run = dump.ravel()[first : last + 1]
-    if _is_uniform(content := run.view(np.uint8)):
-        words += f"; each of its bytes is {content[0]:#04x}"
-        facts["byte"] = int(content[0])
-    elif source := _source(run, earlier):
+    if is_filled:
+        facts["byte"] = run.tobytes()[0]
+        words += f"; each of its bytes is {facts['byte']:#04x}"
+    elif source:
         words += f"; it holds {_bytes_of(source)}"
         facts |= source
     yield Pattern("tail" if is_tail else "run", words, facts)

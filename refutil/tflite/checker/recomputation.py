@@ -12,7 +12,7 @@ from literal import ErrorSpec, dtypes
 from literal.comparison.bounded import peak
 from literal.comparison.elementwise import agree
 from refutil.tflite.checker.coincidence import distance, is_telling, promising_distance
-from refutil.tflite.checker.distortions import Undone
+from refutil.tflite.checker.distortions import Distortion, Undone
 from refutil.tflite.checker.mixes import Mixes
 from refutil.tflite.checker.segments import Segment, with_changes
 from refutil.tflite.checker.standard import Standard
@@ -84,13 +84,15 @@ class Recomputation:
                 return Match(Undone(values, output.known | self.known), compared)
         return None
 
-    def is_telling(self, match: Match, overlap: NDArray[np.bool_] | bool = True) -> bool:
+    def is_telling(self, match: Match, distortion: Distortion | None = None) -> bool:
         """Whether the match could not be chance, nor a small fault of another kind.
 
-        Wrong values count only in the `overlap` of the dump with its tensor.
+        Wrong values count only if it reproduces them, and not if the output's `distortion` merely
+        puts them out of sight, as in a padding channel.
         """
         (values, _), compared = match
-        rules, counted = self._rules, compared & overlap
+        rules = self._rules
+        counted = distortion.holders(rules.segment.actual, compared) if distortion else compared
         seen = values[compared]
         if values.squeeze().ndim > 1:  # keeps the pixels, so that those that repeat count once
             seen = np.where(compared, values, seen[0])

@@ -51,6 +51,11 @@ def offsets_flipped(names: Sequence[str], call: Invocation) -> Wrong:
     return wrong.result
 
 
+def offset_in_int8(call: Invocation) -> Wrong:
+    names = [name for name in INPUTS if call.plan.parameters.get(f"{name}_offset") == 128]
+    return _requantized(names, _negated, call)[0].result if names else None
+
+
 def output_zero_point_flipped(call: Invocation) -> Wrong:
     """The activation's limits follow it."""
     old = call.output.quantization

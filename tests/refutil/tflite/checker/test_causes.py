@@ -116,3 +116,12 @@ def test_a_mistake_gives_a_different_result_of_the_same_type_or_none(opcode):
             if wrong is not None:
                 assert (wrong.dtype, wrong.shape) == (call.result.dtype, call.result.shape)
                 assert (wrong != call.result).any()
+
+
+def test_an_offset_of_128_may_have_wrapped_or_have_the_wrong_sign():
+    graph = GRAPH.with_tensor(0, quantization=Quantization(1, -128))
+    graph = graph.with_tensor(graph.outputs[0], quantization=Quantization(8, -9))
+    wrapped = convolve(pad=128, zero=128, scales=SCALES / 8)
+    (op,) = tflite.check(graph, {0: IMAGE, "output0": wrapped}).ops
+    assert {"input-offset-sign", "input-offset-in-int8"} <= {x.mistake.name for x in op.causes}
+    assert causes(convolve(pad=-7, zero=-7)) == ["input-offset-sign"]

@@ -9,6 +9,7 @@ from refutil import tflite
 from refutil.quant import Quantization, Quantized
 from refutil.tflite.backends import Deployment
 from tests.support.bring_up import network
+from tests.support.checker import network as many_ties
 from tests.support.checker import simulate
 from tests.support.needs import ZOO
 
@@ -147,3 +148,27 @@ def test_a_lost_time_step_is_not_taken_for_a_late_dump():
     wrong = tflite.check(graph, [*dumps[:3], dumps[4]]).mismatches
     assert wrong
     assert not any(op.causes for op in wrong)
+
+
+@pytest.mark.parametrize("channels", [3, 6, 16])
+def test_a_distortion_that_only_hides_the_wrong_values_is_no_cause(channels):
+    """An elementwise op is right in any layout, but for what lands in padding or past the end."""
+    rng, steps = np.random.default_rng(0), Quantization(0.1)
+    x, y = (Quantized(rng.integers(-128, 128, (1, 4, 4, channels), np.int8), steps) for _ in "xy")
+    graph, inputs = tflite.one_op_model("ADD", x, y, output=Quantization(0.2))
+    dumps = simulate(graph, inputs=inputs)
+    for start in range(0, 16 * channels - 2, channels // 2 + 1):
+        wrong = dumps[graph.outputs[0]].copy()
+        wrong.flat[start : start + 3] ^= 64
+        assert failures(tflite.check(graph, dumps | {graph.outputs[0]: wrong})) == {
+            0: ("mismatch",)
+        }
+
+
+@pytest.mark.parametrize("profile", ["litert-ref", "litert", "xnnpack", "single-rounding"])
+def test_the_reader_of_a_junk_dump_is_cleared_under_any_rule(profile):
+    graph = many_ties()
+    dumps = simulate(graph, profile=profile)
+    junk = np.random.default_rng(0).integers(-128, 128, dumps[6].shape, np.int8)
+    result = tflite.check(graph, dumps | {6: junk})
+    assert failures(result) == {1: ("mismatch",), 2: ("unchecked",)}

@@ -100,3 +100,14 @@ def test_errors_of_one_step_are_counted_by_direction():
 )
 def test_no_pattern_is_made_up(where):
     assert patterns(flipped(where)) == []
+
+
+def test_nearly_all_of_a_tensor_is_no_tail_unless_it_was_never_written():
+    def scrambled(values, call):
+        values.flat[32:] ^= np.random.default_rng(0).integers(1, 99, values.size - 32, np.int8)
+
+    def unwritten(values, call):
+        values.flat[32:] = 0
+
+    assert patterns(scrambled) == []
+    assert patterns(unwritten)[0]["name"] == "tail"
