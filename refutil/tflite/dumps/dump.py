@@ -93,7 +93,7 @@ class Dump:
         # Where no op gives the shape, further values that vary may be a larger batch.
         if is_padded and (shape is not None or _is_uniform(surplus.tobytes())):
             return Reading(leading, surplus)
-        if len(wanted) == 4:  # padded channels are likelier than a batch that its op cannot give
+        if shape and len(shape) == 4:  # padded channels, not a batch that its op cannot give
             tensor = replace(tensor, shape=wanted, shape_signature=())
         try:
             return Reading(self._shaped(tensor, shape))

@@ -56,6 +56,18 @@ def test_a_wider_type_is_not_taken_for_padding(tmp_path):
     assert "4 times its size" in op.reason
 
 
+@pytest.mark.parametrize("batch", [2, 3])
+def test_raw_images_take_their_batch_size_from_their_length(tmp_path, batch):
+    images = np.random.default_rng(0).integers(-128, 128, (batch, 4, 4, 8), np.int8)
+    graph, _ = tflite.one_op_model("REVERSE_V2", images[:1], np.int32([3]))
+    for index in graph.inputs + graph.outputs:
+        graph = graph.with_tensor(index, shape_signature=(-1, 4, 4, 8))
+    dumps = {graph.inputs[0]: images, graph.outputs[0]: images[..., ::-1].copy()}
+    assert tflite.check(graph, saved(tmp_path, dumps)).ok
+    dumps[graph.outputs[0]][-1, 0, 0, 0] ^= 1
+    assert tflite.check(graph, saved(tmp_path, dumps)).mismatches
+
+
 def test_padding_is_not_taken_for_a_larger_batch(tmp_path):
     graph, inputs = tflite.one_op_model("TRANSPOSE", np.int8([[1, 2, 3, 4]]), np.int32([1, 0]))
     graph = graph.with_tensor(graph.outputs[0], shape_signature=(4, -1))
