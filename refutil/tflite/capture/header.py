@@ -89,7 +89,7 @@ def _results(graph: Graph) -> list[int]:
 
 def _tensor_row(index: int, tensor: Tensor) -> str:
     # Quoting keeps */, trigraphs and line breaks out of the comment.
-    name = quote(tensor.name[-50:], safe=" :;/")
+    name = quote(tensor.name[:50], safe=" :;/")
     comment = f"{type_and_shape(tensor.dtype, tensor.shape)} {name}".strip()
     return f"    {{{index}, {tensor.nbytes}}}, /* {comment} */"
 

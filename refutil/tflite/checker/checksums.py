@@ -20,6 +20,7 @@ from refutil.tflite.checker.unrolled import Unrolled
 from refutil.tflite.dumps.dump import Checksum, Dump, Gap, unusable
 from refutil.tflite.dumps.stimulus import inputs_at, stimuli
 from refutil.tflite.graph import Graph
+from refutil.tflite.machine import keeps_state
 from refutil.tflite.preparation import Values
 
 _UNKNOWN_INPUT = (
@@ -30,7 +31,7 @@ _UNKNOWN_INPUT = (
 
 def with_test_inputs(graph: Graph, dumps: Mapping[int, Dump], step: int) -> dict[int, Dump]:
     """With values for the inputs that have only a checksum, if a capture header computed them."""
-    found = dict(dumps)
+    found, step = dict(dumps), step if keeps_state(graph, 0) else 0
     summed = [i for i in graph.inputs if i in dumps and isinstance(dumps[i].content, Checksum)]
     for index in summed:
         found[index] = replace(dumps[index], content=unusable(index, _UNKNOWN_INPUT))

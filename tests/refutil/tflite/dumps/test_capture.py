@@ -141,6 +141,11 @@ def test_a_checksum_blames_no_op_that_need_not_be_exact(firmware, check, tmp_pat
     assert verdicts(result) == ["unchecked"] * 6
 
 
+def test_a_model_without_state_has_one_test_input(firmware, tmp_path):
+    (path := tmp_path / "serial.log").write_bytes(firmware.log(device(), summed=EVERY))
+    assert tflite.check(NETWORK, [path, path]).ok
+
+
 def test_checksums_of_the_users_own_input(firmware, check):
     own, other = (tflite.random_inputs(NETWORK, seed) for seed in (1, 2))
     log = firmware.log(lambda _: simulate(NETWORK, inputs=own), summed=EVERY)
