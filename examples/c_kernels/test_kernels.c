@@ -38,6 +38,7 @@ static bool test_sub(void) {
                                    {c->input1_offset, c->input1_multiplier, c->input1_shift},
                                    {c->output_offset, c->output_multiplier, c->output_shift},
                                    c->left_shift, c->activation_min, c->activation_max};
+        sub_int8_poison(c, actual); /* so that a value which the kernel never writes is wrong */
         sub_s8(&params, to_dims(c->input0_shape, c->input0_rank), c->input0,
                to_dims(c->input1_shape, c->input1_rank), c->input1,
                to_dims(c->output0_shape, c->output0_rank), actual);
@@ -59,6 +60,7 @@ static bool test_conv(void) {
                                     c->padding_top,       c->padding_left,
                                     c->activation_min,    c->activation_max,
                                     c->output_multiplier, c->output_shift};
+        conv_2d_int8_poison(c, actual);
         conv_s8(&params, to_dims(c->input0_shape, 4), c->input0, to_dims(c->filter_shape, 4),
                 c->filter, c->bias, to_dims(c->output0_shape, 4), actual);
         if (!conv_2d_int8_check(&tally, c, actual)) {

@@ -55,7 +55,12 @@ def run(args: argparse.Namespace) -> int:
     is_op = args.source.upper() in tflite.registry.by_opcode()
     is_model = not is_op and (not args.source.isidentifier() or Path(args.source).is_file())
     vectors = _of_model(args) if is_model else _of_op(args)
-    tflite.write_vectors(args.out, vectors)
+    for name in tflite.write_vectors(args.out, vectors):
+        print(
+            f"{args.out}: the case {name} is missing or damaged, "
+            "so refutil_index.h will not compile until you make its vectors again",
+            file=sys.stderr,
+        )
     print("\n".join(vector.name for vector in vectors))
     return 0
 

@@ -40,6 +40,8 @@ def rules_apart(
 
     `with_rivals` also tells `rivals` from each profile's rule, and `without` leaves rules out.
     """
+    if draw.has_one_batch():  # only the chosen rows are cut to one, and not the pool
+        draw, rows = replace(draw, without=draw.without - {"batches"}), 1
     pending = _Pending(with_rivals, without)
     found = []
     for turn in range(_POOLS):

@@ -58,6 +58,7 @@ class Draw:
 
     `quantized` says whether operands get a scale. With `ties`, every scale is a power of two, so
     that results often lie just halfway between two integers. `weights` is one of the kernel's.
+    `without` names features, such as "batches", that a case should avoid unless it is about them.
     """
 
     kernel: Kernel
@@ -67,6 +68,10 @@ class Draw:
     quantized: bool
     ties: bool = False
     weights: str = ""
+    without: frozenset[str] = frozenset()
+
+    def has_one_batch(self, case: str = "") -> bool:
+        return "batches" in self.without and "batches" not in case
 
     @property
     def ends(self) -> tuple[int, int]:
@@ -131,6 +136,13 @@ class Draw:
             return self.values(shape, within=within)
         quantization = quantization or self.quantization()
         return Quantized(self.values(shape, quantization.zero_point, within), quantization)
+
+    def saturated(self, shape: Shape) -> Quantized:
+        """Two channels lie at each end of the range. In one of each, the last value does not."""
+        values = self.values(shape)
+        values[..., :4] = np.repeat(self.ends[::-1], 2)
+        values[0, -1, -1, 1:3] = self.ends
+        return Quantized(values, self.quantization())
 
     def case(
         self, name: str, *operands: Operand, output: Quantization | None = None, **options: Any

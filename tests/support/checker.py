@@ -1,5 +1,6 @@
 """Random one-op models of every opcode, and a small network, for the checker's tests."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,9 @@ from tests.support import recurrent
 from tests.support.runtime_faults import lacks
 from tests.support.tflite_cases import CASES
 
+# These differ from other cases only for a kernel, and test_samples.py runs them on every runtime.
+_NOTHING_NEW = re.compile(r"_one_(batch|scale)$|_clamped_\d|^broadcast_(?!scalar).*_(first|second)")
+
 
 def random_models(rng, opcode, types, runtime=None):
     """One-op models with their inputs: the op's own samples, and one of random geometry."""
@@ -21,7 +25,7 @@ def random_models(rng, opcode, types, runtime=None):
         return
     seed = int(rng.integers(2**32))
     for vector in tflite.make_vectors(opcode, source, seed=seed, output_dtype=result):
-        if not lacks(runtime, opcode, vector.case):
+        if not (lacks(runtime, opcode, vector.case) or _NOTHING_NEW.search(vector.case)):
             yield vector.model, vector.inputs
     if opcode == "ONE_HOT":  # an op that ignores an input of False cannot be told from a right one
         yield _with_constants(vector.model, *vector.inputs)

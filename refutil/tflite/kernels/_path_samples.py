@@ -12,7 +12,7 @@ import numpy as np
 
 from refutil.quant import Quantization, Quantized
 from refutil.tflite.kernels._weighted_samples import Layer, assembled, layer_case, quantized_filter
-from refutil.tflite.samples import Draw, Samples
+from refutil.tflite.samples import Draw, Sample, Samples, past_int16
 
 _OUTPUT_SCALE = 1 / 8
 _PAST_RELU6 = 8 / _OUTPUT_SCALE  # in steps
@@ -38,6 +38,19 @@ def path_cases(draw: Draw, layers: dict[str, Layer], tiled: Collection[str]) -> 
         name = next(iter(tiled))
         source = draw.quantization(zero_point=0)
         yield layer_case(draw, f"{name}_no_offset", layers[name], source=source)
+        # Sums this large pass 16 bits with no left shift, which a kernel may lack.
+        yield past_int16(layer_case(draw, "past_int16_by_bias", layers[name], bias_factor=2**10))
+        yield _left_shift(draw, f"{name}_left_shift", layers[name])
+
+
+def _left_shift(draw: Draw, name: str, layer: Layer) -> Sample:
+    """The multiplier is far from a power of two, where shifting before it or after is the same."""
+    source, weights = draw.quantization(), draw.rng.integers(-2, 2, layer.filter, endpoint=True)
+    filter = quantized_filter(draw, layer, weights, 2**-6)
+    scale = source.scale * max(filter.quantization.scales) / draw.rng.uniform(2.4, 3.2)
+    output = Quantization(scale, draw.quantization().zero_point)
+    input, bias = draw.operand(layer.input, source, 3), draw.rng.integers(-9, 9, layer.channels)
+    return assembled(draw, name, layer, input, filter, bias, output)
 
 
 def _at_every_output(draw: Draw, name: str, layer: Layer) -> Samples:

@@ -53,6 +53,7 @@ def svdf_case(
 ) -> Sample:
     """`layer.steps` is the length of each filter's memory."""
     options.setdefault("activation", "RELU")
+    layer = _batched(draw, layer)
     input, filters = _input(draw, (layer.batch, layer.depth)), layer.cells * rank
     feature = _weights(draw, (filters, layer.depth), 0.5)
     time = _weights(draw, (filters, layer.steps), 1, memory_type)
@@ -85,6 +86,7 @@ def rnn_cases(draw: Draw) -> Samples:
 
 
 def rnn_case(draw: Draw, name: str, layer: Layer, **options: Any) -> Sample:
+    layer = _batched(draw, layer)
     operands, cells = _sequences(draw, layer, options), layer.cells
     for way in _ways(draw):
         operands[f"{way}weights"] = _weights(draw, (cells, layer.depth), 0.4)
@@ -115,7 +117,8 @@ def lstm_cases(draw: Draw) -> Samples:
             yield lstm_case(draw, part, Layer(outputs=6, parts=[part]))
         whole = Layer(steps=4, cells=17, outputs=17, parts=parts)
         yield lstm_case(draw, "every_part", whole, cell_clip=1.5, proj_clip=0.6)
-        roundings["every_part_rounding"] = whole
+        if not draw.has_one_batch():
+            roundings["every_part_rounding"] = whole
     for name, layer in roundings.items() if draw.quantized else ():
         yield from _rounding_cases(draw, name, layer)
 
@@ -148,6 +151,7 @@ def _rounding_cases(draw: Draw, name: str, layer: Layer) -> Samples:
 
 
 def lstm_case(draw: Draw, name: str, layer: Layer, **options: Any) -> Sample:
+    layer = _batched(draw, layer)
     operands = _sequences(draw, layer, options)
     hidden = draw.quantization(1.3) if draw.quantized else None
     projects = "projection" in layer.parts
@@ -203,6 +207,12 @@ def _other_ways(draw: Draw) -> list[tuple[str, Layer, dict[str, Any]]]:
         cases.append(("aux_input", Layer(parts=["aux"]), {}))
         cases.append(("backward_input", Layer(parts=["backward_input"]), {"time_major": True}))
     return cases
+
+
+def _batched(draw: Draw, layer: Layer) -> Layer:
+    """Kernels of one batch are those of microcontrollers, which run one way and lack the parts."""
+    is_plain = not layer.parts and _ways(draw) == [""]
+    return replace(layer, batch=1) if draw.has_one_batch() and is_plain else layer
 
 
 def _ways(draw: Draw) -> list[str]:

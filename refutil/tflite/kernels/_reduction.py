@@ -13,7 +13,7 @@ from refutil.quant import Quantization, Rule
 from refutil.tflite.kernel import Constant, Context, Shape, Tensor
 from refutil.tflite.kernels._checks import per_tensor, require, require_type
 from refutil.tflite.kernels._multiply_add import fused, unfused
-from refutil.tflite.samples import Draw, Sample, int32s
+from refutil.tflite.samples import Draw, Sample, Samples, int32s
 
 Derived: TypeAlias = tuple[Callable[[NDArray[Any]], NDArray[Any]], dict[str, Any]]
 """A function from raw sums to unsaturated outputs, and its parameters."""
@@ -77,6 +77,12 @@ def form_case(
     shape, axes, keep_dims = FORMS[form]
     input = draw.operand(shape, source, draw.steps // 2**7 if is_plain else None)
     return draw.case(name, input, int32s(axes), keep_dims=keep_dims, **more)
+
+
+def large_window_cases(draw: Draw) -> Samples:
+    """289 values are too many for a byte to count, and their sum is 9 bits wider than each."""
+    for name, keep_dims in {"large_window": True, "large_window_flattened": False}.items():
+        yield draw.case(name, draw.saturated((1, 17, 17, 7)), int32s([1, 2]), keep_dims=keep_dims)
 
 
 def scales_of_sum(context: Context, input: Tensor) -> tuple[Quantization, Quantization]:

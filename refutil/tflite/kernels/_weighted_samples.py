@@ -99,12 +99,12 @@ def layer_cases(draw: Draw, layers: dict[str, Layer], deep: Layer) -> Samples:
 
 
 def rounding_cases(
-    draw: Draw, name: str, layer: Layer, rows: int = 1, with_rivals: bool = True
+    draw: Draw, name: str, layer: Layer, rows: int = 1, with_rivals: bool = True, peak: int = 2
 ) -> Samples:
     def sampler(draw: Draw, count: int) -> Sample:
         # Small sums keep the shift short, so that every channel meets ties.
-        within, peak = (draw.steps // 16, 2) if draw.dtype == draw.output_dtype else (127, 100)
-        return layer_case(draw, name, layer.with_batch(count), within=within, peak=peak)
+        within, most = (draw.steps // 16, peak) if draw.dtype == draw.output_dtype else (127, 100)
+        return layer_case(draw, name, layer.with_batch(count), within=within, peak=most)
 
     if draw.quantized:
         yield from rules_apart(draw, sampler, rows, pool=8 * rows, with_rivals=with_rivals)
@@ -217,7 +217,7 @@ def quantized_filter(draw: Draw, layer: Layer, centred: NDArray[Any], scale: flo
     if "blocks" in draw.weights:
         by_block = np.float16(scale) * draw.rng.uniform(0.5, 2, values.size // BLOCK)
         return Quantized(values, Quantization(by_block.astype(np.float16), block_size=BLOCK))
-    count = layer.channels if layer.per_channel else 1
+    count = layer.channels if layer.per_channel and "per_channel" not in draw.without else 1
     scales = [draw.scale_near(scale / 2 ** (channel % 2)) for channel in range(count)]
     return Quantized(values, Quantization(scales, layer.filter_zero_point, layer.axis))
 
@@ -226,11 +226,14 @@ def assembled(
     draw: Draw,
     name: str,
     layer: Layer,
-    input: Operand,
+    input: NDArray[Any] | Quantized,
     weights: NDArray[Any] | Quantized,
     bias: NDArray[Any],
     output: Quantization | None = None,
 ) -> Sample:
+    if draw.has_one_batch(name):
+        values, source = unpack(input)
+        layer, input = layer.with_batch(1), Quantized(values[:1], source) if source else values[:1]
     filter: Operand = weights
     if "sparse" in draw.weights:  # in the only blocks that LiteRT takes
         width = 16 if _has_integer_weights(draw) else 1 if layer.depth % 4 else 4

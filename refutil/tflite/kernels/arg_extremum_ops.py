@@ -40,6 +40,10 @@ def _samples(draw: Draw, way: int) -> Samples:
         values = draw.values((2, 19))
         values[0, 0] = values[1, 7] = np.nan
         yield case("nan", values, 1)
+    elif dtypes.is_integer(draw.dtype):  # no value beats a search that starts from a constant
+        values = np.where(alone, other - way, other).astype(draw.dtype)
+        input = Quantized(values, draw.quantization()) if draw.quantized else values
+        yield case("far_end", input, 1)
 
 
 @kernel(

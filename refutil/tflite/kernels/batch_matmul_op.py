@@ -13,10 +13,10 @@ from refutil.numerics import maths
 from refutil.numerics.maths import Traced
 from refutil.quant import (
     DOUBLE_ROUNDING_AWAY,
-    DOUBLE_ROUNDING_UP,
     FLOAT32_EVEN,
     SINGLE_ROUNDING_16,
     Quantization,
+    Quantized,
     Rule,
 )
 from refutil.tflite.kernel import Context, Plan, Rules, Shape, Tensor, kernel
@@ -30,12 +30,11 @@ from refutil.tflite.kernels._hybrid import (
     weight_scales,
 )
 from refutil.tflite.rule_solver import rules_apart
-from refutil.tflite.samples import Draw, Sample, Samples, saturating
+from refutil.tflite.samples import Draw, Sample, Samples, past_int16, saturating
 
-_AWAY, _UP, _NARROW = (
-    each.with_precision("float32-product")
-    for each in (DOUBLE_ROUNDING_AWAY, DOUBLE_ROUNDING_UP, SINGLE_ROUNDING_16)
-)
+_AWAY, _NARROW = DOUBLE_ROUNDING_AWAY, SINGLE_ROUNDING_16
+# Earlier releases of the runtimes multiply the two scales in float32.
+_EARLIER = {each: [each.with_precision("float32-product")] for each in (_AWAY, _NARROW)}
 
 _CASES: dict[str, tuple[Shape, Shape, dict[str, Any]]] = {
     "typical": ((2, 5, 7), (2, 7, 19), {}),
@@ -47,6 +46,7 @@ _CASES: dict[str, tuple[Shape, Shape, dict[str, Any]]] = {
     "broadcast": ((2, 1, 3, 4), (3, 4, 5), {}),
     "deep": ((2, 259), (259, 5), {}),
 }
+_DEPTH = 603
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,18 @@ def _samples(draw: Draw) -> Samples:
     if draw.has_zero_points:
         yield draw.case("y_zero_point", draw.operand((2, 5, 7)), draw.operand((2, 7, 19)))
     yield from rules_apart(draw, rounding, 2, pool=32)
+    if draw.has_zero_points:
+        yield past_int16(case(draw, "past_int16", *_CASES["deep"][:2]))
+        yield _largest_sums(draw)
+
+
+def _largest_sums(draw: Draw) -> Sample:
+    """The largest products, which share a sign, so that sums pass 2**24."""
+    low, high = draw.ends
+    x = draw.values((2, _DEPTH), around=high, within=4)
+    y = np.tile(np.array([high, -high, high], draw.dtype), (_DEPTH, 1))
+    source, weights = (draw.quantization(zero_point=zero) for zero in (low, 0))
+    return draw.case("largest_sums", Quantized(x, source), Quantized(y, weights))
 
 
 @kernel(
@@ -134,8 +146,8 @@ def _samples(draw: Draw) -> Samples:
     types=["float32", "float16", "int8", "int8->int32", "int16"],
     options_table="BatchMatMulOptions",
     rules={
-        "int8": Rules(_AWAY, xnnpack=FLOAT32_EVEN),
-        "int16": Rules(_NARROW),
+        "int8": Rules(_AWAY, xnnpack=FLOAT32_EVEN, others=_EARLIER[_AWAY]),
+        "int16": Rules(_NARROW, others=_EARLIER[_NARROW]),
         **hybrid_rules(delegated=True),
     },
     floats=_in_floats,

@@ -88,16 +88,19 @@ def _samples(draw: Draw) -> Samples:
     layers = {name: layer(image, size, rest) for name, (image, size, _, rest) in GEOMETRIES.items()}
     layers["depth_multiplier"] = layer((1, 3, 4, 3), (3, 3), {}, multiplier=2)
     yield from layer_cases(draw, layers, layer((2, 5, 5, 3), (5, 5), {"padding": "VALID"}))
-    yield from rounding_cases(draw, "rounding", layer((1, 4, 4, 19), (3, 3), {}))
+    rounding = layer((1, 4, 4, 19), (3, 3), {})
+    yield from rounding_cases(draw, "rounding", rounding)
     if draw.dtype in EIGHT_BIT:
         yield layer_case(replace(draw, ties=True), "3x3", _WHOLE_VECTORS, within=48, peak=2)
-    if draw.dtype == np.int8:
+    if draw.dtype == np.int8 and "per_channel" not in draw.without:
         yield from rules_apart(draw, _one_left_shift, rows=1, pool=8)
     paths = {name: layer(image, size, rest, by) for name, (image, size, by, rest) in _PATHS.items()}
     tiled = ["3x3_leftovers", "5x3_leftovers", "multiplier_3", "multiplier_4"]
     if draw.weights:  # with an even count of channels, kernels take whole bytes of weights
         tiled += ["2x3", "3x3_batches", "multiplier_2_dilated"]
     yield from path_cases(draw, paths, tiled)
+    if draw.dtype == np.int8 and not draw.weights:  # the sums of `rounding` need a left shift
+        yield from rounding_cases(draw, "right_shift_rounding", rounding, peak=16)
 
 
 def _one_left_shift(draw: Draw, rows: int) -> Sample:

@@ -22,6 +22,7 @@ from refutil.tflite.kernels._reduction import (
     Reduction,
     float32_bias,
     form_case,
+    large_window_cases,
     scales_of_sum,
 )
 from refutil.tflite.kernels._simd import UP_BY_16_CHANNELS
@@ -65,6 +66,7 @@ def _samples(draw: Draw) -> Samples:
 
     for name, keep_dims in {"rounding": False, "image_rounding": True}.items():
         yield from rules_apart(draw, partial(rounding, name=name, keep_dims=keep_dims), 2, pool=64)
+    yield from large_window_cases(draw)
 
 
 @kernel(

@@ -10,7 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refutil import ops, quant
-from refutil.quant import DOUBLE_ROUNDING_AWAY, FLOAT32_EVEN, REQUANTIZATIONS, Quantization
+from refutil.quant import (
+    DOUBLE_ROUNDING_AWAY,
+    FLOAT32_EVEN,
+    REQUANTIZATIONS,
+    Quantization,
+    Quantized,
+)
 from refutil.tflite.graph import UnsupportedError
 from refutil.tflite.kernel import Context, Plan, Rules, Shape, Tensor, kernel
 from refutil.tflite.kernels._arithmetic import Scales, is_plain, offsets, quantizations, unquantized
@@ -19,7 +25,7 @@ from refutil.tflite.kernels._binary_samples import POOL, ROWS, SHAPE, arithmetic
 from refutil.tflite.kernels._checks import broadcast_shape
 from refutil.tflite.kernels._limits import INFINITIES, activation_range
 from refutil.tflite.rule_solver import rules_apart
-from refutil.tflite.samples import Draw, Sample, Samples
+from refutil.tflite.samples import Draw, Sample, Samples, past_int16
 
 # Earlier versions of LiteRT worked out the scale in float32.
 _KNOWN = (*REQUANTIZATIONS, DOUBLE_ROUNDING_AWAY.with_precision("float32"))
@@ -38,6 +44,11 @@ def _samples(draw: Draw) -> Samples:
     if draw.quantized:
         yield from rules_apart(draw, rounding, ROWS, POOL, with_rivals=True)
     yield from loop_cases(draw)
+    if draw.has_zero_points:  # they pass 16 bits with no left shift, too few for LiteRT to wrap
+        low, high = draw.ends
+        values = np.linspace(low, high, 7).astype(draw.dtype)
+        operands = (Quantized(values, draw.quantization(zero_point=low)) for _ in "12")
+        yield past_int16(draw.case("largest_products", *operands))
 
 
 def _narrowing_cases(draw: Draw) -> Samples:

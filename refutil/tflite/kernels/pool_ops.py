@@ -70,6 +70,7 @@ def _samples(draw: Draw) -> Samples:
         name: str, input: Any, geometry: _Geometry = _POOLS["borders"], **options: Any
     ) -> Sample:
         image, (height, width), (stride_h, stride_w), padding = geometry
+        image = (1, *image[1:]) if draw.has_one_batch(name) else image
         options |= {"filter_height": height, "filter_width": width, "padding": padding}
         return draw.case(name, input(image), stride_h=stride_h, stride_w=stride_w, **options)
 
@@ -80,13 +81,6 @@ def _samples(draw: Draw) -> Samples:
             return (levels * REACH).astype(draw.dtype)
         steps = np.clip(levels * 0.6 * draw.steps + np.mean(draw.ends), *draw.ends)
         return Quantized(steps.astype(draw.dtype), draw.quantization(1.5 * REACH))
-
-    def saturated(shape: Shape) -> Quantized:
-        """Two channels lie at each end of the range. In one of each, the last value does not."""
-        values = draw.values(shape)
-        values[..., :4] = np.repeat(draw.ends[::-1], 2)
-        values[0, -1, -1, 1:3] = draw.ends
-        return Quantized(values, draw.quantization())
 
     for name, geometry in _POOLS.items():
         yield case(name, draw.operand, geometry)
@@ -100,7 +94,7 @@ def _samples(draw: Draw) -> Samples:
     for name, geometry in _CLAMPED.items():
         yield case(name, by_channel, geometry, activation="RELU6")
     if draw.quantized:
-        yield case("large_window", saturated, _LARGE_WINDOW)
+        yield case("large_window", draw.saturated, _LARGE_WINDOW)
 
 
 def _counts(window: ops.Window, shape: Shape) -> NDArray[Any]:

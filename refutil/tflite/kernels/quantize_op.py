@@ -20,7 +20,7 @@ from refutil.tflite.kernels._simd import UP_BY_16_ELEMENTS, in_vector_loop
 from refutil.tflite.kernels._unary import rescaling_plan
 from refutil.tflite.kernels._unary_samples import MATRIX, ROW, directed_cases, unary_cases
 from refutil.tflite.rule_solver import rules_apart
-from refutil.tflite.samples import REACH, Draw, Sample, Samples
+from refutil.tflite.samples import REACH, Draw, Sample, Samples, past_int16
 
 _Rounding: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
 
@@ -54,8 +54,13 @@ _AWAY = DOUBLE_ROUNDING_AWAY
 
 def _samples(draw: Draw) -> Samples:
     if dtypes.is_integer(draw.dtype):
-        yield from unary_cases(replace(draw, quantized=True))
-        return
+        draw = replace(draw, quantized=True)
+    yield from unary_cases(draw) if draw.quantized else _cases_of_floats(draw)
+    if draw.output_dtype in EIGHT_BIT:
+        yield past_int16(draw.case("past_int16", draw.operand(MATRIX)))
+
+
+def _cases_of_floats(draw: Draw) -> Samples:
     target = replace(draw, dtype=draw.output_dtype, quantized=True)
     yield from directed_cases(draw)
     for end, output in target.extreme_zero_points(REACH / 2):
@@ -67,6 +72,10 @@ def _samples(draw: Draw) -> Samples:
         return draw.case("rounding", (steps * output.scale).astype(np.float32), output=output)
 
     yield from rules_apart(draw, halves, rows=5, pool=64)
+    # Adding a half in float32 rounds these up. There are enough for a vector loop and its tail.
+    output = replace(target, ties=True).quantization()
+    below = np.nextafter(np.array([0.5, -0.5], np.float32), 0) * np.float32(output.scale)
+    yield draw.case("just_under_a_half", np.resize(below, 35), output=output)
 
 
 @kernel(

@@ -18,6 +18,11 @@ def _samples(draw: Draw) -> Samples:
     last = 2.0 ** np.finfo(draw.dtype).nmant  # from here on there are no fractions
     large = np.outer([1, -1], [last - 1.5, last - 0.5, last + 1, 2 * last - 1, 32 * last])
     yield draw.case("large", large.astype(draw.dtype))
+    if draw.dtype == np.float32:
+        yield draw.case(
+            "past_int32",
+            np.outer([1, -1], 2.0 ** np.array([31, 32, 40, 63, 70])).astype(draw.dtype),
+        )
 
 
 def _to_even(x: Traced) -> Traced:

@@ -1,7 +1,7 @@
 """LOGISTIC and TANH."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from literal import dtypes
 from refutil import quant
 from refutil.numerics import maths
 from refutil.numerics.budgets import Budget
-from refutil.quant import Quantization, Rule, tables, transcendental
+from refutil.quant import Quantization, Quantized, Rule, tables, transcendental
 from refutil.quant.fixed_point import Integers
 from refutil.quant.tables import Function
 from refutil.quant.transcendental import Fixed
@@ -23,6 +23,7 @@ from refutil.tflite.kernels._lookup import TABLE_AWAY, TABLE_EVEN, tabulated
 from refutil.tflite.kernels._output import fixed
 from refutil.tflite.kernels._unary import FIXED_POINT, Derived, like_libm, quantized_plan
 from refutil.tflite.kernels._unary_samples import unary_cases
+from refutil.tflite.samples import Draw, Samples
 
 INTERPOLATED = Rule("interpolated", "straight lines between 256 samples of the logistic function")
 
@@ -70,12 +71,20 @@ _LOGISTIC_BUDGET = Budget(extra=lambda size, x: 0.5)
 float_logistic = partial(maths.approximate, _LOGISTIC.in_floats, _LOGISTIC_BUDGET)
 
 
+def _samples(draw: Draw, table_end: float, without: Collection[Rule] = ()) -> Samples:
+    yield from unary_cases(draw, without)
+    if draw.dtype == np.int16:  # two inputs of each sign between any two of the table's entries
+        values = np.linspace(*draw.ends, 1091).astype(draw.dtype)
+        source = Quantization(draw.rng.uniform(1.02, 1.06) * table_end / 2**15)
+        yield draw.case("whole_table", Quantized(values, source))
+
+
 @kernel(
     "LOGISTIC",
     types=_TYPES,
     rules=_RULES,
     floats=float_logistic,
-    samples=unary_cases,
+    samples=partial(_samples, table_end=32 / 3),
     traits=Trait.APPROXIMATES_ELEMENTS,
 )
 def logistic(context: Context, input: Tensor) -> Plan:
@@ -89,7 +98,7 @@ def logistic(context: Context, input: Tensor) -> Plan:
     rules=_RULES,
     floats=maths.elementwise("tanh"),
     # The tables part from each other and from fixed point only where C libraries' tanhf do too.
-    samples=partial(unary_cases, without=[TABLE_AWAY, TABLE_EVEN]),
+    samples=partial(_samples, table_end=16 / 3, without=[TABLE_AWAY, TABLE_EVEN]),
     traits=Trait.APPROXIMATES_ELEMENTS,
 )
 def tanh(context: Context, input: Tensor) -> Plan:

@@ -81,8 +81,21 @@ def _samples(draw: Draw) -> Samples:
         yield _just_under_a_half(draw)
     for name, shape in _ROWS.items():
         yield draw.case(name, draw.operand(shape))
-    if draw.quantized:
-        yield from _saturated_rows(draw)
+    yield from _saturated_rows(draw) if draw.quantized else _rows_that_need_their_maximum(draw)
+
+
+def _log_samples(draw: Draw) -> Samples:
+    yield from unary_cases(draw)
+    if not draw.quantized:
+        yield from _rows_that_need_their_maximum(draw)
+
+
+def _rows_that_need_their_maximum(draw: Draw) -> Samples:
+    """With any other value taken for it, exp overflows, or is 0 for the whole row."""
+    peaks = draw.values((_PEAKS, _PEAKS))
+    np.fill_diagonal(peaks, 120)
+    yield draw.case("peak_at_each_place", peaks)
+    yield draw.case("far_below_zero", draw.values(MATRIX, around=-120))
 
 
 def _saturated_rows(draw: Draw) -> Samples:
@@ -158,7 +171,7 @@ def _output_and_variant(context: Context, bits: int) -> tuple[Quantization, str]
     options_table="LogSoftmaxOptions",
     rules={"8-bit": Rules(FIXED_POINT, litert=FLOAT32_EXP, litert_arm64=FUSED_EXP)},
     floats=maths.log_softmax,
-    samples=unary_cases,
+    samples=_log_samples,
     traits=Trait.APPROXIMATES_ROWS,
 )
 def log_softmax(context: Context, input: Tensor) -> Plan:

@@ -18,6 +18,7 @@ from refutil.tflite.kernels._reduction import (
     Reduction,
     float32_bias,
     form_case,
+    large_window_cases,
     scales_of_sum,
 )
 from refutil.tflite.rule_solver import rules_apart
@@ -45,6 +46,7 @@ def _samples(draw: Draw) -> Samples:
         for end, source in draw.extreme_zero_points():
             yield form_case(draw, f"zero_point_{end}", "first_axis", source)
         yield from rules_apart(draw, rounding, 2, pool=64)
+        yield from large_window_cases(draw)
 
 
 @kernel(

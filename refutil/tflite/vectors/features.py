@@ -63,6 +63,16 @@ def _broadcast(call: Invocation) -> bool:
     return is_elementwise and any(each.size < call.output.size for each in operands)
 
 
+def _activation(call: Invocation) -> bool:
+    """One that makes a difference to the kernel. Every LSTM has TANH, unless it says otherwise."""
+    activation = call.op.options.get("activation", "NONE")
+    if "cell_clip" in call.kernel.options:
+        return bool(call.op.options.get("activation", "TANH") != "TANH")
+    if activation != "NONE" and dtypes.is_integer(call.output.dtype):
+        return call.plan.limits != dtypes.integer_range(call.output.dtype)
+    return bool(activation != "NONE")
+
+
 def _has_int16_with(bias_type: type) -> Callable[[Invocation], bool]:
     def applies(call: Invocation) -> bool:
         bias = call.named.get("bias")
@@ -123,7 +133,7 @@ FEATURES: dict[str, Callable[[Invocation], bool]] = {
     "batches": _batches,
     "broadcast": _broadcast,
     "high_rank": lambda call: any(each.ndim > 4 for each in (*_operands(call), call.output)),
-    "activation": lambda call: call.op.options.get("activation", "NONE") != "NONE",
+    "activation": _activation,
     "no_bias": lambda call: "bias" in call.kernel.operands and "bias" not in call.named,
     "int32_bias": _has_int16_with(np.int32),
     "int64_bias": _has_int16_with(np.int64),

@@ -30,15 +30,17 @@ _PLAIN_NAME = re.compile(r'[^"\\?\x00-\x1f]+')  # no other is safe in an #includ
 _LEADING_COMMENTS = re.compile(rb"/\* .* computes it\. \*/\n(/\* Rule .* \*/\n)?")
 
 
-def write_vectors(folder: str | os.PathLike[str], vectors: Iterable[Vector]) -> None:
+def write_vectors(folder: str | os.PathLike[str], vectors: Iterable[Vector]) -> list[str]:
     """Replaces only our own files of the same names: other ops, types, profiles and seeds stay.
 
     Each golden file lists the cases that were written with it, so that a missing one is noticed.
     The index header is written anew, for all the cases that the folder then holds.
+    Returns the names of the cases that the folder has lost, without which that does not compile.
     """
     if Path(folder).is_file():
         raise ValueError(f"{folder}: it is a file, and vectors need a folder")
     written: Provenances = {}
+    lost: list[str] = []
     partials: dict[Path, Path] = {}
     with ExitStack() as stack:
 
@@ -53,9 +55,11 @@ def write_vectors(folder: str | os.PathLike[str], vectors: Iterable[Vector]) -> 
         with _alone_in(Path(folder)):
             if cases := _provenances(folder) | written:
                 # It goes first: after an interrupt, it names files that are missing or outdated.
-                index = _index(folder, cases, partials.keys())
+                rows, lost = _rows(folder, cases, partials.keys())
+                index = render_index(rows, lost, _mark(cases))
                 partials = stage({Path(folder, INDEX): index.encode()}) | partials
             move_into_place(partials)
+    return lost
 
 
 def check_index(folder: str | os.PathLike[str]) -> None:
@@ -136,8 +140,10 @@ def _mark(cases: Provenances) -> str:
     return contents_mark({name: made.get("row", {}).get("guard") for name, made in cases.items()})
 
 
-def _index(folder: str | os.PathLike[str], cases: Provenances, new: Set[Path]) -> str:
-    """A case that cannot be listed becomes an error in C, so that the other sets can be written."""
+def _rows(
+    folder: str | os.PathLike[str], cases: Provenances, new: Set[Path]
+) -> tuple[dict[str, Row], list[str]]:
+    """Also the cases that cannot be listed, which must not keep other sets from being written."""
     rows: dict[str, Row] = {}
     expected = set(cases)
     for name, made in cases.items():
@@ -150,7 +156,7 @@ def _index(folder: str | os.PathLike[str], cases: Provenances, new: Set[Path]) -
         # The header of an earlier release may lack identifiers that the table has.
         with suppress(ValueError):
             rows[name] = row_with_own_arrays(tightened(_read(header.with_suffix(".tflite"))[0]))
-    return render_index(rows, sorted(expected - rows.keys()), _mark(cases))
+    return rows, sorted(expected - rows.keys())
 
 
 @contextmanager

@@ -81,6 +81,7 @@ class _Table:
                 columns[key].append(field)
         self._columns = dict(sorted(columns.items()))
         self._arrays = {key for key, fields in columns.items() if "shape" in fields[0]}
+        self._outputs = [key for n in range(len(columns)) if (key := f"output{n}") in self._arrays]
         self._own: dict[tuple[str, bytes], tuple[str, NDArray[Any]]] = {}
         self._texts: dict[str, str] = {}
 
@@ -103,6 +104,7 @@ class _Table:
             ["typedef struct {\n", *(f"    {x};\n" for x in self._members()), f"}} {name}_case;"],
             ["\n".join(limits)],
             [f"static const {name}_case {name}_cases[] REFUTIL_UNUSED = {{\n{cases}}};"],
+            ["\n".join(self._poison())],
             ["\n".join(self._check())],
         ]
 
@@ -146,10 +148,22 @@ class _Table:
         new = f"{self._name}_data{len(self._own)}", array
         return self._own.setdefault((array.dtype.name, array.tobytes()), new)[0]
 
+    def _poison(self) -> Iterator[str]:
+        """A function that makes every value wrong. A float's complement is at least 2 from it."""
+        name = self._name
+        taken = ", ".join(f"{self._type(key)} *{key}" for key in self._outputs)
+        yield f"static inline REFUTIL_UNUSED void {name}_poison(const {name}_case *c, {taken}) {{"
+        for key in self._outputs:
+            bits = 1 if self._type(key) == "bool" else 255
+            expected = f"((const unsigned char *)c->{key})[i]"
+            yield f"    for (int32_t i = 0; i < c->{key}_size * c->{key}_itemsize; i++) {{"
+            yield f"        ((unsigned char *){key})[i] = (unsigned char)({expected} ^ {bits});"
+            yield "    }"
+        yield "}"
+
     def _check(self) -> Iterator[str]:
         """A function that takes every output, so that a test cannot forget one."""
-        name = self._name
-        outputs = [key for n in range(len(self._columns)) if (key := f"output{n}") in self._arrays]
+        name, outputs = self._name, self._outputs
         taken = ", ".join(f"const {self._type(key)} *{key}" for key in outputs)
         yield f"static inline REFUTIL_UNUSED bool {name}_check("
         yield f"    refutil_tally *tally, const {name}_case *c, {taken}) {{"

@@ -24,6 +24,7 @@ from refutil.tflite.preparation import prepare_at
 from refutil.tflite.profiles import DEFAULT_PROFILE, Choice, check_profile
 from refutil.tflite.samples import Draw, Sample
 from refutil.tflite.vectors.features import features_of
+from refutil.tflite.vectors.twins import twins
 
 _EXACT = {"exact", "max", "neg", "reshape"}
 _CORRECTLY_ROUNDED = ["add"], ["sub"], ["mul"]
@@ -133,6 +134,7 @@ def make_vectors(
     """The op's cases. A seed gives every profile the same models and inputs.
 
     `output_dtype` is by default `dtype` or, if the op cannot give that, the first type that it can.
+    CAST has no default.
     `weights` names another form of the filter, such as "int8" for a hybrid op, or "int4".
     """
     check_profile(profile)
@@ -168,10 +170,12 @@ def _types(kernel: Kernel, dtype: DTypeLike, output: DTypeLike | None) -> tuple[
     if not results:
         known = ", ".join(dict.fromkeys(each.name for each, _ in kernel.types))
         raise UnsupportedError(f"{kernel.opcode} takes {known}; not {source}")
+    known = ", ".join(map(str, results))
+    if output is None and kernel.opcode == "CAST":  # to its own type, it would test only a copy
+        raise UnsupportedError(f"CAST needs an output dtype; of {source} it gives {known}")
     if output is None:
         return source, source if source in results else results[0]
     if (result := dtypes.element_type(output)) not in results:
-        known = ", ".join(map(str, results))
         raise UnsupportedError(f"{kernel.opcode} of {source} gives {known}; not {result}")
     return source, result
 
@@ -183,14 +187,19 @@ def _samples(
     key = zlib.crc32(f"{kernel.opcode} {dtype} {output_dtype}".encode())
     rng = np.random.default_rng([key, seed])
     draw = Draw(kernel, dtype, output_dtype, rng, dtype in QUANTIZED, weights=weights)
-    return list(kernel.samples(draw))
+    samples = list(kernel.samples(draw))
+    return [*samples, *twins(draw, samples, lambda each: invocations(*_model(each))[0])]
 
 
 def _vector(sample: Sample, profile: str, seed: int) -> Vector:
+    return vector_of(sample.name, *_model(sample), profile, seed)
+
+
+def _model(sample: Sample) -> tuple[Graph, list[NDArray[Any]]]:
     assert sample.kernel.opcode
     arguments = {"output": sample.output, "dtype": sample.dtype, **sample.options}
     model, inputs = one_op_model(sample.kernel.opcode, *sample.operands, **arguments)
-    return vector_of(sample.name, *_with_state_in_and_out(sample, model, inputs), profile, seed)
+    return _with_state_in_and_out(sample, model, inputs)
 
 
 def vector_of(

@@ -9,4 +9,4 @@ REFUSED = {
     *((runtime, _LSTM, "int16") for runtime in ("litert-ref", "litert", "xnnpack")),
 }
 LACKING = {("tflm", _LSTM): ("coupled", "peepholes", "norms", "projection", "every_part")}
-WRONG_CASES = {("tflm", _LSTM, "relu")}
+WRONG_CASES = {("tflm", _LSTM, case) for case in ("relu", "relu_one_batch")}

@@ -33,4 +33,5 @@ def test_a_float_kernel_that_is_right_only_for_moderate_inputs_fails(op):
             for each in tflite.make_vectors(op, "float32")
             if not each.compare([FLOAT_FAULTS[op](*each.inputs, **each.model.ops[0].options)])
         ]
-    assert failed == ["least_norm" if op == "L2_NORMALIZATION" else "far_from_zero"]
+    first = "least_norm" if op == "L2_NORMALIZATION" else "far_from_zero"
+    assert failed == [first, *["peak_at_each_place", "far_below_zero"] * ("SOFTMAX" in op)]

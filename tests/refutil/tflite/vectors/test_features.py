@@ -81,6 +81,14 @@ def test_the_features_of_an_lstm_are_what_tflm_refuses(tmp_path):
     assert refused == {each.name for each in vectors if parts & set(each.asks)}
 
 
+@pytest.mark.parametrize(
+    ("op", "dtype", "asking"),
+    [("SVDF", "int8", []), ("LSTM", "int8", []), ("LSTM", "float32", ["relu", "relu_one_batch"])],
+)
+def test_an_activation_that_changes_nothing_is_not_asked_for(op, dtype, asking):
+    assert [x.case for x in tflite.make_vectors(op, dtype) if "activation" in x.asks] == asking
+
+
 def test_the_docs_list_every_feature():
     page = (ROOT / "docs/vectors.md").read_text(encoding="utf-8")
     assert [name for name in FEATURES if f"`{name}`" not in page] == []

@@ -1,5 +1,6 @@
 """The index header: it lists the whole folder, and nothing short of right outputs passes in C."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 from refutil import tflite
 from tests.support.folders import contents, failing_at
-from tests.support.needs import require
+from tests.support.needs import ROOT, require
 
 pytestmark = pytest.mark.needs("gcc")
 
@@ -134,6 +135,36 @@ def test_one_wrong_value_fails_a_case(made, flags):
     assert printed(made, "\n".join(blocks), *flags) == expected
 
 
+@pytest.mark.parametrize("flags", [["-O0"], ["-Ofast"]], ids=str)
+def test_after_poison_any_one_unwritten_value_fails_a_case(made, flags):
+    blocks = []
+    for table, (kind, output, others, *_) in CHANGES.items():
+        steps = f"""
+            static {kind} wrong[2 * {table}_max_{output}_size], y[2 * {table}_max_{output}_size];
+            const size_t width = (size_t)c->{output}_itemsize;
+            memcpy(wrong, c->{output}, width * (size_t)c->{output}_size);
+            {table}_poison(c, {"first, " * bool(others)}wrong);
+            for (size_t at = 0; at < width * (size_t)c->{output}_size; at += width) {{
+                memcpy(y, c->{output}, width * (size_t)c->{output}_size);
+                memcpy((char *)y + at, (char *)wrong + at, width);
+                {table}_check(&t, c, {others} y);
+            }}
+        """
+        verdict = 'printf("%d ", t.run > 0 && t.failed == t.run);'
+        blocks.append(f"{{ static refutil_tally t; {each_case(table, steps)} {verdict} }}")
+    body = "static int8_t first[svdf_int8_max_output0_size];" + "\n".join(blocks)
+    assert printed(made, body, *flags) == ["1"] * len(CHANGES)
+
+
+@pytest.mark.parametrize(
+    "path", ["docs/vectors.md", "docs/cmsis-nn.md", "examples/c_kernels/test_kernels.c"]
+)
+def test_each_documented_loop_poisons_its_buffer(path):
+    text = (ROOT / path).read_text(encoding="utf-8")
+    calls = re.findall(r"_int8_(poison|check)\(", text)
+    assert calls == ["poison", "check"] * text.count("_cases[i]") != []
+
+
 def test_a_loop_that_checks_no_case_does_not_pass(pads):
     assert printed(pads, 'static refutil_tally t; printf("%d", refutil_passed(&t));') == ["0"]
 
@@ -172,13 +203,14 @@ def test_commands_that_run_at_once_list_each_others_cases(tmp_path):
     assert listed(folder, "pad_int8") == sorted(names)
 
 
-def test_a_missing_case_stops_the_build_even_after_another_set_is_added(pads):
+def test_a_missing_case_stops_the_build_even_after_another_set_is_added(cli, pads):
     for path in pads.glob("*_image.*"):
         path.unlink()
     assert build(pads, "return 0;").returncode != 0
-    tflite.write_vectors(pads, tflite.make_vectors("SPLIT"))
-    assert "the case pad_int8_litert_ref_seed0_image is missing" in build(pads, "return 0;").stderr
-    tflite.write_vectors(pads, tflite.make_vectors("PAD"))
+    message = "the case pad_int8_litert_ref_seed0_image is missing"
+    assert message in cli("vectors", "SPLIT", "--out", pads).err
+    assert message in build(pads, "return 0;").stderr
+    assert tflite.write_vectors(pads, tflite.make_vectors("PAD")) == []
     assert build(pads, "return 0;").returncode == 0
 
 
