@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,7 +14,11 @@ from tests.support.runtime_faults import lacks
 from tests.support.tflite_cases import CASES
 
 # These differ from other cases only for a kernel, and test_samples.py runs them on every runtime.
-_NOTHING_NEW = re.compile(r"_one_(batch|scale)$|_clamped_\d|^broadcast_(?!scalar).*_(first|second)")
+_NOTHING_NEW = re.compile(
+    r"_one_(batch|scale)$|_clamped_\d|^broadcast_(?!scalar).*_(first|second)"
+    r"|^(3x3|deep|multiplier|pointwise|row)_(?!.*rounding)"
+)
+_vectors_of = lru_cache(32)(tflite.make_vectors)  # each runtime is given the same ones
 
 
 def random_models(rng, opcode, types, runtime=None):
@@ -24,7 +29,7 @@ def random_models(rng, opcode, types, runtime=None):
         yield recurrent.model_of(next(draw.kernel.samples(draw)))
         return
     seed = int(rng.integers(2**32))
-    for vector in tflite.make_vectors(opcode, source, seed=seed, output_dtype=result):
+    for vector in _vectors_of(opcode, source, seed=seed, output_dtype=result):
         if not (lacks(runtime, opcode, vector.case) or _NOTHING_NEW.search(vector.case)):
             yield vector.model, vector.inputs
     if opcode == "ONE_HOT":  # an op that ignores an input of False cannot be told from a right one

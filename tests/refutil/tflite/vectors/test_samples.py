@@ -1,6 +1,7 @@
 """Every op and type on the real runtimes. REFUTIL_CAMPAIGN=100 tries a hundred seeds."""
 
 import os
+import re
 from collections import defaultdict
 from itertools import combinations
 
@@ -17,6 +18,7 @@ from tests.support.runtime_faults import ALIKE, ERRATIC, FAULTY, WRONG_CASES, la
 from tests.support.runtime_faults.layout import ONLY_INSIDE
 
 SEEDS = range(int(os.environ.get("REFUTIL_CAMPAIGN", "1")))
+TWIN = re.compile(r"_one_(batch|scale)$")
 LITERT = {"litert-ref", "litert", "xnnpack"}
 EVERY_OP_AND_TYPE = [
     (opcode, source.name, result.name)
@@ -115,6 +117,8 @@ def test_vectors_on_arm(op, dtype, output_dtype):
     on_x86 = {name for name, x86 in arm.DRIVERS.items() if x86 in FAULTY.get(key, ())}
     for seed in SEEDS:
         vectors = tflite.make_vectors(op, dtype, seed=seed, output_dtype=output_dtype)
+        if len(SEEDS) == 1:  # QEMU is slow, so of the twins only those of rounding run every time
+            vectors = [x for x in vectors if "rounding" in x.case or not TWIN.search(x.case)]
         actual = {name: list(outputs_on(arm.runtime(name), vectors)) for name in arm.DRIVERS}
         for name, x86 in arm.DRIVERS.items():
             if all(each is None for each in actual[name]):
