@@ -134,7 +134,6 @@ def make_vectors(
     """The op's cases. A seed gives every profile the same models and inputs.
 
     `output_dtype` is by default `dtype` or, if the op cannot give that, the first type that it can.
-    CAST has no default.
     `weights` names another form of the filter, such as "int8" for a hybrid op, or "int4".
     """
     check_profile(profile)
@@ -170,12 +169,10 @@ def _types(kernel: Kernel, dtype: DTypeLike, output: DTypeLike | None) -> tuple[
     if not results:
         known = ", ".join(dict.fromkeys(each.name for each, _ in kernel.types))
         raise UnsupportedError(f"{kernel.opcode} takes {known}; not {source}")
-    known = ", ".join(map(str, results))
-    if output is None and kernel.opcode == "CAST":  # to its own type, it would test only a copy
-        raise UnsupportedError(f"CAST needs an output dtype; of {source} it gives {known}")
     if output is None:
         return source, source if source in results else results[0]
     if (result := dtypes.element_type(output)) not in results:
+        known = ", ".join(map(str, results))
         raise UnsupportedError(f"{kernel.opcode} of {source} gives {known}; not {result}")
     return source, result
 

@@ -265,10 +265,3 @@ def test_a_released_folder_opens_and_may_be_written_again(tmp_path):
     assert not result.sets[1].ok
     tflite.write_vectors(folder, tflite.make_vectors("SOFTMAX", "float32"))
     assert tflite.check_vectors(folder, "litert")
-
-
-def test_cast_needs_its_output_type(cli, tmp_path):
-    arguments = "vectors", "CAST", "--dtype", "float32", "--out", tmp_path
-    done = cli(*arguments)
-    assert (done.status, "CAST needs an output dtype" in done.err) == (2, True)
-    assert "cast_float32_to_int8" in cli(*arguments, "--output-dtype", "int8").out
