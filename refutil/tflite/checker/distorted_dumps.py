@@ -40,12 +40,16 @@ _OF_INPUTS = tuple(
 class _Restored(NamedTuple):
     """What a tensor may have held in truth.
 
-    With no `distortions`, that is its right result, and `others` has those of the other rules.
+    With no `distortions`, that is its right result, and its `writer` may follow another rule.
     """
 
     content: Undone
     distortions: tuple[Distortion, ...]
-    others: tuple[Undone, ...] = ()
+    writer: Rules | None = None
+
+    def others(self) -> Iterator[Undone]:
+        results = (calls[-1].result for calls in self.writer.others()) if self.writer else ()
+        yield from map(Undone.whole, {each.tobytes(): each for each in results}.values())
 
 
 class _Fit(NamedTuple):
@@ -108,7 +112,7 @@ class DumpReview:
         others = (
             Recomputation(rules, contents | {index: other})
             for index, each in sources.items()
-            for other in each.others
+            for other in each.others()
         )
         for attempt in chain([recomputed], others):
             if match := attempt.match(Undone.whole(segment.actual)):
@@ -150,9 +154,7 @@ class DumpReview:
         self._keep(segment, [each for each in fits if each.side != "input"])
         if not fits:
             if not last.causes and (right := _right_result(candidates, last)):
-                by_content = {x[-1].result.tobytes(): x[-1].result for x in rules.others()}
-                others = tuple(map(Undone.whole, by_content.values()))
-                self._restored[segment.tensors[-1]] = _Restored(right, (), others)
+                self._restored[segment.tensors[-1]] = _Restored(right, (), rules)
             return results
         blamed = _blamed(rules, fits, last.causes, rules.first[-1].result)
         if last.verdict == "mismatch":
