@@ -85,7 +85,8 @@ def _of_model(args: argparse.Namespace) -> list["Vector"]:
 
     if any(each is not None for each in (args.dtype, args.output_dtype, args.weights)):
         raise ValueError("--dtype, --output-dtype and --weights are for an op: a model has its own")
-    if len(runs := read_steps(tflite.load(args.source), args)) > 1:
+    runs = read_steps(tflite.load(args.source), args) if args.input else []
+    if len(runs) > 1:
         raise ValueError("--input takes the inputs of one run of the model, and these are more")
     made = tflite.make_layer_vectors(
         args.source, args.profile, args.seed, ops=args.op or (), inputs=runs[0] if runs else None

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from literal.report.rendering import type_and_shape
 from literal.report.strict_json import json_number
 from refutil.errors import NotApplicableError
 from refutil.quant import Quantization
@@ -120,12 +119,11 @@ def _why_unsupported(graph: Graph, position: int) -> str:
 
 def _tensor_row(graph: Graph, index: int) -> tuple[str, ...]:
     tensor = graph.tensors[index]
-    kind = type_and_shape(tensor.dtype, tensor.open_shape).replace("-1", "?")
     size = _bytes(tensor)
     return (
         str(index),
         _role(graph, index),
-        tensor.unsupported.removeprefix("of type ")[:40] or kind,
+        tensor.unsupported.removeprefix("of type ")[:40] or tensor.open_type,
         "" if size is None else f"{size:,}",
         *_quantization(tensor.quantization),
         shortened(_printable(tensor.name)),

@@ -119,6 +119,11 @@ class Tensor:
             return np.zeros(self.shape, self.dtype)
         return np.full(self.shape, self.quantization.along(self.shape)[1].astype(self.dtype))
 
+    @property
+    def open_type(self) -> str:
+        """Such as int8[?,4], where the first size may change."""
+        return type_and_shape(self.dtype, self.open_shape).replace("-1", "?")
+
     def __str__(self) -> str:
         return type_and_shape(self.dtype, self.shape)
 

@@ -28,8 +28,8 @@ def checked_input(label: str, tensor: Tensor, values: ArrayLike) -> NDArray[Any]
     array = as_array(values, None if has_type(values) else tensor.dtype)
     if array.dtype != tensor.dtype or not tensor.allows(array.shape):
         error = ValueError if array.dtype == tensor.dtype else TypeError
-        wanted = type_and_shape(tensor.dtype, tensor.open_shape).replace("-1", "?")
-        raise error(f"{label} must be {wanted}, got {type_and_shape(array.dtype, array.shape)}")
+        given = type_and_shape(array.dtype, array.shape)
+        raise error(f"{label} must be {tensor.open_type}, got {given}")
     return array
 
 

@@ -17,7 +17,7 @@ from refutil.tflite.preparation import Values
 from refutil.tflite.session import Session
 
 
-class Choice(NamedTuple):
+class ChosenInput(NamedTuple):
     """`unproved` has the ops that would be unchecked on a right device, or None if not known.
 
     `shapes` are those that the tensors take, which need not be the declared ones.
@@ -29,7 +29,7 @@ class Choice(NamedTuple):
     idle_clamps: int = 0
 
 
-def choose(graph: Graph, count: int) -> Choice:
+def choose(graph: Graph, count: int) -> ChosenInput:
     """For a check of `count` time steps."""
     candidates, tried = stimuli(graph), []
     for candidate in progress_over(candidates, "trying inputs"):
@@ -39,11 +39,13 @@ def choose(graph: Graph, count: int) -> Choice:
             dumps = [{i: x for i, x in each.items() if i not in graph.fixed} for each in steps]
             unproved = tuple(op.index for op in check(graph, dumps).ops if not op.passed)
             shapes = {index: values.shape for index, values in dumps[0].items()}
-            tried.append(Choice(candidate, shapes, unproved, sum(_idle_clamps(graph, steps))))
+            tried.append(ChosenInput(candidate, shapes, unproved, sum(_idle_clamps(graph, steps))))
             if not unproved and not tried[-1].idle_clamps:
                 break
     return min(
-        tried, key=lambda x: (len(x.unproved or ()), x.idle_clamps), default=Choice(candidates[0])
+        tried,
+        key=lambda x: (len(x.unproved or ()), x.idle_clamps),
+        default=ChosenInput(candidates[0]),
     )
 
 

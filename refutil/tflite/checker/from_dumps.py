@@ -62,7 +62,8 @@ def check_dumps(
 
 def _recordings(graph: Graph, sources: Sequence[Dumps]) -> list[Recording]:
     """Several sources are the time steps of one check."""
-    opened = [open_dumps(graph, each) for each in sources[: check_count(len(sources))]]
+    check_count(len(sources))
+    opened = [open_dumps(graph, each) for each in sources]
     if len(opened) == 1:
         return opened[0]
     for source, found in zip(sources, opened, strict=True):

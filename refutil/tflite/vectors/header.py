@@ -89,8 +89,10 @@ def _render(
 
 def _shared(vector: Vector, contents: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     """The arrays that are the same in all the cases of a layer."""
+    if not vector.layer:
+        return {}
     varying = {name for name, value in _data(vector).items() if not _is_constant(vector, value)}
-    return {n: v for n, v in contents.items() if vector.layer and is_array(v) and n not in varying}
+    return {n: v for n, v in contents.items() if is_array(v) and n not in varying}
 
 
 def _is_constant(vector: Vector, array: NDArray[Any]) -> bool:

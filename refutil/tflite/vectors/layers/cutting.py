@@ -30,7 +30,7 @@ class Layer(NamedTuple):
     inputs: Arrays
 
 
-class Recording(Runner):
+class OperandRecorder(Runner):
     """The operands of each op's last run. Past an op that cannot run, values are random."""
 
     def __init__(

@@ -19,7 +19,7 @@ from refutil.tflite.inputs import checked_inputs
 from refutil.tflite.machine import Site
 from refutil.tflite.profiles import DEFAULT_PROFILE, check_profile
 from refutil.tflite.reader import Model, load
-from refutil.tflite.vectors.layers.cutting import Layer, Recording
+from refutil.tflite.vectors.layers.cutting import Layer, OperandRecorder
 from refutil.tflite.vectors.layers.goals import Goals
 from refutil.tflite.vectors.layers.solving import solved_inputs
 from refutil.tflite.vectors.vector import Vector, check_seed, vector_of
@@ -71,12 +71,12 @@ def make_layer_vectors(
     graph = load(model)
     picks = _picks(graph, [ops] if isinstance(ops, str | int) else list(ops))
     arrays = None if inputs is None else checked_inputs(graph, inputs)
-    recording = Recording(graph, profile, int(seed), arrays)
+    recorder = OperandRecorder(graph, profile, int(seed), arrays)
     layers: dict[Site, Layer] = {}
     reasons: dict[Site, str] = {}
     for site in sorted({x for sites in picks.values() for x in sites}, key=_place):
         try:
-            layers[site] = recording.layer(site)
+            layers[site] = recorder.layer(site)
         except NotApplicableError as error:
             reasons[site] = str(error)
     _check_size(layers.values())
@@ -120,7 +120,7 @@ def _picks(model: Graph, words: Sequence[str | int]) -> dict[str, list[Site]]:
 
 
 def _check_size(layers: Iterable[Layer]) -> None:
-    size = sum(each.size * each.dtype.itemsize for x in layers for each in x.model.tensors)
+    size = sum(each.nbytes for x in layers for each in x.model.tensors)
     if size > MAX_BYTES:
         raise ValueError(
             f"these layers' tensors hold {size / 2**20:.0f} MiB, past the limit of "

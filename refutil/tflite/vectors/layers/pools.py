@@ -68,10 +68,10 @@ class PoolSolver:
     def saturation(self, signs: list[int]) -> Arrays:
         """A third of the places go furthest each way, and the rest are random."""
         best = np.zeros(self._unsaturated.shape[1], int)
-        for turn, sign in enumerate(signs):
-            best[turn::3] = np.argmax((sign * self._unsaturated).max(axis=2), axis=0)[turn::3]
-        for turn, sign in enumerate(signs[: len(best)]):  # a constant operand may allow just a few
-            heights = (sign * self._unsaturated).max(axis=2)
+        by_sign = [(sign * self._unsaturated).max(axis=2) for sign in signs]
+        for turn, heights in enumerate(by_sign):
+            best[turn::3] = np.argmax(heights, axis=0)[turn::3]
+        for turn, heights in enumerate(by_sign[: len(best)]):  # a constant may allow just a few
             draw, unit = np.unravel_index(np.argmax(heights), heights.shape)
             if not turn or self._width == 1:
                 best[unit] = draw
