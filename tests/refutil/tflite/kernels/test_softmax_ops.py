@@ -54,6 +54,24 @@ def test_uint8_with_the_output_scale_of_old_converters(runtime):
         assert_near(real, ours.astype(float), ErrorSpec(abs=1.5))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "output", "faulty"),
+    [
+        ("uint8", Quantization(1 / 200), {"litert-ref"}),
+        ("int16", Quantization(2**-15), {"litert-ref"}),
+        ("uint8", Quantization(2**-8, 10), set(LITERT)),
+    ],
+)
+def test_an_unusual_output_is_right_where_litert_ignores_it(dtype, output, faulty):
+    x = Quantized(np.array([[1, 9, 20]], np.uint8), Quantization(0.1))
+    real = scipy.special.softmax(x.values * 0.1, -1) / output.scale + output.zero_point
+    expected, how = np.rint(real).astype(dtype), {"output": output, "dtype": dtype}
+    for runtime in LITERT:
+        assert_equal(expected, kernels.softmax(x, profile=runtime, **how))
+    wrong = {each for each in LITERT if (on_runtime(each, "SOFTMAX", x, **how) != expected).any()}
+    assert wrong == faulty
+
+
 @pytest.mark.parametrize(("runtime", "dtype"), EIGHT_BIT)
 def test_log_softmax(runtime, dtype):
     for rng in generators(10, runtime, dtype):
