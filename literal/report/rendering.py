@@ -1,6 +1,6 @@
 """A failure as text, and as JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -30,11 +30,19 @@ def type_and_shape(dtype: DType, shape: Sequence[int]) -> str:
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:
     """Aligned lines: the first column to the left, the others to the right."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    indented = [["", *map(str, row)] for row in rows]
+    return aligned(indented, right=range(2, max(map(len, indented), default=0)))
+
+
+def aligned(rows: Sequence[Sequence[str]], right: Container[int]) -> list[str]:
+    """The columns whose numbers are in `right` are aligned on that side."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in cells
+        "  ".join(
+            cell.rjust(width) if place in right else cell.ljust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
     ]
 
 

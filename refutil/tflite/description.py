@@ -5,17 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from literal.report.rendering import aligned
 from literal.report.strict_json import json_number
 from refutil.errors import NotApplicableError
 from refutil.quant import Quantization
 from refutil.tflite import registry
+from refutil.tflite.checker.wording import shortened
 from refutil.tflite.graph import Graph, Op, Tensor, UnsupportedError
 from refutil.tflite.packing import PACKED_BITS
 from refutil.tflite.preparation import needed_to_prepare, prepare_at
 from refutil.tflite.profiles import PROFILES
 from refutil.tflite.reader import Model, load
 from refutil.tflite.signatures import subgraphs_by_signature
-from refutil.tflite.tables import aligned, shortened
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,10 +83,10 @@ class ModelInfo:
             (str(at), _printable(op.name), _indices(op.inputs), _indices(op.outputs), _options(op))
             for at, op in enumerate(graph.ops)
         ]
-        yield aligned([("op", "", "inputs", "outputs", "options"), *ops], right={0})
+        yield "\n".join(aligned([("op", "", "inputs", "outputs", "options"), *ops], right={0}))
         heading = "tensor", "role", "type", "bytes", "scale", "zero point", "name"
         tensors = [_tensor_row(graph, index) for index in range(len(graph.tensors))]
-        yield aligned([heading, *tensors], right={0, 3})
+        yield "\n".join(aligned([heading, *tensors], right={0, 3}))
 
 
 def info(model: Model) -> ModelInfo:

@@ -72,9 +72,14 @@ class Invocation:
         return {slot: each.data for slot in slots if (each := self.operands[slot])}
 
     @cached_property
+    def computed(self) -> Any:
+        """What Eval gives before any rescaling, such as a convolution's sums."""
+        return self.plan.computed(*self.arrays.values())
+
+    @cached_property
     def unsaturated(self) -> NDArray[Any]:
         """The result in a wide type, before any clamp."""
-        return self.plan.rescaled(self._computed)
+        return self.plan.rescaled(self.computed)
 
     @cached_property
     def result(self) -> NDArray[Any]:
@@ -124,13 +129,13 @@ class Invocation:
     def with_rule(self, rule: Rule | None) -> "Invocation":
         call = replace(self, rule=rule)
         if self.plan.rescale is not None:  # the accumulators are the same under every rule
-            vars(call)["_computed"] = self._computed
+            vars(call)["computed"] = self.computed
         return call
 
     def of_part(self, part: int) -> "Invocation":
         """For another output. One Eval gives them all, so it is not run again."""
         call = replace(self, part=part)
-        vars(call).update(_plans=self._plans, _computed=self._computed)
+        vars(call).update(_plans=self._plans, computed=self.computed)
         return call
 
     def with_options(self, **options: Any) -> "Invocation":
@@ -148,10 +153,6 @@ class Invocation:
         how = {"profile": self.profile, "rule": self.rule, "delegated": self.delegated}
         in_model = {"intermediates": self.intermediates, "dumps": self.dumps}
         return prepare(self.op, self.operands, self.outputs, **in_model, **how)
-
-    @cached_property
-    def _computed(self) -> Any:
-        return self.plan.computed(*self.arrays.values())
 
 
 def _in_floats(tensor: Tensor, values: NDArray[Any] | None = None) -> Tensor:

@@ -8,7 +8,6 @@ from urllib.parse import quote
 import numpy as np
 
 from literal import dtypes
-from literal.report.rendering import type_and_shape
 from refutil.tflite.capture.choice import choose
 from refutil.tflite.checker.wording import listed
 from refutil.tflite.dumps.captured_lines import BYTES_PER_LINE, fingerprint
@@ -90,7 +89,7 @@ def _results(graph: Graph) -> list[int]:
 def _tensor_row(index: int, tensor: Tensor) -> str:
     # Quoting keeps */, trigraphs and line breaks out of the comment.
     name = quote(tensor.name[:50], safe=" :;/")
-    comment = f"{type_and_shape(tensor.dtype, tensor.shape)} {name}".strip()
+    comment = f"{tensor} {name}".strip()
     return f"    {{{index}, {tensor.nbytes}}}, /* {comment} */"
 
 

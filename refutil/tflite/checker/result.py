@@ -8,13 +8,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from literal.report.rendering import aligned
 from refutil.tflite import registry
 from refutil.tflite.checker import cause_wording
 from refutil.tflite.checker.verdicts import VERDICTS, OpResult
-from refutil.tflite.checker.wording import listed
+from refutil.tflite.checker.wording import listed, shortened
 from refutil.tflite.graph import Graph
 from refutil.tflite.profiles import PROFILES
-from refutil.tflite.tables import aligned, shortened
 
 _MOST_REPORTS = 3
 _IMAGE_AXES = ("batch", "row", "column", "channel")
@@ -149,7 +149,7 @@ class CheckResult:
         for op in self.ops:
             outputs = ",".join(map(str, self.graph.ops[op.index].outputs))
             rows.append((str(op.index), op.op, outputs, op.verdict, _remark(op)))
-        return aligned(rows, right={0, 2})
+        return "\n".join(aligned(rows, right={0, 2}))
 
     def _reports(self) -> Iterator[str]:
         compared = (op for op in self.mismatches if op.comparison is not None)

@@ -1,4 +1,4 @@
-"""Lists of numbers, in words."""
+"""Lists of numbers and long names, as a report gives them."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -17,3 +17,7 @@ def listed(noun: str, numbers: Iterable[int]) -> str:
     if len(words) > _MOST_RUNS:
         words[_MOST_RUNS:] = ["..."]
     return f"{noun}{'s' * (len(ordered) != 1)} {', '.join(words)}"
+
+
+def shortened(name: str) -> str:
+    return name if len(name) <= 60 else f"{name[:57]}..."

@@ -29,10 +29,7 @@ def no_bias(call: Invocation) -> Wrong:
 
 
 def zero_points_ignored(names: Sequence[str], call: Invocation) -> Wrong:
-    def change(old: Quantization) -> Quantization:
-        return Quantization(old.scales, 0, old.axis)
-
-    wrong, count = _requantized(names, change, call)
+    wrong, count = _requantized(names, _without_zero_point, call)
     return wrong.result if _is_distinct(count, names, call) else None
 
 
@@ -99,7 +96,7 @@ def filter_of_other_type(call: Invocation) -> Wrong:
         return None
     weights = call.values("filter")
     top_bits = call.with_values("filter", (weights.view(np.uint8) >> 7).astype(weights.dtype))
-    top_bits, _ = _requantized(["filter"], lambda x: Quantization(x.scales, 0, x.axis), top_bits)
+    top_bits, _ = _requantized(["filter"], _without_zero_point, top_bits)
     excess = _sums(top_bits) - (call.values("bias").ravel() if "bias" in call.named else 0)
     return _from_sums(_sums(call) + (256 if weights.dtype == np.int8 else -256) * excess, call)
 
@@ -210,6 +207,10 @@ def _requantized(
     return wrong, count
 
 
+def _without_zero_point(old: Quantization) -> Quantization:
+    return Quantization(old.scales, 0, old.axis)
+
+
 def _negated(old: Quantization) -> Quantization:
     return AnyZeroPoint(old.scales, np.negative(old.zero_points), old.axis)
 
@@ -229,7 +230,7 @@ def _eight_bit_inputs(call: Invocation) -> Iterator[tuple[str, Quantization, int
 
 
 def _sums(call: Invocation) -> NDArray[np.int64]:
-    return np.asarray(call.plan.computed(*call.arrays.values()), np.int64)
+    return np.asarray(call.computed, np.int64)
 
 
 def _from_sums(sums: NDArray[np.int64], call: Invocation) -> NDArray[Any]:

@@ -85,7 +85,7 @@ def _int64_sums(call: Invocation) -> bool:
     """An int64 bias does not count: a kernel that takes one may add it to a 32-bit sum."""
     if call.plan.rescale is None or call.plan.part is not None:
         return False
-    sums = np.asarray(call.plan.computed(*call.arrays.values()))
+    sums = np.asarray(call.computed)
     if sums.dtype != np.int64:
         return False
     if "bias" in call.named and call.named["bias"].dtype == np.int64:
