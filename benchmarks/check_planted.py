@@ -62,10 +62,11 @@ def planted(plant, models, runtime, seed):
 
 
 def trial(plant, models, runtime, seed):
-    """Whether just the faulty op was blamed."""
+    """Whether just the faulty op was blamed, and whether no cause was named, as none is listed."""
     graph, position, dumps = planted(plant, models, runtime, seed)
     result = tflite.check(graph, dumps)
-    return [op.index for op in result.mismatches] == [position]
+    blamed = [op.index for op in result.mismatches]
+    return blamed == [position], not any(op.causes for op in result.ops)
 
 
 def main():
@@ -75,15 +76,15 @@ def main():
     args = parser.parse_args()
     models = [tflite.load(path) for path in args.models]
     missed = False
-    print(f"{'fault':8} {'runtime':11} {'blamed alone':>12}")
+    print(f"{'fault':8} {'runtime':11} {'blamed alone':>12} {'no cause':>12}")
     for fault, plant in ("bias", shift_bias), ("weight", zero_weight):
         for runtime in RUNTIMES:
             outcomes = list(map(partial(trial, plant, models, runtime), range(args.trials)))
-            blamed = sum(outcomes)
-            print(f"{fault:8} {runtime:11} {blamed:12}", flush=True)
+            blamed, unnamed = map(sum, zip(*outcomes, strict=True))
+            print(f"{fault:8} {runtime:11} {blamed:12} {unnamed:12}", flush=True)
             for seed, outcome in enumerate(outcomes):
-                if not outcome:
-                    print(f"  seed {seed}: not blamed alone")
+                if not all(outcome):
+                    print(f"  seed {seed}: blamed alone {outcome[0]}, no cause {outcome[1]}")
             missed |= blamed < args.trials
     raise SystemExit(missed)
 

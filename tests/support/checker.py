@@ -16,7 +16,7 @@ from tests.support.tflite_cases import CASES
 # These differ from other cases only for a kernel, and test_samples.py runs them on every runtime.
 _NOTHING_NEW = re.compile(
     r"_one_(batch|scale)$|_clamped_\d|^broadcast_(?!scalar).*_(first|second)"
-    r"|^(3x3|deep|multiplier|pointwise|row)_(?!.*rounding)"
+    r"|^(3x3|deep|multiplier|pointwise|row(?!_blocks))_(?!.*rounding)"
 )
 _vectors_of = lru_cache(32)(tflite.make_vectors)  # each runtime is given the same ones
 

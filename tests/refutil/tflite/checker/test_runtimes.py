@@ -152,4 +152,4 @@ def test_planted_faults(runtime):
     models = [tflite.load(MODELS / f"pretrainedResnet{kind}.tflite") for kind in ("", "_quant")]
     for plant in shift_bias, zero_weight:
         for seed in 0, 1:
-            assert trial(plant, models, runtime, seed), (plant, seed)
+            assert trial(plant, models, runtime, seed) == (True, True), (plant, seed)
