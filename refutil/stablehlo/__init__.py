@@ -1,0 +1,1 @@
+"""Checks a backend on a StableHLO program, against a tolerance derived from that program."""
