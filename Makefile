@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint arm64
+.PHONY: demo test lint arm64 iree
 
 demo: .venv/demo/installed
 	.venv/demo/bin/python examples/demo.py
@@ -21,7 +21,11 @@ arm64: .venv/arm64/installed
 .venv/arm64/installed: .venv/test/installed .ci/install-arm64
 	.ci/install-arm64 .venv/test/bin/python
 
-.venv/demo/installed: EXTRAS = jax,tflite
+# IREE takes 380 MB. Without it, `make test` skips the tests that need it.
+iree: .venv/test/installed
+	.venv/test/bin/python -m pip install --quiet --disable-pip-version-check -e ".[iree]"
+
+.venv/demo/installed: EXTRAS = stablehlo,tflite
 .venv/test/installed: EXTRAS = test,lint
 .venv/%/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)

@@ -178,6 +178,7 @@ def _serve(file: str, name: str, quiet: str) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the handler prints must not mix with the replies
+    sys.stdout = sys.stderr  # which holds no line back, so a crash loses none
     spec = importlib.util.spec_from_file_location("__handler__", file)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

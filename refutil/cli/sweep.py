@@ -41,9 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from refutil.processes.loading import Imported
     from refutil.sweep import SweepError, check, dask_executor, process_executor
     from refutil.sweep.job import DEFAULT_TIMEOUT
-    from refutil.sweep.loading import Imported
 
     if args.plot:
         plot_format(args.plot)  # a bad path must not show only after a long sweep

@@ -13,13 +13,14 @@ from literal import dtypes
 from literal.comparison.assertions import assert_ok
 from literal.dtypes import DType
 from literal.extras import import_extra
+from refutil.processes.pool import positive
 from refutil.sweep import references
 from refutil.sweep.cases import worst_cases
 from refutil.sweep.confirmation import audit_reference
 from refutil.sweep.inputs import MOST_INPUTS, Inputs
 from refutil.sweep.job import DEFAULT_TIMEOUT, Function, Job
 from refutil.sweep.result import SweepResult
-from refutil.sweep.running import positive, run
+from refutil.sweep.running import run
 from refutil.sweep.scoring import Kind, UlpSpec
 from refutil.sweep.watchdog import warn_if_stalled
 

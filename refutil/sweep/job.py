@@ -15,7 +15,7 @@ import numpy as np
 from literal import dtypes
 from literal.conversion import as_array, has_type
 from refutil import extended_precision
-from refutil.sweep import pickling
+from refutil.processes import pickling
 from refutil.sweep.float64 import scores_in_float64
 from refutil.sweep.inputs import Array, Inputs
 from refutil.sweep.references import NAMED
@@ -51,7 +51,8 @@ class Job:
 
     @cached_property
     def _pickled(self) -> bytes:
-        return pickling.dumps((self.function, self.reference, self.inputs, self.spec, self.timeout))
+        fields = (self.function, self.reference, self.inputs, self.spec, self.timeout)
+        return pickling.dumps(fields, "the function or its reference", "sweep")
 
     @property
     def is_integer_op(self) -> bool:

@@ -1,15 +1,14 @@
 """Hands out the chunks, and adds up their tallies only if each one comes back."""
 
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, closing
-from numbers import Integral
 
 from literal.progress import progress_bar
+from refutil.processes.pool import worker_count
 from refutil.sweep.job import Job, SweepError
 from refutil.sweep.tally import Tally
 from refutil.sweep.threads import DaemonThreads
@@ -25,21 +24,6 @@ _USER_ERRORS = (SweepError, ValueError, TypeError, ImportError)
 
 class InternalError(Exception):
     """Our own code failed on a chunk, which must not pass for an executor that lost it."""
-
-
-def positive(name: str, value: object) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if int(value) < 1:
-        raise ValueError(f"{name} must be 1 or more, not {value}")
-    return int(value)
-
-
-def worker_count(workers: int | None) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return positive("workers", workers) or cores or 1
 
 
 def run(

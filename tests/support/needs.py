@@ -22,6 +22,7 @@ _PRESENT = {
     "dumps": DUMPS.is_dir,
     "arm64": lambda: (ARM64 / "installed").exists() and shutil.which("qemu-aarch64-static"),
     "tensor-cores": TENSOR_CORES.is_dir,
+    "iree": lambda: importlib.util.find_spec("iree") is not None,
     "tflm": lambda: importlib.util.find_spec("tflite_micro") is not None,
 }
 

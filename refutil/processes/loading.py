@@ -3,10 +3,11 @@
 import importlib
 import pkgutil
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any
 
-from refutil.sweep.job import Function
+Function = Callable[..., Any]
 
 
 def load(spec: str) -> Function:

@@ -16,9 +16,12 @@ from literal.extras import import_extra
 _REGISTRY_LOCK = threading.Lock()
 
 
-def dumps(value: object) -> bytes:
-    """Sends the code of loose files along: a worker may lack them, or hold an older copy."""
-    cloudpickle = import_extra("cloudpickle", "sweep")
+def dumps(value: object, what: str, extra: str) -> bytes:
+    """Sends the code of loose files along: a worker may lack them, or hold an older copy.
+
+    Errors call the value `what`, and name the `extra` that has cloudpickle.
+    """
+    cloudpickle = import_extra("cloudpickle", extra)
     with _REGISTRY_LOCK, ExitStack() as stack:
         registered = cloudpickle.list_registry_pickle_by_value()
         for name, module in list(sys.modules.items()):
@@ -29,7 +32,7 @@ def dumps(value: object) -> bytes:
             return bytes(cloudpickle.dumps(value))
         except (pickle.PicklingError, AttributeError, TypeError, ValueError) as error:
             raise TypeError(
-                f"the function or its reference cannot be sent to another process ({error}): "
+                f"{what} cannot be sent to another process ({error}): "
                 "move what it holds into a package that the workers can import"
             ) from error
 
