@@ -14,8 +14,74 @@ if TYPE_CHECKING:
     from literal.xla.literal import Literal
     from literal.xla.literal_test_util import LiteralTestUtil
     from literal.xla.literal_util import LiteralUtil
+    from literal.xla.primitive_types import (
+        BF16,
+        C64,
+        C128,
+        F4E2M1FN,
+        F6E2M3FN,
+        F6E3M2FN,
+        F8E3M4,
+        F8E4M3,
+        F8E4M3B11FNUZ,
+        F8E4M3FN,
+        F8E4M3FNUZ,
+        F8E5M2,
+        F8E5M2FNUZ,
+        F8E8M0FNU,
+        F16,
+        F32,
+        F64,
+        PRED,
+        S1,
+        S2,
+        S4,
+        S8,
+        S16,
+        S32,
+        S64,
+        U1,
+        U2,
+        U4,
+        U8,
+        U16,
+        U32,
+        U64,
+    )
 
 __all__ = [
+    "BF16",
+    "C64",
+    "C128",
+    "F4E2M1FN",
+    "F6E2M3FN",
+    "F6E3M2FN",
+    "F8E3M4",
+    "F8E4M3",
+    "F8E4M3B11FNUZ",
+    "F8E4M3FN",
+    "F8E4M3FNUZ",
+    "F8E5M2",
+    "F8E5M2FNUZ",
+    "F8E8M0FNU",
+    "F16",
+    "F32",
+    "F64",
+    "PRED",
+    "S1",
+    "S2",
+    "S4",
+    "S8",
+    "S16",
+    "S32",
+    "S64",
+    "U1",
+    "U2",
+    "U4",
+    "U8",
+    "U16",
+    "U32",
+    "U64",
     "Array",
     "Array2D",
     "Array3D",
@@ -35,7 +101,8 @@ __all__ = [
 ]
 
 _MODULES = """comparison.assertions comparison.bounded comparison.compare comparison.error_spec
-    xla.base_array xla.arrays xla.literal xla.literal_test_util xla.literal_util"""
+    xla.base_array xla.arrays xla.literal xla.literal_test_util xla.literal_util
+    xla.primitive_types"""
 
 
 def __getattr__(name: str) -> Any:

@@ -78,6 +78,21 @@ def convert(array: NDArray[Any], dtype: DType, *, keep_finite: bool = False) -> 
     return result
 
 
+def cast(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    """XLA's conversion, which refuses no real value, as a copy.
+
+    Floats round, or truncate and saturate to an integer; integers wrap; a bool is `value != 0`.
+    """
+    if dtypes.is_complex(array.dtype) and not dtypes.is_complex(dtype):
+        raise TypeError(f"cannot convert {array.dtype} to {dtype}: take the real part first")
+    if array.dtype == dtype:  # keeps the bits of a NaN
+        return array.copy()
+    wide = dtypes.widen(array)
+    if dtypes.is_float(array.dtype) and dtypes.is_integer(dtype):
+        wide = dtypes.truncate_to(wide, dtype)
+    return dtypes.round_to(wide, dtype)
+
+
 def _typed(values: object) -> NDArray[Any]:
     _refuse_masks(values)
     array = np.asarray(values)

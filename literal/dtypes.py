@@ -95,6 +95,27 @@ def integer_range(dtype: DType) -> tuple[int, int]:
     return int(info.min), int(info.max)
 
 
+def holds(wide: DType, narrow: DType) -> bool:
+    """Whether every finite value of `narrow` is a value of `wide`."""
+    if is_complex(narrow) and not is_complex(wide):
+        return False
+    if not is_inexact(wide):
+        if is_inexact(narrow):
+            return False
+        (low, high), (least, most) = integer_range(wide), integer_range(narrow)
+        return low <= least and most <= high
+    outer = finfo(wide)
+    if is_inexact(narrow):
+        inner = finfo(narrow)
+        ends, digits = (float(inner.min), float(inner.max)), int(inner.nmant) + 1
+        step = float(inner.smallest_subnormal)
+    else:
+        ends, step = integer_range(narrow), 1.0
+        digits = ends[1].bit_length()
+    in_range = float(outer.min) <= ends[0] and ends[1] <= float(outer.max)
+    return in_range and digits <= int(outer.nmant) + 1 and float(outer.smallest_subnormal) <= step
+
+
 def unit_roundoff(dtype: DType) -> float:
     """The largest relative error of rounding a normal number to `dtype`."""
     return 2.0 ** -(int(finfo(dtype).nmant) + 1)
@@ -117,6 +138,18 @@ def round_to(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     """Rounds once to a float type, ties to even; integers wrap, as XLA's arithmetic does."""
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         return np.asarray(values).astype(element_type(dtype))
+
+
+def truncate_to(values: NDArray[np.float64], dtype: DType) -> NDArray[Any]:
+    """Floats as values of an integer type, in its wide type, as XLA converts them.
+
+    Truncates towards zero. NaN gives 0, and a value out of range the nearest limit.
+    """
+    low, high = integer_range(dtype)
+    wide = wide_type(dtype)
+    too_high = values >= float(high + 1)
+    inside = np.where(too_high | np.isnan(values), 0, np.maximum(values, low)).astype(wide)
+    return np.where(too_high, wide.type(high), inside)
 
 
 def bits(array: NDArray[Any]) -> NDArray[Any]:

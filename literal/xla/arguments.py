@@ -44,7 +44,10 @@ def checked_sizes(sizes: Sequence[int]) -> tuple[int, ...]:
 
 def checked_index(indices: Sequence[int], shape: tuple[int, ...]) -> tuple[int, ...]:
     """One element's index. As in XLA, it does not count from the end."""
-    found = tuple(map(index, indices))
+    try:
+        found = tuple(map(index, indices))
+    except TypeError:
+        raise TypeError(f"an index must be a sequence of integers, got {indices!r}") from None
     if len(found) != len(shape) or not all(0 <= i < n for i, n in zip(found, shape, strict=True)):
         raise IndexError(f"index {found} is outside shape {shape}")
     return found

@@ -107,8 +107,13 @@ class Array4D(_FixedRank):
 def MakeLinspaceArray2D(
     start: float, to: float, n1: int, n2: int, *, dtype: DTypeLike = np.float32
 ) -> Array2D:
-    """Evenly spaced values in row-major order. The last is exactly `to`, even if it is alone."""
+    """Evenly spaced values in row-major order. The last is exactly `to`, even if it is alone.
+
+    An integer type truncates each value towards zero, as C++ does.
+    """
     n1, n2 = checked_sizes((n1, n2))
     values = np.linspace(float(start), float(to), n1 * n2)
     values[-1:] = to
+    if dtypes.is_integer(dtypes.element_type(dtype)):
+        values = np.trunc(values)
     return Array2D(values.reshape(n1, n2), dtype=dtype)

@@ -4,18 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from literal import dtypes
 from literal.xla.arrays import Array2D, Array3D, Array4D
 from refutil import ops
 from refutil.ops import DimensionNumbers, Padding
-from refutil.reference_util.operands import of_rank
+from refutil.reference_util.operands import of_rank, widened
 
 
 class Convolutions:
     @staticmethod
-    def MatmulArray2D(lhs: object, rhs: object) -> Array2D:
-        return Array2D(ops.in_wide_type(ops.matmul, **of_rank(2, lhs=lhs, rhs=rhs)))
+    def MatmulArray2D(lhs: object, rhs: object, *, dtype: DTypeLike | None = None) -> Array2D:
+        """`dtype` widens the result, as int8 to int32. It must hold every value of each operand."""
+        operands = of_rank(2, lhs=lhs, rhs=rhs)
+        if dtype is not None:
+            operands = widened(dtypes.element_type(dtype), **operands)
+        return Array2D(ops.in_wide_type(ops.matmul, **operands))
 
     @staticmethod
     def ConvArray3D(lhs: object, rhs: object, kernel_stride: int, padding: Padding) -> Array3D:

@@ -137,6 +137,23 @@ def test_random_fills():
     assert set(filled("FillRandomBool", dtype="bool").tolist()) == {False, True}
 
 
+@pytest.mark.parametrize(
+    ("start", "to", "dtype", "expected"),
+    [
+        (0, 1, "int32", [[0, 0, 0], [0, 0, 1]]),  # as in XLA's dot test
+        (-3.5, 4, "int8", [[-3, -2, 0], [1, 2, 4]]),
+        (9.9, -0.5, "uint4", [[9, 7, 5], [3, 1, 0]]),
+    ],
+)
+def test_an_integer_linspace_truncates_each_value(start, to, dtype, expected):
+    assert_equal(Array2D(expected, dtype=dtype), MakeLinspaceArray2D(start, to, 2, 3, dtype=dtype))
+
+
+def test_an_integer_linspace_must_fit_its_type():
+    with pytest.raises(ValueError, match="int8 cannot hold 200"):
+        MakeLinspaceArray2D(0, 200, 1, 2, dtype="int8")
+
+
 def test_linspace():
     assert_equal(np.float32([[1, 1.5, 2], [2.5, 3, 3.5]]), MakeLinspaceArray2D(1, 3.5, 2, 3))
     assert_equal([[9]], MakeLinspaceArray2D(1, 9, 1, 1))

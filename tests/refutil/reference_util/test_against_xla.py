@@ -362,3 +362,32 @@ def check_against_xla(name, seed):
 def test_helper_agrees_with_xla(name):
     with jax.enable_x64(True):
         check_against_xla(name, seed=zlib.crc32(name.encode()))
+
+
+@pytest.mark.parametrize(
+    ("lhs", "rhs", "result"),
+    [
+        ("int8", "int8", "int32"),
+        ("uint8", "int8", "int32"),
+        ("int8", "int8", "int16"),  # the sums still wrap
+        ("int32", "int32", "int64"),
+        ("int8", "int8", "float32"),
+        ("bfloat16", "bfloat16", "float32"),
+        ("float8_e4m3fn", "float8_e5m2", "float32"),
+    ],
+)
+def test_a_widening_matmul(lhs, rhs, result):
+    a, b = Draw(0, lhs, False).array((5, 300)), Draw(1, rhs, False).array((300, 7))
+    with jax.enable_x64():
+        theirs = lax.dot(a, b, preferred_element_type=dtypes.element_type(result))
+    assert_near(theirs, ReferenceUtil.MatmulArray2D(a, b, dtype=result), ErrorSpec(0))
+
+
+@pytest.mark.parametrize(
+    ("operand", "result"),
+    [("int32", "int8"), ("int8", "uint32"), ("float16", "bfloat16"), ("float32", "int64")],
+)
+def test_a_matmul_does_not_narrow(operand, result):
+    ones = np.ones((2, 2), operand)
+    with pytest.raises(TypeError, match=f"lhs is {operand}, which does not widen to {result}"):
+        ReferenceUtil.MatmulArray2D(ones, ones, dtype=result)
