@@ -116,6 +116,14 @@ def holds(wide: DType, narrow: DType) -> bool:
     return in_range and digits <= int(outer.nmant) + 1 and float(outer.smallest_subnormal) <= step
 
 
+def bit_width(dtype: DType) -> int:
+    """The bits of one element, such as 4 for int4, though it takes a byte."""
+    if is_inexact(dtype):
+        return int(finfo(dtype).bits) * (1 + is_complex(dtype))
+    low, high = integer_range(dtype)
+    return (high - low).bit_length()
+
+
 def unit_roundoff(dtype: DType) -> float:
     """The largest relative error of rounding a normal number to `dtype`."""
     return 2.0 ** -(int(finfo(dtype).nmant) + 1)

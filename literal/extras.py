@@ -1,7 +1,9 @@
 """Optional dependencies, imported on use."""
 
 import importlib
+from collections.abc import Callable, Sequence
 from types import ModuleType
+from typing import Any
 
 
 class MissingExtraError(ImportError):
@@ -16,3 +18,18 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise MissingExtraError(
             f'{error.name} is not installed: in a checkout of refutil, run pip install ".[{extra}]"'
         ) from error
+
+
+def lazy_exports(
+    package: str, extra: str, needs: Sequence[str], **homes: str
+) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which imports a name, and what it `needs`, when it is used."""
+
+    def exported(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        for module in needs:
+            import_extra(module, extra)
+        return getattr(importlib.import_module(homes[name], package), name)
+
+    return exported

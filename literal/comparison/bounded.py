@@ -140,6 +140,7 @@ def nearest_of(
     nearest = value
     for other in () if alternatives is None else alternatives:
         nearer = (distance(other, given) < distance(nearest, given)) | (other == given)
+        nearer |= (nearest != nearest) & (given == given)  # anything is nearer than NaN
         nearest = np.where(nearer, other, nearest)
     return nearest
 

@@ -1,9 +1,8 @@
 """Checks a JAX function against a tolerance derived from its computation."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from literal.extras import import_extra
+from literal.extras import lazy_exports
 
 if TYPE_CHECKING:
     from refutil.jax.checker import assert_correct, check, ground_truth
@@ -19,17 +18,14 @@ __all__ = [
     "check",
     "ground_truth",
 ]
-_MODULES = {
-    "CheckResult": "numerics.diagnosis.result",
-    "TooLargeError": "numerics.pieces.schedule",
-    "UnsupportedPrimitiveError": "jax.refusals",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Imports JAX only when a name is used."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    for dependency in ("jax", "scipy"):
-        import_extra(dependency, "jax")
-    return getattr(importlib.import_module(f"refutil.{_MODULES.get(name, 'jax.checker')}"), name)
+__getattr__ = lazy_exports(
+    __name__,
+    "jax",
+    ("jax", "scipy"),
+    CheckResult="refutil.numerics.diagnosis.result",
+    TooLargeError="refutil.numerics.pieces.schedule",
+    UnsupportedPrimitiveError=".refusals",
+    assert_correct=".checker",
+    check=".checker",
+    ground_truth=".checker",
+)

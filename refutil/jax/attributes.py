@@ -1,12 +1,12 @@
 """What JAX keeps in objects of its own, as the numbers and strings that `numerics` reads."""
 
-import math
 from typing import Any
 
 import numpy as np
 from jax import lax
 
-from literal import dtypes
+from refutil.numerics.dot_algorithms import Algorithm, algorithm_of, pieces_for
+from refutil.numerics.error_model import FP22
 
 _FORMATS = {
     "BF16": "bfloat16",
@@ -16,10 +16,6 @@ _FORMATS = {
     "F64": "float64",
     "F8E4M3FN": "float8_e4m3fn",
 }
-_IMPRECISE_SUMS = "fp22"
-
-# The operands' format, how many pieces of it stand for an operand, and the sums' format.
-Algorithm = tuple[str | None, int, str | None]
 
 
 def plain_attributes(primitive: str, params: dict[str, Any]) -> dict[str, Any]:
@@ -86,26 +82,23 @@ def _algorithm(precision: Any) -> dict[str, Algorithm]:
 def _preset_algorithm(name: str) -> Algorithm:
     """A preset's name has the form LHS_RHS_SUMS, and then X3 or the like, or FAST_ACCUM."""
     operands, _, sums, suffix, *_ = [*name.replace("ANY_F8", "ANY").split("_"), "", "", ""]
-    pieces = _pieces(int(suffix[1:])) if suffix.startswith("X") else 1
+    pieces = pieces_for(int(suffix[1:])) if suffix.startswith("X") else 1
     return (
         _FORMATS.get(operands),
         pieces,
-        _IMPRECISE_SUMS if suffix == "FAST" else _FORMATS.get(sums),
+        FP22 if suffix == "FAST" else _FORMATS.get(sums),
     )
 
 
 def _custom_algorithm(algorithm: lax.DotAlgorithm) -> Algorithm:
-    sides = np.dtype(algorithm.lhs_precision_type), np.dtype(algorithm.rhs_precision_type)
-    pieces = _pieces(algorithm.num_primitive_operations)
-    components = algorithm.lhs_component_count, algorithm.rhs_component_count
-    if max(components) > 1:  # the presets leave these at 1, and count only the products
-        pieces = min(pieces, *components)
-    sums = np.dtype(algorithm.accumulation_type)
-    imprecise = algorithm.allow_imprecise_accumulation and sums.itemsize > 2
-    operands = max(sides, key=dtypes.unit_roundoff)
-    return operands.name, pieces, _IMPRECISE_SUMS if imprecise else sums.name
-
-
-def _pieces(products: int) -> int:
-    """The precision of n pieces takes the n(n + 1)/2 largest of their products."""
-    return max((math.isqrt(8 * products + 1) - 1) // 2, 1)
+    lhs, rhs, sums = (
+        np.dtype(getattr(algorithm, f"{each}_type")).name
+        for each in ("lhs_precision", "rhs_precision", "accumulation")
+    )
+    return algorithm_of(
+        (lhs, rhs),
+        (algorithm.lhs_component_count, algorithm.rhs_component_count),
+        algorithm.num_primitive_operations,
+        sums,
+        algorithm.allow_imprecise_accumulation,
+    )

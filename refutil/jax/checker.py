@@ -11,7 +11,7 @@ from literal import Comparison, compare
 from literal.comparison.assertions import assert_ok
 from literal.comparison.pairing import Problem
 from refutil.jax.isolation import run_alone
-from refutil.jax.results import ResultNames, plain
+from refutil.jax.results import names_of, plain
 from refutil.jax.retracing import as_written_by
 from refutil.jax.translation import traced
 from refutil.jax.values import as_arguments, comparable
@@ -49,7 +49,7 @@ def ground_truth(
     """
     model, arguments = ErrorModel(precision, accumulate, intermediates), as_arguments(args)
     program, structure = traced(fn, arguments)
-    floors = ResultNames(structure).floors(floor)
+    floors = names_of(structure).floors(floor)
     return structure.unflatten(Truth(as_written_by(fn, arguments, program), model, floors).results)
 
 
@@ -77,7 +77,7 @@ def check(
         )
     model, arguments = ErrorModel(precision, accumulate, intermediates), as_arguments(args)
     program, structure = traced(reference, arguments)
-    names = ResultNames(structure)
+    names = names_of(structure)
     kept, floors = names.kept(skip), names.floors(floor)
     written = with_results(as_written_by(reference, arguments, program), kept)
     require_memory(written, model)

@@ -12,6 +12,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from refutil.jax import keys, refusals
 from refutil.jax.attributes import plain_attributes
+from refutil.jax.exported import exported_body
 from refutil.jax.tracing import jaxpr_of
 from refutil.jax.uniform import with_folded_constants
 from refutil.jax.values import held_array, held_type, is_float0
@@ -98,6 +99,9 @@ def _node(equation: JaxprEqn, operands: list[Value], results: list[Value], calle
     line = source_info_util.summarize(equation.source_info)
     line = caller if not line or refusals.is_ours(line) else line
     name, params = equation.primitive.name, equation.params
+    if name == "call_exported":
+        body = exported_body(equation, operands, results, line)
+        return Node("call", operands, results, {"is_opaque": True}, [body], line, equation)
     primitive = refusals.refused_use(equation) or _RENAMED.get(name, name)
     attributes = {**params, **plain_attributes(primitive, params)}
     made: Any = equation.outvars[0].aval if results else None

@@ -35,6 +35,8 @@ class ErrorModel:
         budgets: the error of each function that it approximates.
         approximates_in: the format whose roundoffs those count, if it is narrower than float32.
             A term of such an approximation may be flushed too.
+        may_overflow: whether a value that outgrows its declared type may become infinite, as the
+            program is to be run as it stands. Otherwise a kernel that overflows is wrong.
     """
 
     precision: str | None = None
@@ -47,6 +49,7 @@ class ErrorModel:
     flushes_below: float = 0.0
     budgets: Mapping[str, Budget] = field(default_factory=BUDGETS.copy)
     approximates_in: str | None = None
+    may_overflow: bool = False
 
     def __post_init__(self) -> None:
         for option in "precision", "accumulate", "intermediates":

@@ -53,21 +53,24 @@ def evaluate(program: Program, model: ErrorModel) -> tuple[list[Runs], Flips]:
     """The runs of each result, and what the near-ties on the way were like."""
     schedule = Schedule.of(program, model)
     spare = schedule.spare_memory(summarized=False)
-    live, flips = _noisy_run(program, schedule, model, spare, {})
-    return [live[each] for each in schedule.region.results], flips
+    live, findings = _noisy_run(program, schedule, model, spare, {})
+    return [live[each] for each in schedule.region.results], findings.flips
 
 
 def evaluate_into(
-    program: Program, model: ErrorModel, sink_for: Callable[[Value], _Sink]
-) -> tuple[list[_Sink], Flips]:
-    """The same, but each result goes to a sink, so that a large one is never held in every run."""
+    program: Program, model: ErrorModel, sink_for: Callable[[Value], _Sink], overflows: bool
+) -> tuple[list[_Sink], Findings]:
+    """The same, but each result goes to a sink, so that a large one is never held in every run.
+
+    With `overflows`, every value that outgrows its declared type becomes infinite.
+    """
     schedule = Schedule.of(program, model)
     spare = schedule.spare_memory(summarized=True)
     sinks = {each: sink_for(each) for each in schedule.region.results}
-    live, flips = _noisy_run(program, schedule, model, spare, sinks)
+    live, findings = _noisy_run(program, schedule, model, spare, sinks, overflows)
     for value in sinks.keys() & live.keys():
-        sinks[value].put(index_of(Part(value, ()), ()), live.pop(value), flips)
-    return [sinks[each] for each in schedule.region.results], flips
+        sinks[value].put(index_of(Part(value, ()), ()), live.pop(value), findings.flips)
+    return [sinks[each] for each in schedule.region.results], findings
 
 
 def _noisy_run(
@@ -76,7 +79,8 @@ def _noisy_run(
     model: ErrorModel,
     spare: int,
     sinks: Mapping[Value, Sink],
-) -> tuple[dict[Value, Runs], Flips]:
+    overflows: bool = False,
+) -> tuple[dict[Value, Runs], Findings]:
     """Values may outgrow their declared type, so that a kernel which overflows is wrong.
 
     But a program that goes on to test for infinities means its overflows, and then they happen.
@@ -86,13 +90,13 @@ def _noisy_run(
     origins = dict.fromkeys(node.origin for node in program.body.walk())
     salts = dict(zip(origins, itertools.count(DRIFT_SALT + 1)))
 
-    def attempt(overflows: bool) -> tuple[dict[Value, Runs], Flips]:
+    def attempt(overflows: bool) -> tuple[dict[Value, Runs], Findings]:
         with np.errstate(all="ignore"), progress_bar("ground truth", schedule.length, "op") as bar:
             noisy = _NoisyInterpreter(spare, model, salts, bar.update, overflows)
-            return noisy.run(schedule, [], (), sinks), noisy.findings.flips
+            return noisy.run(schedule, [], (), sinks), noisy.findings
 
     try:
-        return attempt(overflows=False)
+        return attempt(overflows)
     except _OverflowIsMeant:
         return attempt(overflows=True)
 

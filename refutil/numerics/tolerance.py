@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -34,11 +35,37 @@ class _Estimate(NamedTuple):
 def bounded_results(program: Program, model: ErrorModel) -> list[Bounded]:
     """Each result's true value, with the tolerance that the model's rounding calls for."""
     with np.errstate(all="ignore"):
-        results, flips = evaluate_into(program, model, Summary)
-        if flips.any and not all(each.has_looked for each in results):
-            del results  # the first near-tie came after some of them
-            results, flips = evaluate_into(program, model, partial(Summary, expects_ties=True))
-        return _bounded(program, results, flips)
+        results, has_outgrown = _evaluated(program, model, overflows=False)
+        if not (has_outgrown and model.may_overflow):
+            return results
+        return list(map(_overflowed_or, _evaluated(program, model, overflows=True)[0], results))
+
+
+def _evaluated(program: Program, model: ErrorModel, overflows: bool) -> tuple[list[Bounded], bool]:
+    """Also says whether a value outgrew its type, and was kept."""
+    results, findings = evaluate_into(program, model, Summary, overflows)
+    if findings.flips.any and not all(each.has_looked for each in results):
+        del results  # the first near-tie came after some of them
+        expecting = partial(Summary, expects_ties=True)
+        results, findings = evaluate_into(program, model, expecting, overflows)
+    return _bounded(program, results, findings.flips), findings.first_overflow is not None
+
+
+def _overflowed_or(overflowed: Bounded, kept: Bounded) -> Bounded:
+    """A compiler may hold a value in a wider type than is declared, so both results are right."""
+    first, second = (dtypes.round_to(each.value, each.dtype) for each in (overflowed, kept))
+    differs = (first != second) & ((first == first) | (second == second))
+    return either_of(overflowed, kept, differs) if differs.any() else kept
+
+
+def either_of(first: Bounded, second: Bounded, differs: Array) -> Bounded:
+    """Accepts the values of both, where they differ."""
+    if not differs.any():
+        return first
+    others = [np.where(differs, second.value, first.value)[None]]
+    others += [each.alternatives for each in (first, second) if each.alternatives is not None]
+    tolerance = np.where(differs, np.maximum(first.tolerance, second.tolerance), first.tolerance)
+    return replace(first, tolerance=tolerance, alternatives=np.concatenate(others))
 
 
 def bounded_runs(program: Program, results: Sequence[Runs], flips: Flips) -> list[Bounded]:

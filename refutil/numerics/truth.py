@@ -26,7 +26,7 @@ from refutil.numerics.narrow.widening import (
 )
 from refutil.numerics.program import Program
 from refutil.numerics.rewriting import inlined
-from refutil.numerics.tolerance import bounded_results
+from refutil.numerics.tolerance import bounded_results, either_of
 
 _LAST_ROUNDING = 1.25  # half steps: the rest is for a fast approximation, which 16 bits nearly hide
 _LEAST_AVERAGED = 64
@@ -75,13 +75,7 @@ class Truth:
 
 
 def _either(first: Bounded, second: Bounded) -> Bounded:
-    differs = distance(first.value, second.value) > first.tolerance / 64
-    if not differs.any():
-        return first
-    others = [np.where(differs, second.value, first.value)[None]]
-    others += [each.alternatives for each in (first, second) if each.alternatives is not None]
-    tolerance = np.where(differs, np.maximum(first.tolerance, second.tolerance), first.tolerance)
-    return replace(first, tolerance=tolerance, alternatives=np.concatenate(others))
+    return either_of(first, second, distance(first.value, second.value) > first.tolerance / 64)
 
 
 def _with_last_rounding(truth: Bounded) -> Bounded:

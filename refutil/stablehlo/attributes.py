@@ -5,6 +5,7 @@ from collections import deque
 from typing import Any
 
 from refutil.stablehlo.dense import values_of
+from refutil.stablehlo.value_types import split_list
 
 _TOKEN = re.compile(
     r'dense<[^>]*> : tensor<(?:complex<\w+>|[^<>])*>|@?"(?:[^"\\]|\\.)*"|->|[-+]?\d[\w.+-]*'
@@ -63,3 +64,9 @@ def _items(tokens: deque[str], opening: str, closing: str = "") -> Any:
     if tokens[0]:
         tokens.popleft()
     return fields if fields or (opening != "[" and not items) else tuple(items)
+
+
+def fields_of(text: str) -> dict[str, str]:
+    """The text of each attribute in a dictionary of them."""
+    pairs = (each.partition(" = ") for each in split_list(text[1:-1]))
+    return {name.strip('"'): value for name, _, value in pairs}

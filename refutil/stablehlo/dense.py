@@ -6,7 +6,6 @@ The bindings cannot give them for bfloat16, narrower types or complex numbers.
 import math
 import re
 
-import ml_dtypes
 import numpy as np
 
 from literal import dtypes
@@ -39,17 +38,11 @@ def text_of_values(array: Array) -> str:
     return f"dense<{body}> : {declared}"
 
 
-def bit_width(dtype: DType) -> int:
-    if dtypes.is_inexact(dtype):
-        return int(dtypes.finfo(dtype).bits) * (1 + dtypes.is_complex(dtype))
-    return 1 if dtypes.is_bool(dtype) else int(ml_dtypes.iinfo(dtype).bits)  # type: ignore[no-untyped-call]
-
-
 def _from_bytes(data: bytes, dtype: DType, count: int) -> Array:
     octets = np.frombuffer(data, np.uint8)
     if dtypes.is_bool(dtype) and octets.size < count:
         return np.unpackbits(octets, count=count, bitorder="little").view(dtype)
-    width = bit_width(dtype)
+    width = dtypes.bit_width(dtype)
     return (octets & (2**width - 1) if width < 8 else octets).view(dtype)
 
 

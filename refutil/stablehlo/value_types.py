@@ -1,7 +1,7 @@
 """The type of a value in a program."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -71,13 +71,7 @@ class Type:
         """Of a tuple."""
         if not self.text.startswith("tuple<"):
             return None
-        inner, parts, start, depth = self.text[len("tuple<") : -1], [], 0, 0
-        for at, character in enumerate(inner + ","):
-            depth += (character == "<") - (character == ">")
-            if character == "," and not depth:
-                parts.append(inner[start:at].strip())
-                start = at + 1
-        return tuple(Type(each) for each in parts if each)
+        return tuple(map(Type, split_list(self.text[len("tuple<") : -1])))
 
     @cached_property
     def leaves(self) -> tuple["Type", ...]:
@@ -85,3 +79,13 @@ class Type:
         if self.members is not None:
             return tuple(leaf for member in self.members for leaf in member.leaves)
         return () if self.text == _TOKEN else (self,)
+
+
+def split_list(text: str) -> Iterator[str]:
+    """Splits at the commas that are in no brackets."""
+    start = depth = 0
+    for mark in re.finditer(r"->|[][<>{},]", text + ","):
+        depth += (mark[0] in "[<{") - (mark[0] in "]>}")
+        if mark[0] == "," and not depth:
+            yield from filter(None, [text[start : mark.start()].strip()])
+            start = mark.end()

@@ -55,9 +55,10 @@ def first_fault(
 
 
 def _suspects(region: Region) -> Iterator[Node]:
-    """The nodes to run alone. A reduction or a composite runs whole."""
+    """The nodes to run alone. A reduction, a composite or an opaque call runs whole."""
     for node in region.nodes:
-        if node.primitive in ("call", "cond", "scan", "while"):
+        is_control = node.primitive in ("call", "cond", "scan", "while")
+        if is_control and not node.attributes.get("is_opaque"):
             yield from (inner for body in node.regions for inner in _suspects(body))
         else:
             yield node

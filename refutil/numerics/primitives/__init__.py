@@ -1,9 +1,5 @@
 """How each primitive is evaluated, by name."""
 
-from typing import Any
-
-import ml_dtypes
-
 from literal import dtypes
 from refutil.numerics.primitives import (
     arithmetic,
@@ -22,6 +18,7 @@ from refutil.numerics.primitives import (
     shapes,
     special,
     triangular,
+    with_functions,
 )
 from refutil.numerics.program import Node, Region
 
@@ -46,6 +43,7 @@ PRIMITIVES = (
     | householder.PRIMITIVES
     | random_bits.PRIMITIVES
     | folds.PRIMITIVES
+    | with_functions.PRIMITIVES
     | control_flow.PRIMITIVES
 )
 
@@ -62,13 +60,14 @@ def _unsupported(node: Node) -> str | None:
         return name
     if name in ("atan2", "cumlogsumexp") and not dtypes.is_float(node.operands[0].dtype):
         return f"{name} of {node.operands[0].dtype}"
-    if name == "bitcast_convert_type":
-        for dtype in node.operands[0].dtype, node.results[0].dtype:
-            info: Any = dtypes.finfo if dtypes.is_inexact(dtype) else ml_dtypes.iinfo
-            if not dtypes.is_bool(dtype) and info(dtype).bits < 8:
-                return "bitcast_convert_type of a type narrower than a byte"
-    if name in folds.PRIMITIVES:
-        used = {inner.primitive for inner in node.regions[0].walk()}
-        if others := used - ELEMENTWISE.keys() - {"call", "copy"}:
+    if name in folds.PRIMITIVES | with_functions.PRIMITIVES:
+        used = {inner.primitive for inner in node.regions[0].walk() if not is_elementwise(inner)}
+        if others := used - {"call", "copy"}:
             return f"{name} with a function that uses {', '.join(sorted(others))}"
     return None
+
+
+def is_elementwise(node: Node) -> bool:
+    if node.primitive == "bitcast_convert_type":
+        return node.operands[0].shape == node.results[0].shape
+    return node.primitive in ELEMENTWISE

@@ -86,6 +86,12 @@ def _integer_power(node: LiveNode, base: Runs) -> Runs:
     return node.rounded(result, node.unit * abs(exponent) / 2 * np.abs(result[0]))
 
 
+def _power_of_integers(base: Runs, exponent: Runs) -> Runs:
+    """It wraps. A negative exponent gives 0, unless the base is 1 or -1."""
+    result = base.astype(np.uint64) ** exponent.astype(np.uint64)
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, result)
+
+
 def _multiply_add(node: LiveNode, *operands: Runs) -> Runs:
     """Fused or not."""
     lhs, rhs, term = aligned(*node.with_rounded_constants(operands))
@@ -149,6 +155,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "neg": exact(np.negative),
     "one_minus_square": _one_minus_square,
     "polynomial": _polynomial,
+    "power_of_integers": exact(_power_of_integers),
     "real": exact(np.real),
     "rem": _remainder,
     "select_n": exact(_select),

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -16,49 +15,57 @@ from refutil.numerics.pieces.decisions import anywhere
 from refutil.numerics.primitives.reductions import window_options
 from refutil.numerics.summation import Sum
 
-_OUTSIDE = -1
+OUTSIDE = -1
 
 
-def _places(
-    indices: Array, shape: Sequence[int], sizes: Sequence[int], numbers: Any, clip: bool
-) -> Array:
-    """Where each element of a gather's result, or of a scatter's updates, lies in the operand."""
-    window_axes, dropped, index_map, batched, index_batched = numbers
+def _places(node: LiveNode, indices: Array, shape: Sequence[int], sizes: Sequence[int]) -> Array:
+    """Where each element of a gather's result, or of a scatter's updates, lies in the operand.
+
+    A window that does not fit is moved if the node says to `clip`. Or else it is dropped, but for
+    the elements that do fit if the node `splits_windows`.
+    """
+    clip, splits = node["clip"], node.get("splits_windows")
+    window_axes, dropped, index_map, batched, index_batched = node["dimension_numbers"]
     batch_shape = indices.shape[:-1]
     strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    first, inside = np.zeros(batch_shape, np.int64), np.ones(batch_shape, bool)
+    kept = [axis for axis in range(len(shape)) if axis not in (*dropped, *batched)]
+    grids = dict(zip(kept, np.indices([sizes[axis] for axis in kept], sparse=True), strict=True))
+    across = (..., *[None] * len(kept))
+    first, inside = np.zeros(batch_shape, np.int64), np.ones(batch_shape, bool)[across]
     for position, axis in enumerate(index_map):
-        start = np.clip(indices[..., position], 0, shape[axis] - sizes[axis])
-        inside &= clip | (start == indices[..., position])
-        first += start.astype(np.int64) * strides[axis]
+        start = np.asarray(np.minimum(indices[..., position], shape[axis]), np.int64)
+        if clip:
+            start = np.clip(start, 0, shape[axis] - sizes[axis])
+        elif splits:
+            own = start[across] + grids.get(axis, 0)
+            inside = inside & (own >= 0) & (own < shape[axis])
+        else:
+            inside = inside & ((start >= 0) & (start <= shape[axis] - sizes[axis]))[across]
+        first += start * strides[axis]
     for axis, index_axis in zip(batched, index_batched, strict=True):
         first += np.indices(batch_shape, sparse=True)[index_axis] * strides[axis]
-    kept = [axis for axis in range(len(shape)) if axis not in (*dropped, *batched)]
-    grids = np.indices([sizes[axis] for axis in kept], sparse=True)
-    offsets = sum((grid * strides[axis] for grid, axis in zip(grids, kept, strict=True)), 0)
-    across = (..., *[None] * len(kept))
-    places = np.where(inside[across], first[across] + offsets, _OUTSIDE)
+    offsets = sum((grid * strides[axis] for axis, grid in grids.items()), 0)
+    places = np.where(inside, first[across] + offsets, OUTSIDE)
     return np.moveaxis(places, range(len(batch_shape), places.ndim), window_axes)
 
 
 def _gather(node: LiveNode, operand: Runs, indices: Runs) -> Runs:
     clip = node["clip"]
     fill = held(np.asarray(0 if clip else node["fill_value"], node.dtype), node.dtype)
-    shape, sizes, numbers = operand.shape[1:], node["slice_sizes"], node["dimension_numbers"]
-    places = per_run(lambda each: _places(each, shape, sizes, numbers, clip), indices)
-    return per_run(lambda x, at: np.where(at == _OUTSIDE, fill, x.take(at)), operand, places)
+    places = per_run(lambda x: _places(node, x, operand.shape[1:], node["slice_sizes"]), indices)
+    return per_run(lambda x, at: np.where(at == OUTSIDE, fill, x.take(at)), operand, places)
 
 
-def _scatter_places(node: LiveNode, operand: Runs, indices: Runs, updates: Runs) -> Runs:
+def scatter_places(node: LiveNode, operand: Runs, indices: Runs, updates: Runs) -> Runs:
     shape, numbers = operand.shape[1:], node["dimension_numbers"]
     window_axes, dropped, _, batched, _ = numbers
     window = iter(updates.shape[1 + axis] for axis in window_axes)
     sizes = [1 if axis in (*dropped, *batched) else next(window) for axis in range(len(shape))]
-    return per_run(lambda each: _places(each, shape, sizes, numbers, node["clip"]), indices)
+    return per_run(lambda each: _places(node, each, shape, sizes), indices)
 
 
 def _combined(function: np.ufunc, operand: Array, places: Array, updates: Array) -> Array:
-    result, inside = operand.flatten(), places != _OUTSIDE
+    result, inside = operand.flatten(), places != OUTSIDE
     function.at(result, places[inside], updates[inside])
     return result.reshape(operand.shape)
 
@@ -67,11 +74,11 @@ def _scatter(node: LiveNode, operand: Runs, indices: Runs, updates: Runs) -> Run
     """Of two updates to one place, XLA may keep either."""
 
     def assigned(order: int, x: Array, places: Array, values: Array) -> Array:
-        result, inside = x.copy(), places != _OUTSIDE
+        result, inside = x.copy(), places != OUTSIDE
         result.put(places[inside][::order].copy(), values[inside][::order].copy())
         return result
 
-    places = _scatter_places(node, operand, indices, updates)
+    places = scatter_places(node, operand, indices, updates)
     last, first = (per_run(partial(assigned, way), operand, places, updates) for way in (1, -1))
     result = near_ties.either(last, first)
     return result if result is last else node.flips.note(result, of_indices=True)
@@ -81,13 +88,13 @@ def _scatter_extreme(function: np.ufunc) -> Primitive:
     return lambda node, operand, indices, updates: per_run(
         partial(_combined, function),
         operand,
-        _scatter_places(node, operand, indices, updates),
+        scatter_places(node, operand, indices, updates),
         updates,
     )
 
 
 def _scatter_multiply(node: LiveNode, operand: Runs, indices: Runs, updates: Runs) -> Runs:
-    places = _scatter_places(node, operand, indices, updates)
+    places = scatter_places(node, operand, indices, updates)
     result = per_run(partial(_combined, np.multiply), operand, places, updates)
     if not node.rounds:
         return result
@@ -96,7 +103,7 @@ def _scatter_multiply(node: LiveNode, operand: Runs, indices: Runs, updates: Run
 
 
 def _scatter_add(node: LiveNode, operand: Runs, indices: Runs, updates: Runs) -> Runs:
-    return _added(node, operand, _scatter_places(node, operand, indices, updates), updates)
+    return _added(node, operand, scatter_places(node, operand, indices, updates), updates)
 
 
 def _added(node: LiveNode, operand: Runs, places: Runs, updates: Runs) -> Runs:
@@ -138,7 +145,7 @@ def _select_and_scatter_add(node: LiveNode, source: Runs, operand: Runs) -> Runs
 
 def _select_and_gather_add(node: LiveNode, tangents: Runs, operand: Runs) -> Runs:
     chosen = _chosen_in_windows(node, operand)
-    return per_run(lambda x, at: np.where(at == _OUTSIDE, 0, x.take(at)), tangents, chosen)
+    return per_run(lambda x, at: np.where(at == OUTSIDE, 0, x.take(at)), tangents, chosen)
 
 
 PRIMITIVES: dict[str, Primitive] = {

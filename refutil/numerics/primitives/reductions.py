@@ -83,7 +83,8 @@ def _identity(function: np.ufunc, node: LiveNode) -> Array:
     low, high = (
         (-np.inf, np.inf) if dtypes.is_inexact(node.dtype) else dtypes.integer_range(node.dtype)
     )
-    return held(np.asarray(low if function is np.maximum else high, node.dtype), node.dtype)
+    bound = np.asarray(low if function is np.maximum else high, dtypes.wide_type(node.dtype))
+    return held(bound, node.dtype)
 
 
 def _exact_reduction(function: np.ufunc) -> Primitive:

@@ -55,9 +55,15 @@ def _update_slice(node: LiveNode, x: Array, update: Array, *starts: Array) -> Ar
 
 
 def _bitcast(node: LiveNode, x: Runs) -> Runs:
+    """The first of several elements has the lowest bits. Types of one width keep any shape."""
     source, target = node.operand_dtype, node.dtype
-    stored = np.ascontiguousarray(dtypes.round_to(near_ties.stretched(x), source))
-    return stored.reshape(-1).view(target).reshape(len(x), *node.shape)
+    widths = dtypes.bit_width(source), dtypes.bit_width(target)
+    stored = np.ascontiguousarray(dtypes.round_to(near_ties.stretched(x), source)).reshape(-1)
+    if min(widths) < 8:
+        octets = stored.view(np.uint8).reshape(stored.size, source.itemsize)
+        bits = np.unpackbits(octets, axis=1, count=widths[0], bitorder="little")
+        stored = np.packbits(bits.reshape(-1, widths[1]), axis=1, bitorder="little").reshape(-1)
+    return stored.view(target).reshape(x.shape if widths[0] == widths[1] else (len(x), *node.shape))
 
 
 def _split(node: LiveNode, x: Runs) -> Sequence[Runs]:

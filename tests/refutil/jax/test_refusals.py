@@ -36,7 +36,6 @@ REFUSED = {
     "scatter with a function": lambda x: x.at[0].apply(jnp.sin),
     "group_offset": lambda x: lax.ragged_dot(x, GROUPS, SIZES, group_offset=1),
     "atan2 of complex64": lambda x: lax.atan2(x * 1j, x + 1j),
-    "narrower than a byte": lambda x: lax.bitcast_convert_type(x, jnp.int4),
 }
 
 
