@@ -86,7 +86,7 @@ def open_file(source: str, opener: Opener) -> StoredArray:
     with _errors_naming(source):
         array = npy.decode(data)
     if array.dtype.kind != "V":
-        return _known(source, array)
+        return known_array(source, array)
     return StoredArray(source, None, array.shape, partial(_restore_type, array))
 
 
@@ -95,7 +95,7 @@ def open_safetensors(source: str, data: bytes) -> dict[str, StoredArray]:
         arrays = golden.decode(data, allow_plain=True)
         if any(isinstance(array, Bounded) for array in arrays.values()):
             raise ValueError("it holds values with tolerances, which serve only as EXPECTED")
-    return {name: _known(f"{source}[{name!r}]", array) for name, array in arrays.items()}
+    return {name: known_array(f"{source}[{name!r}]", array) for name, array in arrays.items()}
 
 
 def of_bytes(source: str, data: bytes) -> StoredArray:
@@ -116,7 +116,7 @@ def _decode_untyped(opener: Opener, suffix: str, dtype: DType) -> Decoded:
         return text.read(file, suffix, dtype)
 
 
-def _known(source: str, array: NDArray[Any]) -> StoredArray:
+def known_array(source: str, array: NDArray[Any]) -> StoredArray:
     return StoredArray(source, array.dtype, array.shape, lambda _: (array, None))
 
 

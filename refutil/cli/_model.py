@@ -26,7 +26,7 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
         type=Path,
         action="extend",
         nargs="+",
-        help="a file for each of the model's inputs, in order, or one archive that holds them all; "
+        help="a file for each input, in order, or one archive that holds them all; "
         "further ones are for further time steps",
     )
     given.add_argument("--seed", type=int, metavar="N", help="of the random inputs (default 0)")
@@ -82,13 +82,13 @@ def _read_inputs(
             (stored,) = held.values()
         else:
             names = [tensor.name, aliases.get(index, ""), str(index), f"input{position}"]
-            stored = _named(path, held, names)
+            stored = named(path, held, names)
         values = read_as(stored, tensor)
         arrays.append(checked_input(f"{stored.source}: input {position}", tensor, values))
     return arrays
 
 
-def _named(path: Path, arrays: dict[str, StoredArray], names: list[str]) -> StoredArray:
+def named(path: Path, arrays: dict[str, StoredArray], names: list[str]) -> StoredArray:
     names = [name for name in dict.fromkeys(names) if name]
     found = [name for name in names if name in arrays]
     if len(found) != 1:

@@ -62,7 +62,8 @@ def run(args: argparse.Namespace) -> int:
     expected, stored_spec = _open_expected(args.expected)
     if bounds and any(isinstance(each, Bounded) for each in expected.values()):
         raise ValueError(f"{args.expected}: it brings its own tolerances: give no bound")
-    sides = _read_sides(expected, named_arrays.open_arrays(args.actual), args)
+    actual = named_arrays.open_arrays(args.actual)
+    sides = _read_sides(_without_inputs(expected, actual), actual, args)
     spec = spec or stored_spec
     comparison = compare(*sides, spec, check_dtype=args.check_dtype)
     if args.plot:
@@ -79,6 +80,18 @@ def _open_expected(path: Path) -> tuple[dict[str, Any], ErrorSpec | None]:
     if not loaded:
         raise ValueError(f"{path}: it holds no arrays")
     return loaded, loaded.spec
+
+
+def _without_inputs(expected: dict[str, Any], actual: dict[str, Any]) -> dict[str, Any]:
+    """A program's golden holds its inputs too, which ACTUAL need not repeat."""
+    inputs = expected.provenance.get("inputs") if isinstance(expected, golden.Golden) else None
+    if not isinstance(inputs, list) or not any(isinstance(x, Bounded) for x in expected.values()):
+        return expected
+    return {
+        name: each
+        for name, each in expected.items()
+        if name in actual or name not in inputs or isinstance(each, Bounded)
+    }
 
 
 def _read_sides(

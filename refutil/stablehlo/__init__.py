@@ -6,18 +6,39 @@ from literal.extras import lazy_exports
 
 if TYPE_CHECKING:
     from refutil.numerics.pieces.schedule import TooLargeError
+    from refutil.stablehlo.backends import CrashError, RefusedError, open_backend
+    from refutil.stablehlo.cases import Case
+    from refutil.stablehlo.checker import assert_correct, check
+    from refutil.stablehlo.reduction import reduced
     from refutil.stablehlo.reference import ground_truth
     from refutil.stablehlo.refusals import UnsupportedOpError
+    from refutil.stablehlo.result import ProgramResult
 
 __all__ = [
+    "Case",
+    "CrashError",
+    "ProgramResult",
+    "RefusedError",
     "TooLargeError",
     "UnsupportedOpError",
+    "assert_correct",
+    "check",
     "ground_truth",
+    "open_backend",
+    "reduced",
 ]
 __getattr__ = lazy_exports(
     __name__,
     "stablehlo",
     ("jax", "scipy"),
+    Case=".cases",
+    CrashError=".backends",
+    ProgramResult=".result",
+    RefusedError=".backends",
+    assert_correct=".checker",
+    check=".checker",
+    open_backend=".backends",
+    reduced=".reduction",
     TooLargeError="refutil.numerics.pieces.schedule",
     UnsupportedOpError=".refusals",
     ground_truth=".reference",

@@ -43,12 +43,11 @@ class Backend:
     """A backend in worker processes: one for each thread that is using it.
 
     They last until `close`, and one that dies is replaced. A Backend can be pickled, and all its
-    copies in another process are one Backend there. `name` is what `--backend` takes, if
-    `is_named`.
+    copies in another process are one Backend there. `flag` is what `--backend` takes for it.
     """
 
-    def __init__(self, name: str, maker: bytes, timeout: float, is_named: bool) -> None:
-        self.name, self.timeout, self.is_named, self._maker = name, timeout, is_named, maker
+    def __init__(self, name: str, maker: bytes, timeout: float, flag: str) -> None:
+        self.name, self.timeout, self.flag, self._maker = name, timeout, flag, maker
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
         self._finalizer = weakref.finalize(self, _close, self._workers)
@@ -73,7 +72,7 @@ class Backend:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _shared, (self.name, self._maker, self.timeout, self.is_named)
+        return _shared, (self.name, self._maker, self.timeout, self.flag)
 
     @contextmanager
     def _worker(self) -> Iterator[Worker]:
@@ -125,11 +124,11 @@ def open_backend(backend: BackendLike, timeout: float | None = None) -> Backend:
     if isinstance(timeout, bool) or not isinstance(timeout, Real) or not timeout > 0:
         raise ValueError(f"the timeout must be a positive number of seconds, not {timeout!r}")
     if isinstance(backend, str):
-        started = Backend(backend, pickle.dumps(_maker(backend)), timeout, is_named=True)
+        started = Backend(backend, pickle.dumps(_maker(backend)), timeout, backend)
     elif callable(backend):
         name = getattr(backend, "__name__", type(backend).__name__)
         maker = pickling.dumps(partial(_given, backend), "the backend", "stablehlo")
-        started = Backend(name, maker, timeout, is_named=False)
+        started = Backend(name, maker, timeout, _flag_for(backend))
     else:
         raise TypeError(f"a backend is a name or a function, not {type(backend).__name__}")
     try:
@@ -168,6 +167,14 @@ def _maker(name: str) -> Callable[[], BackendFunction]:
     )
 
 
+def _flag_for(function: BackendFunction) -> str:
+    module, name = (getattr(function, each, "<>") for each in ("__module__", "__qualname__"))
+    is_importable = (
+        module != "__main__" and getattr(sys.modules.get(module), name, None) is function
+    )
+    return f"{module}:{name}" if is_importable else "MODULE:FUNCTION"
+
+
 def _imported(name: str, folder: str) -> BackendFunction:
     sys.path.insert(0, folder)
     return loading.load(name)
@@ -183,5 +190,5 @@ def _close(workers: list[Worker]) -> None:
 
 
 @lru_cache(maxsize=4)
-def _shared(name: str, maker: bytes, timeout: float, is_named: bool) -> Backend:
-    return Backend(name, maker, timeout, is_named)
+def _shared(name: str, maker: bytes, timeout: float, flag: str) -> Backend:
+    return Backend(name, maker, timeout, flag)

@@ -1,0 +1,56 @@
+"""A mismatch or a crash of a whole program, as a start for blame and reduction."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from literal import compare
+from refutil.numerics.ensemble import Array
+from refutil.stablehlo.backends import Backend, CrashError
+from refutil.stablehlo.blame import Culprit, first_culprit
+from refutil.stablehlo.judging import NO_TRUTH, Judge
+from refutil.stablehlo.shrinking import shrunk
+from refutil.stablehlo.subject import Subject
+from refutil.stablehlo.trials import Trial
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """`suspects` are the program with only its wrong results, and then with all that count."""
+
+    subject: Subject
+    judge: Judge
+    suspects: Sequence[Trial]
+
+    @classmethod
+    def of(cls, subject: Subject, backend: Backend, actual: Sequence[Array] | CrashError) -> Self:
+        reference, results = subject.reference, subject.trial.module.main.results
+        floors = wrong = dict(zip(reference.kept, reference.truth.floors, strict=True))
+        if not isinstance(actual, CrashError) and len(actual) == len(results):
+            pairs = zip(reference.kept, reference.results, strict=True)
+            verdicts = {at: compare(truth, actual[at]).verdict for at, truth in pairs}
+            wrong = {at: floors[at] for at in floors if verdicts[at] == "mismatch"} or floors
+        crash = actual.reason if isinstance(actual, CrashError) else None
+        judge = Judge(backend, subject.model, max(wrong.values()), crash)
+        choices = [wrong, floors, *([range(len(results))] if crash else [])]
+        trials = [
+            subject.trial.returning([results[at] for at in positions])
+            for positions in dict.fromkeys(map(tuple, choices))
+        ]
+        return cls(subject, judge, trials)
+
+    @cached_property
+    def culprit(self) -> Culprit | None:
+        with suppress(*NO_TRUTH):
+            return next(filter(None, (first_culprit(x, self.judge) for x in self.suspects)), None)
+        return None
+
+    def reduced(self) -> Subject:
+        """The whole program, if the failure is lost as soon as we write it anew."""
+        start = self.culprit and self.culprit.trial
+        if (start := start or next(filter(self.judge.fails, self.suspects), None)) is None:
+            return self.subject
+        trial = shrunk(start, self.judge)
+        return Subject(trial, self.judge.reference(trial), self.judge.model)
