@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from refutil.stablehlo.backends import CrashError, RefusedError, open_backend
     from refutil.stablehlo.cases import Case
     from refutil.stablehlo.checker import assert_correct, check
+    from refutil.stablehlo.inputs import MakeFakeArguments, drawn_arguments
     from refutil.stablehlo.reduction import reduced
     from refutil.stablehlo.reference import ground_truth
     from refutil.stablehlo.refusals import UnsupportedOpError
@@ -17,12 +18,14 @@ if TYPE_CHECKING:
 __all__ = [
     "Case",
     "CrashError",
+    "MakeFakeArguments",
     "ProgramResult",
     "RefusedError",
     "TooLargeError",
     "UnsupportedOpError",
     "assert_correct",
     "check",
+    "drawn_arguments",
     "ground_truth",
     "open_backend",
     "reduced",
@@ -39,7 +42,9 @@ __getattr__ = lazy_exports(
     check=".checker",
     open_backend=".backends",
     reduced=".reduction",
+    MakeFakeArguments=".inputs",
     TooLargeError="refutil.numerics.pieces.schedule",
     UnsupportedOpError=".refusals",
+    drawn_arguments=".inputs",
     ground_truth=".reference",
 )
