@@ -110,7 +110,7 @@ class Sample:
     @cached_property
     def _groups(self) -> NDArray[np.intp]:
         """Elements of equal size round alike, and so count as one."""
-        return np.unique(np.abs(self.value).astype(np.float32), return_inverse=True)[1]
+        return np.unique(dtypes.round_to(np.abs(self.value), np.float32), return_inverse=True)[1]
 
     @property
     def freedom(self) -> int:

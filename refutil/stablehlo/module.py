@@ -20,7 +20,8 @@ class Variable:
 class Op:
     """`name` is such as "stablehlo.add". `attributes` are as MLIR prints them.
 
-    `op[name]` is an attribute's value, and `source` the line that the op comes from.
+    `op[name]` is an attribute's value, and `source` the line that the op comes from. In a library's
+    function that is empty, until the op takes the line of a call.
     """
 
     name: str

@@ -75,7 +75,9 @@ def _module(program: str | bytes, file: str) -> Module:
             declarations.append(op.get_asm())
         elif len(op.regions[0].blocks):
             symbol = op.attributes["sym_name"].value
-            functions[symbol] = reader.block(op.regions[0], f"@{symbol}")
+            functions[symbol] = reader.block(op.regions[0], None if symbol == "main" else "")
+    if not functions and any(each.startswith("module") for each in declarations):
+        raise ValueError(f"{name} has several modules, or one inside another: give one at a time")
     if "main" not in functions:
         if len(functions) != 1:
             found = ", ".join(f"@{each}" for each in list(functions)[:5]) or "no function at all"
@@ -98,16 +100,19 @@ class _Reader:
         self.whole, self.file = whole, file
         self.variables: dict[Any, Variable] = {}
 
-    def block(self, region: Any, around: str) -> Block:
+    def block(self, region: Any, around: str | None) -> Block:
+        """An op that has no line takes that of the op `around` it, or else its place in `main`."""
         if len(region.blocks) != 1:
-            raise ValueError(f"{around} has a region that is not one block, as StableHLO's are")
+            name = self.file or "the program"
+            raise ValueError(f"{name} has a region that is not one block, as StableHLO's are")
         (block,) = region.blocks
         parameters = self._defined(block.arguments)
         ops = [self._op(each.operation, at, around) for at, each in enumerate(block.operations)]
         return Block(parameters, ops[:-1], ops[-1].operands)
 
-    def _op(self, op: Any, position: int, around: str) -> Op:
-        source = source_of(op.location, self.file) or f"op {position} of {around}"
+    def _op(self, op: Any, position: int, around: str | None) -> Op:
+        fallback = f"op {position} of @main" if around is None else around
+        source = source_of(op.location, self.file) or fallback
         return Op(
             op.name,
             [self.variables[each] for each in op.operands],

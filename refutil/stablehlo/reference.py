@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from literal import Bounded, Comparison, compare
+from literal import Bounded, Comparison, compare, dtypes
 from literal.comparison.pairing import Problem
 from refutil.numerics.diagnosis.result import CheckResult, explained
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
+from refutil.numerics.interpreter import true_values
 from refutil.numerics.program import Program
 from refutil.numerics.result_names import ResultNames
 from refutil.numerics.rewriting import with_results
@@ -43,6 +44,12 @@ def ground_truth(
     return Reference(read(module), args, model, floor).results
 
 
+def true_results(module: Module, arguments: Sequence[Array]) -> list[Array]:
+    """The true values alone, rounded to their declared types, which is far quicker."""
+    values = true_values(Program(translated(module), arguments))
+    return [dtypes.round_to(x, y.dtype) for x, y in zip(values, module.result_types, strict=True)]
+
+
 class Reference:
     """`results` has a Bounded for each result that is `kept`, which is all but those to `skip`.
 
@@ -62,11 +69,11 @@ class Reference:
             raise ValueError("the program's @main returns no array, so there is nothing to check")
         self.module, self.arguments = module, arguments_for(module, arguments)
         names = ResultNames([str(at) for at in range(len(body.results))])
-        self.kept, floors = names.kept(skip), names.floors(floor)
+        self.kept, self.floors = names.kept(skip), names.floors(floor)
         self.truth = Truth(
             with_results(Program(body, self.arguments), self.kept),
             replace(model or ErrorModel(), may_overflow=True),
-            [floors[each] for each in self.kept],
+            [self.floors[each] for each in self.kept],
         )
         self.results = self.truth.results
 
@@ -81,13 +88,15 @@ class Reference:
             return Comparison(0, (Problem("", reason),))
         given = [actual[each] for each in self.kept]
         found = self._compared(self.results, given)
-        if found.verdict != "mismatch" or self.unspecified is None:
+        if found.ok or self.unspecified is None:
             return found
         reasons, elements = self.unspecified
+        if not any(each.any() for each in elements):
+            return found
         found = self._compared(list(map(_excused, self.results, elements)), given)
         if found.verdict == "mismatch":
             return found
-        reason = "it differs only where StableHLO leaves the result open: "
+        reason = "StableHLO leaves part of the result open, and no mismatch shows in the rest: "
         reason += "; ".join(reasons[:_MOST_REASONS])
         return replace(found, failures=(Problem("", reason, "inconclusive"),))
 

@@ -1,7 +1,7 @@
 """Makes one program from another."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from refutil.stablehlo.module import Block, Module, Op, Variable
 
@@ -11,10 +11,28 @@ MOST_OPS = 2_000_000
 _CALLING = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 
 
+@dataclass(frozen=True)
+class Stack:
+    """The functions that are running, and the line of the last call."""
+
+    functions: tuple[str, ...] = ("main",)
+    source: str = ""
+
+    def entered(self, callee: str, call: Op) -> "Stack":
+        if callee in self.functions:
+            raise ValueError(f"@{callee} calls itself at {call.source}, which is not supported")
+        if len(self.functions) >= MOST_CALL_DEPTH:
+            raise ValueError(f"calls are nested over {MOST_CALL_DEPTH} deep at {call.source}")
+        return Stack((*self.functions, callee), call.source)
+
+    def located(self, op: Op) -> Op:
+        return replace(op, source=self.source) if self.source and not op.source else op
+
+
 def inlined(module: Module) -> Module:
     """The same program with each call replaced by its body. A composite stays as it is."""
     inliner = _Inliner(module.functions)
-    return _from_main(module, lambda name, body: inliner.block(body, {}, (name,)))
+    return _from_main(module, lambda name, body: inliner.block(body, {}, Stack((name,))))
 
 
 def pruned(module: Module) -> Module:
@@ -60,7 +78,7 @@ class _Inliner:
     def __init__(self, functions: Mapping[str, Block]) -> None:
         self.functions, self.count = functions, 0
 
-    def block(self, block: Block, names: dict[Variable, Variable], stack: tuple[str, ...]) -> Block:
+    def block(self, block: Block, names: dict[Variable, Variable], stack: Stack) -> Block:
         ops: list[Op] = []
         parameters = list(map(replace, block.parameters))
         return Block(parameters, ops, self._expand(block, parameters, names, ops, stack))
@@ -71,7 +89,7 @@ class _Inliner:
         operands: Iterable[Variable],
         names: dict[Variable, Variable],
         ops: list[Op],
-        stack: tuple[str, ...],
+        stack: Stack,
     ) -> list[Variable]:
         names.update(zip(block.parameters, operands, strict=True))
         for op in block.ops:
@@ -80,9 +98,9 @@ class _Inliner:
                 raise ValueError(
                     f"with its calls written out, the program has over {MOST_OPS:,} ops"
                 )
-            given = [names[each] for each in op.operands]
+            op, given = stack.located(op), [names[each] for each in op.operands]
             if op.name == "func.call" and (callee := op["callee"]) in self.functions:
-                deeper = entered(stack, callee, op)
+                deeper = stack.entered(callee, op)
                 results = self._expand(self.functions[callee], given, {}, ops, deeper)
             else:
                 results = list(map(replace, op.results))
@@ -90,12 +108,3 @@ class _Inliner:
                 ops.append(replace(op, operands=given, results=results, regions=regions))
             names.update(zip(op.results, results, strict=True))
         return [names[each] for each in block.results]
-
-
-def entered(stack: tuple[str, ...], callee: str, call: Op) -> tuple[str, ...]:
-    """The names of the functions that are running, after one more call."""
-    if callee in stack:
-        raise ValueError(f"@{callee} calls itself at {call.source}, which is not supported")
-    if len(stack) >= MOST_CALL_DEPTH:
-        raise ValueError(f"calls are nested over {MOST_CALL_DEPTH} deep at {call.source}")
-    return (*stack, callee)

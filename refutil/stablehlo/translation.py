@@ -13,7 +13,7 @@ from refutil.numerics.rewriting import pruned
 from refutil.stablehlo.module import Block, Module, Op, Variable
 from refutil.stablehlo.ops import CONTROL_FLOW, RULES
 from refutil.stablehlo.refusals import refuse
-from refutil.stablehlo.rewriting import MOST_OPS, entered
+from refutil.stablehlo.rewriting import MOST_OPS, Stack
 from refutil.stablehlo.step import Filler, Step
 from refutil.stablehlo.value_types import Type
 
@@ -46,7 +46,7 @@ class _Scope:
     module: Module
     op_by_op: bool
     filler: Filler | None
-    stack: tuple[str, ...] = ("main",)
+    stack: Stack = field(default_factory=Stack)
     nodes: list[Node] = field(default_factory=list)
     names: dict[Variable, Sequence[Value]] = field(default_factory=dict)
     makers: dict[Value, Node] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class _Scope:
     def called(self, function: str, op: Op, operands: Sequence[Value]) -> list[Value]:
         if function not in self.module.functions:
             raise NotApplicableError(f"of @{function}, which has no body")
-        inner = replace(self, names={}, stack=entered(self.stack, function, op))
+        inner = replace(self, names={}, stack=self.stack.entered(function, op))
         return inner._run(self.module.functions[function], operands)
 
     def _folded(self, value: Value) -> Value:
@@ -92,7 +92,7 @@ class _Scope:
 
     def _run(self, block: Block, operands: Sequence[Value]) -> list[Value]:
         self._bind(block.parameters, operands)
-        for op in block.ops:
+        for op in map(self.stack.located, block.ops):
             is_alone = self.op_by_op and op.name not in CONTROL_FLOW
             self._bind(op.results, self._alone(op) if is_alone else self._translated(op))
             if len(self.makers) > MOST_OPS:

@@ -60,7 +60,7 @@ def _convert(node: LiveNode, operand: Runs) -> Runs:
     if dtypes.is_integer(target):
         if not dtypes.is_inexact(source):
             return operand
-        return _stepped(node, partial(_saturated, dtype=target), operand)
+        return _stepped(node, partial(dtypes.truncate_to, dtype=target), operand)
     result = operand.astype(dtypes.wide_type(target))
     if target.itemsize == 1:  # quantization is meant, where a backend may skip other roundings
         return _stepped(node, lambda x: held(dtypes.round_to(x, target), target), result)
@@ -74,15 +74,6 @@ def _holds(target: DType, source: DType) -> bool:
     return unit_roundoff(target) <= unit_roundoff(source) and bool(
         dtypes.finfo(target).maxexp >= dtypes.finfo(source).maxexp
     )
-
-
-def _saturated(x: Array, dtype: DType) -> Array:
-    """Truncates towards zero. NaN gives 0, and a value out of range the nearest limit."""
-    low, high = dtypes.integer_range(dtype)
-    wide = dtypes.wide_type(dtype)
-    too_high = x >= float(high + 1)
-    inside = np.where(too_high | np.isnan(x), 0, np.maximum(x, low)).astype(wide)
-    return np.where(too_high, wide.type(high), inside)
 
 
 def _reduce_precision(node: LiveNode, operand: Runs) -> Runs:

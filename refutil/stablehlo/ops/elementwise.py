@@ -141,7 +141,11 @@ def _is_outside(dtype: dtypes.DType, values: Array) -> Array:
 
 def _reduce_precision(step: Step, operand: Value) -> Value:
     widths = {name: step[name] for name in ("exponent_bits", "mantissa_bits")}
-    return applied("reduce_precision", step, operand, **widths)
+    result = applied("reduce_precision", step, operand, **widths)
+    if widths["mantissa_bits"]:
+        return result
+    why = "leaves a NaN no mantissa"  # XLA keeps it, and StableHLO's interpreter gives infinity
+    return step.unspecified(result, why, lambda: step.test("ne", operand, operand))
 
 
 def _is_infinite(sign: int, step: Step, operand: Value) -> Value:

@@ -8,7 +8,7 @@ import pytest
 from literal import ErrorSpec, assert_near, compare, dtypes
 from refutil.jax import ground_truth
 from refutil.jax.translation import _RENAMED, traced
-from refutil.numerics.primitives import PRIMITIVES, narrowing
+from refutil.numerics.primitives import PRIMITIVES, narrowing, with_functions
 from tests.support.jax_cases import CASES, Draw
 
 # These draw their shapes and options too, so one seed shows little.
@@ -21,8 +21,8 @@ ONLY_NEWER = {"call_hi_primitive", "eval_jaxpr", "fma", "fmuladd", "one_minus_sq
 ONLY_NEWER |= {f"{name}pi" for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")}
 ONLY_NEWER |= {"exp2m1", "log2", "log2p1"}
 NOT_OF_JAX = {"approximate", "call", "either", "exact", "fill", "generate", "step_function"}
-NOT_OF_JAX |= {"either_rounding"}
-NOT_OF_JAX |= narrowing.PRIMITIVES.keys()
+NOT_OF_JAX |= {"either_rounding", "power_of_integers"}
+NOT_OF_JAX |= narrowing.PRIMITIVES.keys() | with_functions.PRIMITIVES.keys()
 # test_sharding.py has these.
 ON_A_MESH = {"all_gather_invariant", "psum_invariant", "pvary"}
 

@@ -1,0 +1,100 @@
+"""What StableHLO leaves to the implementation is neither right nor wrong, and the rest is judged."""
+
+import numpy as np
+import pytest
+
+from refutil.stablehlo.reading import read
+from refutil.stablehlo.reference import Reference
+from tests.support.programs import on_xla, program
+
+SCATTER = """%r = "stablehlo.scatter"(%a, %i, %u) ({ ^bb0(%p: [i32], %q: [i32]):
+    stablehlo.return %q : [i32] }) {scatter_dimension_numbers = #stablehlo.scatter<
+    inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}
+    : ([2xi32], [4xi32], [4xi32]) -> [2xi32]"""
+SORT = """%s:2 = "stablehlo.sort"(%k, %v) ({ ^bb0(%p: [f32], %q: [f32], %x: [i32], %y: [i32]):
+    %o = stablehlo.compare LT, %p, %q : ([f32], [f32]) -> [i1]
+    stablehlo.return %o : [i1] }) : ([4xf32], [4xi32]) -> ([4xf32], [4xi32])
+    return %s#1 : [4xi32]"""
+# Words of the reason: a program, its arguments, another backend's result, and a wrong one.
+CASES = {
+    "divides an integer by zero": (
+        program(
+            "(%a: [2xi32], %b: [2xi32]) -> [2xi32]",
+            "%q = stablehlo.divide %a, %b : [2xi32]\n%r = stablehlo.add %q, %a : [2xi32]",
+        ),
+        ([7, 9], [0, 2]),
+        [7, 13],
+        [7, 14],
+    ),
+    "a value that int32 cannot hold": (
+        program("(%a: [2xf32]) -> [2xi32]", "%r = stablehlo.convert %a : ([2xf32]) -> [2xi32]"),
+        ([3e9, 2.75],),
+        [-(2**31), 2],
+        [2**31 - 1, 3],
+    ),
+    "updates one place several times": (
+        program("(%a: [2xi32], %i: [4xi32], %u: [4xi32]) -> [2xi32]", SCATTER),
+        ([0, 0], [0, 0, 0, 1], [10, 20, 30, 40]),
+        [20, 40],
+        [30, 0],
+    ),
+    "is not stable": (
+        program("(%k: [4xf32], %v: [4xi32]) -> [4xi32]", SORT),
+        ([1, 1, 1, 0], [10, 20, 30, 40]),
+        [40, 20, 10, 30],
+        [10, 20, 30, 40],
+    ),
+    "no identity": (
+        program(
+            "(%a: [3xi32], %z: [i32]) -> [2xi32]",
+            """%s = stablehlo.reduce(%a init: %z) applies stablehlo.add across dimensions = [0]
+            : ([3xi32], [i32]) -> [i32]
+            %t = stablehlo.reshape %s : ([i32]) -> [1xi32]
+            %c = stablehlo.constant dense<5> : [1xi32]
+            %r = stablehlo.concatenate %t, %c, dim = 0 : ([1xi32], [1xi32]) -> [2xi32]""",
+        ),
+        ([1, 2, 3], 100),
+        [206, 5],
+        [106, 6],
+    ),
+}
+
+
+@pytest.mark.parametrize("words", CASES)
+def test_xla_matches_another_choice_is_inconclusive_and_a_fault_elsewhere_is_wrong(words):
+    text, args, other, wrong = CASES[words]
+    reference = Reference(read(text), args)
+    assert reference.compare(on_xla(text, *reference.arguments))
+    result = reference.explain([np.int32(other)])
+    assert result.verdict == "inconclusive"
+    assert words in str(result)
+    assert "at line " in str(result)
+    assert reference.explain([np.int32(wrong)]).verdict == "mismatch"
+
+
+def test_a_guarded_division_by_zero_excuses_nothing():
+    text = program(
+        "(%a: [2xi32], %b: [2xi32]) -> [2xi32]",
+        """%q = stablehlo.divide %a, %b : [2xi32]
+        %p = stablehlo.convert %b : ([2xi32]) -> [2xi1]
+        %r = stablehlo.select %p, %q, %a : [2xi1], [2xi32]""",
+    )
+    reference = Reference(read(text), ([7, 9], [0, 2]))
+    assert reference.compare([np.int32([7, 4])])
+    assert reference.compare([np.int32([-1, 4])]).verdict == "mismatch"
+
+
+@pytest.mark.parametrize(
+    ("divisor", "overflowed", "kept"), [("%a", np.inf, 300), ("%s", np.nan, 1)]
+)
+def test_a_value_may_overflow_its_type_or_be_held_in_a_wider_one(divisor, overflowed, kept):
+    text = program(
+        "(%a: [4xf16]) -> [4xf16]",
+        f"%s = stablehlo.multiply %a, %a : [4xf16]\n%r = stablehlo.divide %s, {divisor} : [4xf16]",
+    )
+    reference = Reference(read(text), ([300, 1, 1, 1],))
+    assert reference.compare([np.float16([overflowed, 1, 1, 1])])
+    assert reference.compare([np.float16([kept, 1, 1, 1])])
+    for neither in kept / 2, -np.inf:
+        assert not reference.compare([np.float16([neither, 1, 1, 1])])
+    assert reference.compare([np.float16([kept, overflowed, 1, 1])]).verdict == "mismatch"
