@@ -140,7 +140,8 @@ def nearest_of(
     nearest = value
     for other in () if alternatives is None else alternatives:
         nearer = (distance(other, given) < distance(nearest, given)) | (other == given)
-        nearer |= (nearest != nearest) & (given == given)  # anything is nearer than NaN
+        # A NaN is near only to another, and anything else is nearer to a number.
+        nearer |= np.where(given == given, nearest != nearest, other != other)
         nearest = np.where(nearer, other, nearest)
     return nearest
 
@@ -166,7 +167,7 @@ def why_inconclusive(expected: Bounded, nearest: NDArray[Any]) -> str | None:
     value, tolerance = expected.value, expected.tolerance
     if (unbounded := np.isinf(tolerance)).any():
         return f"rounding alone can make {_some(unbounded)} anything, so they have no tolerance"
-    if value.size and np.isnan(value).all():
+    if value.size and (np.isnan(value).all() or np.isnan(nearest).all()):
         return "the true value is NaN throughout, which proves nothing about the arithmetic"
     if expected.alternatives is None and _is_tight(expected):
         return None

@@ -71,3 +71,31 @@ class Dataflow:
             seen.update(sources)
             if not sources:
                 yield value
+
+
+def steering_loops(region: Region, wanted: Collection[Value] = ()) -> set[Value]:
+    """The values, at any depth, on which some loop's count of trips depends, or one of `wanted`."""
+    found = set(wanted)
+    for node in reversed(region.nodes):
+        if node.primitive == "while":
+            found |= _steering_loop(node, found)
+            continue
+        is_wanted = not found.isdisjoint(node.results)
+        for body in node.regions:
+            found |= steering_loops(body, body.results if is_wanted else ())
+        if is_wanted or any(not found.isdisjoint(body.parameters) for body in node.regions):
+            found.update(node.operands)
+    return found
+
+
+def _steering_loop(loop: Node, later: set[Value]) -> set[Value]:
+    (condition, body), count = loop.regions, len(loop.results)
+    found, size = steering_loops(condition, condition.results), -1
+    carries = [each.parameters[len(each.parameters) - count :] for each in (condition, body)]
+    slots = list(zip(body.results, loop.results, *carries, strict=True))
+    while size < (size := len(found)):
+        steering = [each for each in slots if each[1] in later or not found.isdisjoint(each[2:])]
+        found |= steering_loops(body, [each[0] for each in steering])
+        found.update(each[-1] for each in steering)
+    inside = *condition.parameters[: len(condition.parameters) - count], *body.parameters
+    return found | {x for x, own in zip(loop.operands, inside, strict=True) if own in found}

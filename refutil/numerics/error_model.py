@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -35,8 +36,9 @@ class ErrorModel:
         budgets: the error of each function that it approximates.
         approximates_in: the format whose roundoffs those count, if it is narrower than float32.
             A term of such an approximation may be flushed too.
-        may_overflow: whether a value that outgrows its declared type may become infinite, as the
-            program is to be run as it stands. Otherwise a kernel that overflows is wrong.
+        range: what becomes of a value too large or too small for its declared type. In a "wide"
+            range it is kept, so a kernel that loses it is wrong. In the "declared" one it becomes
+            infinite or zero. A program that is to be run as it stands allows "either".
     """
 
     precision: str | None = None
@@ -49,7 +51,7 @@ class ErrorModel:
     flushes_below: float = 0.0
     budgets: Mapping[str, Budget] = field(default_factory=BUDGETS.copy)
     approximates_in: str | None = None
-    may_overflow: bool = False
+    range: Literal["wide", "declared", "either"] = "wide"
 
     def __post_init__(self) -> None:
         for option in "precision", "accumulate", "intermediates":
@@ -132,6 +134,21 @@ def with_overflows(runs: Runs, dtype: DType) -> Runs:
         return runs
     stored = dtypes.widen(dtypes.round_to(runs, dtype))
     return np.where(np.isfinite(stored), runs, stored)
+
+
+def underflows(values: Array, dtype: DType) -> bool:
+    return dtypes.is_inexact(dtype) and magnitude_range(np.asarray(values))[0] < _least(dtype)
+
+
+def with_underflows(runs: Runs, dtype: DType) -> Runs:
+    if not underflows(runs, dtype):
+        return runs
+    return np.where(np.abs(runs) < _least(dtype), runs * 0, runs)
+
+
+def _least(dtype: DType) -> float:
+    """Below this, a value is flushed or rounds to zero."""
+    return underflow_error(dtype) * (1 if flushes(dtype) else 0.5)
 
 
 def truncated(values: Array, unit: float) -> Array:

@@ -15,6 +15,7 @@ sort in the order of the program, whatever order the plan takes."""
 class Findings:
     flips: Flips = field(default_factory=Flips)
     first_overflow: Moment | None = None  # when a value outgrew its declared type
+    has_underflow: bool = False  # a value was too small for it, if the model asks
     last_test: Moment = ()  # when the program tested for infinities
 
     @property
@@ -32,3 +33,4 @@ class Findings:
         for each in pieces:
             self.note_overflow(each.first_overflow)
             self.note_test(each.last_test)
+            self.has_underflow |= each.has_underflow

@@ -16,8 +16,10 @@ from refutil.numerics.error_model import (
     ErrorModel,
     flushes,
     outgrown,
+    underflows,
     unit_roundoff,
     with_overflows,
+    with_underflows,
 )
 from refutil.numerics.findings import Findings, Moment
 from refutil.numerics.live_node import CONSTANT_SALT, DRIFT_SALT, LiveNode
@@ -58,16 +60,13 @@ def evaluate(program: Program, model: ErrorModel) -> tuple[list[Runs], Flips]:
 
 
 def evaluate_into(
-    program: Program, model: ErrorModel, sink_for: Callable[[Value], _Sink], overflows: bool
+    program: Program, model: ErrorModel, sink_for: Callable[[Value], _Sink]
 ) -> tuple[list[_Sink], Findings]:
-    """The same, but each result goes to a sink, so that a large one is never held in every run.
-
-    With `overflows`, every value that outgrows its declared type becomes infinite.
-    """
+    """The same, but each result goes to a sink, so that a large one is never held in every run."""
     schedule = Schedule.of(program, model)
     spare = schedule.spare_memory(summarized=True)
     sinks = {each: sink_for(each) for each in schedule.region.results}
-    live, findings = _noisy_run(program, schedule, model, spare, sinks, overflows)
+    live, findings = _noisy_run(program, schedule, model, spare, sinks)
     for value in sinks.keys() & live.keys():
         sinks[value].put(index_of(Part(value, ()), ()), live.pop(value), findings.flips)
     return [sinks[each] for each in schedule.region.results], findings
@@ -79,7 +78,6 @@ def _noisy_run(
     model: ErrorModel,
     spare: int,
     sinks: Mapping[Value, Sink],
-    overflows: bool = False,
 ) -> tuple[dict[Value, Runs], Findings]:
     """Values may outgrow their declared type, so that a kernel which overflows is wrong.
 
@@ -96,7 +94,7 @@ def _noisy_run(
             return noisy.run(schedule, [], (), sinks), noisy.findings
 
     try:
-        return attempt(overflows)
+        return attempt(overflows=model.range == "declared")
     except _OverflowIsMeant:
         return attempt(overflows=True)
 
@@ -243,7 +241,8 @@ class _NoisyInterpreter(_Interpreter):
         self.model, self.salts, self.advance, self.overflows = model, salts, advance, overflows
 
     def read(self, constant: Value, index: Index = ()) -> Runs:
-        runs, dtype = super().read(constant, index), constant.dtype
+        dtype = constant.dtype
+        runs = self._in_range(super().read(constant, index), dtype)
         if constant.is_literal or not dtypes.is_inexact(dtype):
             return runs
         if (unit := self.model.unit(dtype)) > unit_roundoff(dtype):
@@ -257,11 +256,17 @@ class _NoisyInterpreter(_Interpreter):
             self.findings.note_test(now)
         results = super().apply(node, operands, schedule, now)
         for position, value in enumerate(node.results):
+            results[position] = self._in_range(results[position], value.dtype)
             if self.overflows:
                 results[position] = with_overflows(results[position], value.dtype)
             elif outgrown(results[position][0], value.dtype).size:
                 self.findings.note_overflow(now)
         return results
+
+    def _in_range(self, runs: Runs, dtype: dtypes.DType) -> Runs:
+        if self.model.range == "either" and not self.findings.has_underflow:
+            self.findings.has_underflow = underflows(runs[0], dtype)
+        return with_underflows(runs, dtype) if self.model.range == "declared" else runs
 
 
 class _RoundingInterpreter(_Interpreter):

@@ -124,6 +124,8 @@ def stepped(function: Callable[[Array], Array], operand: Runs) -> Runs:
 def larger(lhs: Runs, rhs: Runs) -> Runs:
     """The maximum. A loser within reach wins in some members, or relu would hide its noise."""
     result = np.asarray(np.maximum(lhs, rhs))
+    if result.dtype == np.float64 and ((lhs[0] == 0) & (rhs[0] == 0)).any():
+        result = np.where((lhs == 0) & (rhs == 0), lhs + rhs, result)  # -0 is less than +0
     for loser, winner in (lhs, rhs), (rhs, lhs):
         if is_noisy(loser):
             excess = loser[0] + REACH * _deviation(loser) - winner[0]

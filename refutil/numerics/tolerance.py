@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.comparison.bounded import typical_size
+from literal.comparison.bounded import distance, typical_size
 from literal.dtypes import DType
 from refutil.numerics.alternatives import distinct_axis, split_off_infinities, split_off_ties
 from refutil.numerics.ensemble import Array, Runs, magnitude_range, root_mean_square
 from refutil.numerics.error_model import ErrorModel, underflow_error, unit_roundoff
+from refutil.numerics.findings import Findings
 from refutil.numerics.interpreter import evaluate_into
 from refutil.numerics.near_ties import Flips
 from refutil.numerics.program import Program
@@ -35,27 +36,30 @@ class _Estimate(NamedTuple):
 def bounded_results(program: Program, model: ErrorModel) -> list[Bounded]:
     """Each result's true value, with the tolerance that the model's rounding calls for."""
     with np.errstate(all="ignore"):
-        results, has_outgrown = _evaluated(program, model, overflows=False)
-        if not (has_outgrown and model.may_overflow):
-            return results
-        return list(map(_overflowed_or, _evaluated(program, model, overflows=True)[0], results))
+        kept, findings = _evaluated(program, model)
+        overflows = findings.first_overflow is not None
+        if model.range != "either" or not (overflows or findings.has_underflow):
+            return kept
+        lost, _ = _evaluated(program, replace(model, range="declared"))
+        return list(map(partial(_kept_or_lost, overflows), kept, lost))
 
 
-def _evaluated(program: Program, model: ErrorModel, overflows: bool) -> tuple[list[Bounded], bool]:
-    """Also says whether a value outgrew its type, and was kept."""
-    results, findings = evaluate_into(program, model, Summary, overflows)
+def _evaluated(program: Program, model: ErrorModel) -> tuple[list[Bounded], Findings]:
+    results, findings = evaluate_into(program, model, Summary)
     if findings.flips.any and not all(each.has_looked for each in results):
         del results  # the first near-tie came after some of them
-        expecting = partial(Summary, expects_ties=True)
-        results, findings = evaluate_into(program, model, expecting, overflows)
-    return _bounded(program, results, findings.flips), findings.first_overflow is not None
+        results, findings = evaluate_into(program, model, partial(Summary, expects_ties=True))
+    return _bounded(program, results, findings.flips), findings
 
 
-def _overflowed_or(overflowed: Bounded, kept: Bounded) -> Bounded:
-    """A compiler may hold a value in a wider type than is declared, so both results are right."""
-    first, second = (dtypes.round_to(each.value, each.dtype) for each in (overflowed, kept))
-    differs = (first != second) & ((first == first) | (second == second))
-    return either_of(overflowed, kept, differs) if differs.any() else kept
+def _kept_or_lost(overflows: bool, kept: Bounded, lost: Bounded) -> Bounded:
+    """Both are right. IEEE 754's comes first: there a value overflows, and a subnormal is kept."""
+    first, second = (dtypes.widen(dtypes.round_to(each.value, each.dtype)) for each in (kept, lost))
+    is_same = (first == second) | ((first != first) & (second != second))
+    differs = ~(is_same | (distance(first, second) <= kept.tolerance / 2))
+    if not differs.any():
+        return kept
+    return either_of(lost, kept, differs) if overflows else either_of(kept, lost, differs)
 
 
 def either_of(first: Bounded, second: Bounded, differs: Array) -> Bounded:

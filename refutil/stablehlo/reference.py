@@ -72,7 +72,7 @@ class Reference:
         self.kept, self.floors = names.kept(skip), names.floors(floor)
         self.truth = Truth(
             with_results(Program(body, self.arguments), self.kept),
-            replace(model or ErrorModel(), may_overflow=True),
+            replace(model or ErrorModel(), range="either"),
             [self.floors[each] for each in self.kept],
         )
         self.results = self.truth.results

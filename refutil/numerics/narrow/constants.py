@@ -8,7 +8,7 @@ import numpy as np
 
 from literal import dtypes
 from literal.dtypes import DType
-from refutil.numerics.dataflow import is_narrow, is_wide_float
+from refutil.numerics.dataflow import is_narrow, is_wide_float, steering_loops
 from refutil.numerics.error_model import looks_rounded, unit_roundoff
 from refutil.numerics.interpreter import true_values
 from refutil.numerics.narrow.widening import FLOAT32
@@ -109,11 +109,15 @@ class Constant:
 
 
 def constants_of(region: Region, most: int) -> tuple[list[Constant], list[Constant]]:
-    """Each number in all its uses. Then each use alone, unless there are more than `most`."""
+    """Each number in all its uses. Then each use alone, unless there are more than `most`.
+
+    Those that steer a loop are left out, as another value might keep it from ending.
+    """
     alone: dict[tuple[int, int], Constant] = {}
+    steering = steering_loops(region)
     for node in region.walk():
         for position, value, number in _numbers(node):
-            if number and value.is_literal:
+            if number and value.is_literal and value not in steering:
                 use, slack = (id(node.origin), position), node.attributes.get("slack", {})
                 number = node.attributes.get("divisor") or number
                 alone[use] = Constant(

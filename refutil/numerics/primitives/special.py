@@ -108,7 +108,7 @@ def _upper_tail_slope(a: Array, x: Array) -> Array:
 
 
 _IN_NUMPY = (
-    "acos acosh asin asinh atan atan2 atanh cos cosh exp expm1 log log2 pow sin sinh sqrt tan tanh"
+    "acos acosh asin asinh atan atan2 atanh cos cosh exp expm1 log log2 sin sinh sqrt tan tanh"
 )
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     **{name: getattr(np, name) for name in _IN_NUMPY.split()},
@@ -131,6 +131,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "log1p": log1p,
     "log2p1": lambda x: log1p(x) / np.log(x.dtype.type(2)),
     "polygamma": _scipy("polygamma"),
+    "pow": np.float_power,  # np.power takes a root for one exponent of 0.5, and so fails on -inf
     "regularized_incomplete_beta": _scipy("betainc"),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sinpi": _sin_pi,

@@ -8,6 +8,7 @@ import numpy as np
 from refutil.errors import NotApplicableError
 from refutil.numerics.program import Value
 from refutil.stablehlo.attributes import fields_of
+from refutil.stablehlo.ops import elementwise
 from refutil.stablehlo.step import Rule, Step, number
 
 _HINTS = "Sharding LayoutConstraint annotate_device_placement xla.sdy.FuncResultSharding"
@@ -85,12 +86,16 @@ RULES: dict[str, Rule] = {
 def rules_for_wrapped_ops(rules: Mapping[str, Rule]) -> dict[str, Rule]:
     """A CHLO op travels as a composite or a custom call, and a backend may have a kernel for it."""
 
+    def is_wrapped(name: str) -> bool:
+        """Other ops' attributes change their form on the way, so their decompositions serve."""
+        return name == "chlo.top_k" or (name.startswith("chlo.") and name in elementwise.RULES)
+
     def unwrapped(step: Step, name: str, attributes: str) -> Step:
         fields = fields_of(step.op.attributes.get(attributes, "{}"))
         return replace(step, op=replace(step.op, name=name, attributes=fields))
 
     def composite(step: Step, *operands: Value) -> Value | Sequence[Value]:
-        if (name := step["name"]).startswith("chlo.") and name in rules and name != "chlo.scan":
+        if is_wrapped(name := step["name"]):
             return rules[name](unwrapped(step, name, "composite_attributes"), *operands)
         return step.scope.called(step["decomposition"], step.op, operands)
 
@@ -98,7 +103,7 @@ def rules_for_wrapped_ops(rules: Mapping[str, Rule]) -> dict[str, Rule]:
         if (target := step["call_target_name"]) in _HINTS.split():
             return operands
         name = target.replace("mhlo.topk", "mhlo.top_k").replace("mhlo.", "chlo.")
-        if not (name.startswith("chlo.") and name in rules):
+        if not is_wrapped(name):
             raise NotApplicableError(f"@{target}")
         return rules[name](unwrapped(step, name, "mhlo.attributes"), *operands)
 

@@ -9,6 +9,7 @@ import numpy as np
 from literal import dtypes
 from refutil.errors import NotApplicableError
 from refutil.numerics.ensemble import Array
+from refutil.numerics.primitives import special
 from refutil.numerics.program import Value
 from refutil.stablehlo.step import Rule, Step, number
 
@@ -33,7 +34,8 @@ _IN_CHLO = """acos acosh asin asinh atan atanh bessel_i1e conj cosh digamma erf 
     mulhi polygamma sinh square tan zeta"""
 _ON_BOOLS = {"add": "or", "max": "or", "min": "and", "mul": "and"}
 # The smallest floats are worked out in a wider type, and then rounded.
-_NEVER_WIDENED = {"abs", "clamp", "max", "min", "nextafter", "reduce_precision", "select_n"}
+_NEVER_WIDENED = {"abs", "clamp", "max", "min", "nextafter"}
+_FAITHFUL = 12  # near-ties reach 8 times this share of a roundoff, so a function may be a step off
 _BROADCASTING = """add and atan2 compare complex divide maximum minimum multiply next_after or
     polygamma power remainder select shift_left shift_right_arithmetic shift_right_logical subtract
     xor zeta"""
@@ -47,6 +49,8 @@ def applied(primitive: str, step: Step, *operands: Value, **attributes: Any) -> 
     working = step.dtype
     if dtypes.is_float(working) and working.itemsize == 1 and primitive not in _NEVER_WIDENED:
         working = np.dtype(np.float16 if dtypes.finfo(working).maxexp <= 16 else np.float32)
+        if primitive in special.PRIMITIVES and primitive != "sqrt":
+            attributes["accuracy"] = 0, dtypes.unit_roundoff(step.dtype) / _FAITHFUL, 0
     return step.converted(step.each(primitive, *operands, dtype=working, **attributes), step.dtype)
 
 
@@ -132,8 +136,9 @@ def _lacks_infinity(dtype: dtypes.DType) -> bool:
 
 def _is_outside(dtype: dtypes.DType, values: Array) -> Array:
     if dtypes.is_float(dtype):
-        info = dtypes.finfo(dtype)
-        return np.asarray(~((values >= float(info.min)) & (values <= float(info.max))))
+        info, lacks_nan = dtypes.finfo(dtype), not np.isnan(dtypes.round_to(np.nan, dtype))
+        is_beyond = (values < float(info.min)) | (values > float(info.max))
+        return np.asarray(is_beyond | (np.isnan(values) & lacks_nan))
     # float64 cannot hold the greatest 64-bit integers, but it holds the next one.
     low, high = dtypes.integer_range(dtype)
     return np.asarray(~((np.trunc(values) >= float(low)) & (values < float(high + 1))))

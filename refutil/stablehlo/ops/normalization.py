@@ -34,9 +34,11 @@ class _Features:
 def _inference(
     step: Step, operand: Value, scale: Value, offset: Value, mean: Value, variance: Value
 ) -> Value:
+    """As one multiply and one add, which is how compilers fold it, and has the larger error."""
     features, each = _Features(step, operand), step.each
-    normal = each("mul", features.centred(operand, mean), features.inverse_deviation(variance))
-    return each("add", each("mul", normal, features.spread(scale)), features.spread(offset))
+    factor = each("mul", features.spread(scale), features.inverse_deviation(variance))
+    shift = each("sub", features.spread(offset), each("mul", features.spread(mean), factor))
+    return each("add", each("mul", operand, factor), shift)
 
 
 def _training(step: Step, operand: Value, scale: Value, offset: Value) -> list[Value]:

@@ -11,6 +11,8 @@ from benchmarks.stablehlo_parity import verdicts
 from literal import compare
 from refutil.jax.values import comparable
 from refutil.stablehlo import ground_truth
+from refutil.stablehlo.reading import read
+from refutil.stablehlo.reference import Reference
 from tests.support.jax_cases import CASES, Draw
 
 WITH_LAPACK = "factorizations", "triangular_solve"
@@ -32,7 +34,7 @@ def test_xla_matches_with_much_the_same_tolerance(name):
         assert theirs.tolerance.sum() / 2.5 <= ours.tolerance.sum() <= theirs.tolerance.sum() * 2.5
 
 
-@pytest.mark.parametrize("title", list(WORKLOADS)[1:4])
+@pytest.mark.parametrize("title", ["layer norm", "prefix sum"])
 def test_kernels_and_bugs_get_the_same_verdicts(title):
     workload = WORKLOADS[title]
     args = [each.astype(jnp.bfloat16) for each in workload.draw(np.random.default_rng(0))]
@@ -61,3 +63,14 @@ def test_what_an_exported_function_cannot_do_is_listed():
     exported = jax.export.export(jax.jit(jnp.linalg.inv))(X[:, :8])
     with pytest.raises(refutil.jax.UnsupportedPrimitiveError, match="custom_call @lapack_sgetrf"):
         refutil.jax.ground_truth(exported.call, X[:, :8])
+
+
+def test_a_mismatch_is_explained_without_a_constant_that_would_keep_a_loop_going():
+    def loop(x):
+        return 3 * jax.lax.while_loop(lambda y: jnp.cos(y[0]) > 0, lambda y: y + 0.5, x)
+
+    x = np.linspace(0.2, 1.6, 16, dtype=np.float32)
+    reference = Reference(read(jax.jit(loop).lower(x).as_text()), [x])
+    assert reference.explain([np.asarray(loop(x) + 9)]).verdict == "mismatch"
+    (constant,) = reference.explain([np.asarray(loop(x) * 2)]).constants
+    assert (constant.number, constant.fitting) == (3, 6)

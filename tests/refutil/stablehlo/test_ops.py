@@ -169,12 +169,6 @@ INTERPRETED = {
         base_dilations = array<i64: 2>, padding = dense<1> : [1x2xi64]}}
         : ([7xi32], [i32]) -> [7xi32]""",
     ),
-    "sum in a wider type": program(
-        "(%a: [3x50xi8]) -> [3xi32]",
-        f"""%z = stablehlo.constant dense<0> : [i8]
-        %r = "stablehlo.reduce"(%a, %z) ({{ {binary("add", "i32")} }})
-        {{dimensions = array<i64: 1>}} : ([3x50xi8], [i8]) -> [3xi32]""",
-    ),
     "scatter partly outside": program(
         "(%a: [6xi32], %i: [9x1xi32], %u: [9x4xi32]) -> [6xi32]",
         f"""%r = "stablehlo.scatter"(%a, %i, %u) ({{ {binary("add", "i32")} }}) {{
@@ -262,3 +256,26 @@ def test_a_long_sum_may_be_taken_term_by_term():
     (truth,) = ground_truth(text, a)
     assert compare(truth, np.cumsum(a, 0)[-1])
     assert compare(truth, np.cumsum(a, 0)[-2]).verdict == "mismatch"
+
+
+def test_the_maximum_of_zeros_and_the_root_of_minus_infinity_follow_ieee_754():
+    text = program(
+        "(%a: [2xf32], %b: [2xf32]) -> [2xf32]",
+        """%half = stablehlo.constant dense<0.5> : [2xf32]
+        %n = stablehlo.negate %a : [2xf32]
+        %m = stablehlo.maximum %a, %n : [2xf32]
+        %p = stablehlo.power %b, %half : [2xf32]
+        %r = stablehlo.divide %p, %m : [2xf32]""",
+    )
+    assert ground_truth(text, [0.0, -0.0], [-np.inf, 4])[0].value.tolist() == [np.inf, np.inf]
+
+
+def test_a_reduction_works_in_the_type_of_its_function():
+    text = program(
+        "(%a: [3x50xi8]) -> [3xi32]",
+        f"""%z = stablehlo.constant dense<0> : [i8]
+        %r = "stablehlo.reduce"(%a, %z) ({{ {binary("add", "i32")} }})
+        {{dimensions = array<i64: 1>}} : ([3x50xi8], [i8]) -> [3xi32]""",
+    )
+    a = np.full((3, 50), 100, np.int8)
+    assert compare(ground_truth(text, a), [a.sum(1, np.int32)])

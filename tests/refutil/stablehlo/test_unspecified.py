@@ -1,4 +1,4 @@
-"""What StableHLO leaves to the implementation is neither right nor wrong, and the rest is judged."""
+"""What StableHLO leaves to the implementation is neither right nor wrong. The rest is judged."""
 
 import numpy as np
 import pytest
@@ -98,3 +98,15 @@ def test_a_value_may_overflow_its_type_or_be_held_in_a_wider_one(divisor, overfl
     for neither in kept / 2, -np.inf:
         assert not reference.compare([np.float16([neither, 1, 1, 1])])
     assert reference.compare([np.float16([kept, overflowed, 1, 1])]).verdict == "mismatch"
+
+
+def test_a_tiny_value_may_be_flushed_or_kept():
+    text = program(
+        "(%a: [3xf32]) -> [3xf32]",
+        "%e = stablehlo.exponential %a : [3xf32]\n%r = stablehlo.log %e : [3xf32]",
+    )
+    reference = Reference(read(text), ([-200, -2, 3],))
+    assert reference.compare(on_xla(text, *reference.arguments))
+    assert reference.compare([np.float32([-200, -2, 3])])
+    assert not reference.compare([np.float32([np.nan, -2, 3])])
+    assert reference.compare([np.float32([-np.inf, -np.inf, 3])]).verdict == "mismatch"
