@@ -6,7 +6,7 @@ from math import prod
 
 from literal import dtypes
 from refutil.stablehlo.module import Block, Module, Op, Variable
-from refutil.stablehlo.rewriting import entered, inlined, pruned
+from refutil.stablehlo.rewriting import Stack, inlined, pruned
 
 Arrays = list[Variable]
 
@@ -33,7 +33,7 @@ class Flow:
 
     def __init__(self, module: Module) -> None:
         self._module = pruned(inlined(module))
-        self._stack: tuple[str, ...] = ("main",)
+        self._stack = Stack()
         self.ops: list[Op] = []
         self.makers: dict[Variable, Op] = {}
         self.next_values: dict[Variable, Variable] = {}
@@ -65,7 +65,7 @@ class Flow:
             before = op.operands[0].type.members or ()
             return operands[sum(len(each.leaves) for each in before[: op["index"]]) :]
         if name == "composite" and (callee := op["decomposition"]) in self._module.functions:
-            around, self._stack = self._stack, entered(self._stack, callee, op)
+            around, self._stack = self._stack, self._stack.entered(callee, op)
             results = _joined(self._block(self._module.functions[callee], given, {}))
             self._stack = around
             return results
