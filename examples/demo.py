@@ -10,8 +10,9 @@ from jax import lax
 
 import refutil.jax
 from literal import Array2D, Array4D, ErrorSpec, LiteralTestUtil
-from refutil import ReferenceUtil, tflite
+from refutil import ReferenceUtil, stablehlo, tflite
 from refutil.quant import Quantization, Quantized
+from refutil.stablehlo.backends import Xla
 from refutil.tflite.backends import run_backend
 
 SPEC = ErrorSpec(abs=1e-4)
@@ -121,12 +122,31 @@ def check_jax_kernel():
         raise SystemExit("the check misjudged a kernel")
 
 
+def check_stablehlo_program():
+    """A StableHLO program on XLA; then on a compiler that takes log(1 + x) for log(x)"""
+
+    def log_softmax(x, w):
+        scores = jnp.matmul(x, w, precision="highest")
+        return scores - jnp.log(jnp.exp(scores).sum(axis=1, keepdims=True))
+
+    def miscompiling(text, inputs):
+        return Xla()(text.replace("stablehlo.log ", "stablehlo.log_plus_one "), inputs)
+
+    shapes = jnp.zeros((8, 16)), jnp.zeros((16, 4))
+    program = jax.jit(log_softmax).lower(*shapes).as_text(debug_info=True)
+    right, wrong = (stablehlo.check(program, backend=each) for each in ("xla", miscompiling))
+    print(right, wrong, sep="\n\n")
+    if not right.ok or not wrong.fault or wrong.fault.primitive != "stablehlo.log":
+        raise SystemExit("the check misjudged a backend")
+
+
 SECTIONS = [
     check_matrices,
     check_images,
     show_planted_bug,
     check_quantized_network,
     check_jax_kernel,
+    check_stablehlo_program,
 ]
 
 

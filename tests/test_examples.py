@@ -15,6 +15,7 @@ def test_demo_passes_real_results_and_locates_the_planted_bug(capsys):
     assert "index 15 of axis 3" in printed
     assert "FAIL: mismatch in op 1, CONV_2D" in printed
     assert 'precision="tf32"' in printed
+    assert "First op at fault: stablehlo.log at" in printed
 
 
 def test_absltest_runs_its_example():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -48,9 +48,15 @@ class Failure:
         return None
 
     def reduced(self) -> Subject:
-        """The whole program, if the failure is lost as soon as we write it anew."""
+        """The whole program, if the failure is lost as soon as we write it anew.
+
+        A wrong program may damage its process, so that right ones fail after it. So the case must
+        fail in a new process too, or the search starts over with a new process for each trial.
+        """
         start = self.culprit and self.culprit.trial
         if (start := start or next(filter(self.judge.fails, self.suspects), None)) is None:
             return self.subject
-        trial = shrunk(start, self.judge)
-        return Subject(trial, self.judge.reference(trial), self.judge.model)
+        trial, careful = shrunk(start, self.judge), replace(self.judge, restarts=True)
+        if careful.fails(trial):
+            return Subject(trial, self.judge.reference(trial), self.judge.model)
+        return self.subject if self.judge.restarts else replace(self, judge=careful).reduced()

@@ -1,5 +1,6 @@
 """Tries pieces of a failing program on the backend, each against its own truth."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,12 +29,16 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Judge:
-    """The failure that it looks for is a mismatch, or else a crash with the reason `crash`."""
+    """The failure that it looks for is a mismatch, or else a crash with the reason `crash`.
+
+    If it `restarts`, every trial gets a new process.
+    """
 
     backend: Backend
     model: ErrorModel
     floor: float = 0.0
     crash: str | None = None
+    restarts: bool = False
 
     def reference(self, trial: Trial) -> Reference:
         return Reference(trial.module, trial.arguments, self.model, self.floor)
@@ -41,6 +46,8 @@ class Judge:
     def outcome(self, trial: Trial) -> Outcome:
         if not trial.module.result_types:
             return Outcome("match")
+        if self.restarts:
+            self.backend.restart()
         try:
             reference = self.reference(trial)
             actual = self.backend.run(text_of(trial.module), trial.arguments)
@@ -55,10 +62,15 @@ class Judge:
     def is_failure(self, outcome: Outcome) -> bool:
         if self.crash is None:
             return outcome.verdict == "mismatch"
-        return (outcome.verdict, outcome.reason) == ("crashed", self.crash)
+        return outcome.verdict == "crashed" and _kind(outcome.reason) == _kind(self.crash)
 
     def fails(self, trial: Trial) -> bool:
         return self.is_failure(self.outcome(trial))
+
+
+def _kind(crash: str) -> str:
+    """A backend's own message may have sizes, addresses and a stack, which vary."""
+    return re.sub(r"0x\w+|\d+", "", crash.partition("\n")[0])
 
 
 def _doubtful(reference: Reference, actual: Sequence[Array]) -> list[int]:

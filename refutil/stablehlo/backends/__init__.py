@@ -4,7 +4,7 @@ import pickle
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from numbers import Real
 from pathlib import Path
@@ -61,6 +61,13 @@ class Backend:
         program = text, [np.array(as_array(each), order="C") for each in inputs]
         with self._worker() as worker:
             return self._call(worker, program, self.timeout)
+
+    def restart(self) -> None:
+        """Ends the idle workers, whose memory a wrong program may have damaged."""
+        with suppress(IndexError):
+            while worker := self._idle.pop():
+                self._workers.remove(worker)
+                worker.close()
 
     def close(self) -> None:
         self._finalizer()
@@ -185,7 +192,7 @@ def _given(function: BackendFunction) -> BackendFunction:
 
 
 def _close(workers: list[Worker]) -> None:
-    for worker in workers:
+    for worker in workers.copy():
         worker.close()
 
 

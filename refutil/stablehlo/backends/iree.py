@@ -1,10 +1,12 @@
 """Compiles a program with IREE for this CPU, and runs it in this process."""
 
 import math
+import os
 import signal
 import subprocess
 from collections.abc import Sequence
 from functools import lru_cache
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -80,7 +82,11 @@ class Iree:
 
     def _compile(self, text: str) -> bytes:
         command = [self._compiler, "-", *_FLAGS]
-        process = subprocess.run(command, input=text.encode(), capture_output=True)
+        with TemporaryDirectory() as scratch:  # it leaves object files behind when it fails
+            environment = os.environ | {"TMPDIR": scratch}
+            process = subprocess.run(
+                command, input=text.encode(), capture_output=True, env=environment
+            )
         printed = process.stderr.decode(errors="replace")
         if process.returncode < 0:
             raise CrashError(f"iree-compile: {signal.strsignal(-process.returncode)}", printed)

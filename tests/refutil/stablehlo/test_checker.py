@@ -1,4 +1,5 @@
 import json
+import re
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ X = np.linspace(0.2, 1.6, 8, dtype=np.float32)
 @pytest.fixture(scope="module")
 def backend():
     with open_backend(faulty_compiler.run) as started:
+        started.restart = lambda: None  # which takes a second, and this backend has no state
         yield started
 
 
@@ -121,6 +123,18 @@ def test_a_crash_is_reported_and_reduced_to_the_same_crash(backend, tmp_path):
     assert (result.verdict, result.ok, result.printed) == ("crashed", False, "cannot fuse cbrt\n")
     assert "cannot fuse cbrt" in str(result)
     assert names(result.case) == ["abs", "cbrt"]
+
+
+def test_a_case_fails_in_a_new_process_too():
+    damage = []
+
+    def damaging(text, inputs):
+        """NumPy stands in for a compiler whose `negate` spoils all that runs after it."""
+        steps = re.findall(r"stablehlo\.(\w+)", text)
+        damage.extend({"negate"} & {*steps})
+        return [inputs[0] * (-1) ** steps.count("negate") + len(damage)]
+
+    assert names(reduced(chain("convert", "negate"), [X], damaging)) == ["negate"]
 
 
 def test_a_refusal_is_no_pass_and_is_not_reduced(backend, tmp_path):
