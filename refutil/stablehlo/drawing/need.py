@@ -9,7 +9,7 @@ import numpy as np
 
 from refutil.numerics.ensemble import Array
 
-Limit: TypeAlias = "float | Array"
+Limit: TypeAlias = float | Array
 
 MARGIN = 1e-6  # makes a limit strict, so that "above zero" is at least 1 for an integer
 
@@ -50,6 +50,7 @@ class Need:
             and (each.distinct, each.ascending) == (both.distinct, both.ascending)
         ]
         if len(offers) == 2:
+            offers.sort(key=lambda values: bool(np.isnan(values).any()))  # a whole one stays whole
             return replace(both, values=np.where(np.isnan(offers[0]), offers[1], offers[0]))
         return replace(both, values=offers[0] if offers else None)
 

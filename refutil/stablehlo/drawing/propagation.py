@@ -6,6 +6,7 @@ sake of one root would give results that are finite but nearly constant.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from math import inf, isfinite, prod
 
 import numpy as np
@@ -16,8 +17,8 @@ from refutil import ops
 from refutil.numerics.ensemble import Array
 from refutil.stablehlo.drawing.flow import MOVES, Flow, combiner, is_whole, taken_from, terms_of
 from refutil.stablehlo.drawing.monotone import MONOTONE, PRODUCTS, ROUNDINGS
-from refutil.stablehlo.drawing.need import MARGIN, POSITIVE, Need
-from refutil.stablehlo.drawing.ranges import Ranges
+from refutil.stablehlo.drawing.need import MARGIN, POSITIVE, Limit, Need
+from refutil.stablehlo.drawing.ranges import ANY, Ranges
 from refutil.stablehlo.drawing.uses import Needs, needs_of_operands
 from refutil.stablehlo.module import Op, Variable
 
@@ -98,6 +99,8 @@ class _Tracer:
         elif op.name in ("carried", "maximum", "minimum"):
             need = need if op.name == "carried" else self._on_one_side(op, need)
             yield from ((each, need) for each in operands)
+        elif dtypes.is_bool(op.results[0].type.dtype) and not taken_from(op):
+            yield from self._decided(op, need)
         elif op.name == "clamp":
             yield operands[1], need
         elif op.name in ("abs", "square"):
@@ -105,8 +108,10 @@ class _Tracer:
             yield operands[0], Need(-reach, reach, need.nonzero, need.spread)
         elif op.name in ("add", "subtract"):
             yield from self._summed(op, self._on_one_side(op, need))
-        elif op.name in ("multiply", "divide"):
+        elif op.name == "multiply":
             yield from self._multiplied(op, need)
+        elif op.name == "divide":
+            yield from self._divided(op, need)
         elif op.name == "power":
             yield from self._raised(op, self._on_one_side(op, need))
         else:
@@ -129,6 +134,24 @@ class _Tracer:
                 return [plain]
         return [first, second]
 
+    def _decided(self, op: Op, need: Need) -> Needs:
+        """Of a condition that must be true throughout, or false."""
+        low, high = need.limits
+        if low <= 0 < high:
+            return
+        wanted = low > 0
+        if op.name in ("not", "and" if wanted else "or"):
+            value = float(wanted != (op.name == "not"))
+            yield from ((each, Need(value, value)) for each in op.operands)
+        elif op.name == "compare" and op["comparison_direction"] not in ("EQ", "NE"):
+            is_above = (op["comparison_direction"] in ("GT", "GE")) == wanted
+            lower, upper = op.operands[::-1] if is_above else op.operands
+            gap = MARGIN * ((op["comparison_direction"] in ("GT", "LT")) == wanted)
+            if (limit := self.ranges.constant(lower)) is not None:
+                yield upper, Need(low=limit + gap)
+            if (limit := self.ranges.constant(upper)) is not None:
+                yield lower, Need(high=limit - gap)
+
     def _reduced(self, op: Op, need: Need) -> Needs:
         need = Need(*need.limits, spread=need.spread)
         if taken_from(op):
@@ -139,11 +162,10 @@ class _Tracer:
     def _summed(self, op: Op, need: Need) -> Needs:
         signs = 1, 1 if op.name == "add" else -1
         free = list(map(self.ranges.is_free, op.operands))
-        for at in 0, 1:
-            if (constant := self.ranges.constant(op.operands[1 - at])) is not None:
-                shift, sign = signs[1 - at] * constant, signs[at]
-                yield op.operands[at], need.mapped(lambda y: (y - shift) * sign)  # noqa: B023
-                return
+        at = free.index(True)
+        if (constant := self.ranges.constant(op.operands[1 - at])) is not None:
+            yield op.operands[at], need.mapped(lambda y: (y - signs[1 - at] * constant) * signs[at])
+            return
         if op.name == "subtract" and self.ranges.are_related(*op.operands):
             return  # as in mean(x * x) - mean(x) ** 2, whose sign no limit on x explains
         if all(free) and not _binds(need, op):
@@ -159,31 +181,38 @@ class _Tracer:
             yield operand, share if sign > 0 else share.mapped(np.negative)
 
     def _multiplied(self, op: Op, need: Need) -> Needs:
-        lhs, rhs = op.operands
-        is_quotient = op.name == "divide"
-        for operand, factor in [(lhs, rhs)] if is_quotient else [(lhs, rhs), (rhs, lhs)]:
-            if not self.ranges.is_free(factor):
-                undo = np.multiply if is_quotient else np.divide
-                for end in [x for x in self.ranges[factor] if x and isfinite(x)] or [1]:
-                    yield operand, need.mapped(lambda y: undo(y, end))  # noqa: B023
-                return
-        low, high = need.limits
-        if not _binds(need, op):
-            low, high = -inf, inf
-        # One operand takes the need, and the other leaves it true: its sign is plus, its size 1.
-        if not self.ranges.is_free(lhs) or (not is_quotient and self.ranges[lhs][0] >= 0):
-            if is_quotient:
-                yield rhs, Need(low=0) if low >= 0 and self.ranges[lhs][0] >= 0 else Need()
-                return
-            lhs, rhs = rhs, lhs
-        is_bounded = (isfinite(low) and low < 0) or (isfinite(high) and high > 0)
-        if is_bounded and is_quotient and self.ranges.are_related(lhs, rhs):
-            low, high, is_bounded = low if low >= 0 else -inf, high if high <= 0 else inf, False
+        # The factor that is a constant, or else never negative, goes on the right.
+        lhs, rhs = sorted(
+            op.operands, key=lambda x: (not self.ranges.is_free(x), self.ranges[x][0] >= 0)
+        )
+        if not self.ranges.is_free(rhs):
+            yield from ((lhs, need.mapped(partial(np.multiply, 1 / x))) for x in self._ends(rhs))
+            return
+        # One factor takes the need, and the other must keep it met.
+        low, high = need.limits if _binds(need, op) else ANY
         yield lhs, Need(low, high, need.nonzero)
-        if is_bounded:
-            yield rhs, Need(low=1) if is_quotient else Need(0, 1, need.nonzero)
+        if _limits_size(low, high):
+            yield rhs, Need(0, 1, need.nonzero)
         else:
-            yield rhs, Need(low=0 if low >= 0 or high <= 0 else -inf, nonzero=need.nonzero)
+            yield rhs, Need(0 if low >= 0 or high <= 0 else -inf, inf, need.nonzero)
+
+    def _divided(self, op: Op, need: Need) -> Needs:
+        lhs, rhs = op.operands
+        if not self.ranges.is_free(rhs):
+            yield from ((lhs, need.mapped(partial(np.multiply, x))) for x in self._ends(rhs))
+            return
+        low, high = need.limits if _binds(need, op) else ANY
+        if self.ranges.are_related(lhs, rhs):  # as in a cosine, which limits its own size
+            low, high = low if low >= 0 else -inf, high if high <= 0 else inf
+        yield lhs, Need(low, high, need.nonzero)
+        if _limits_size(low, high):
+            yield rhs, Need(low=max(1, *(abs(x) for x in self._ends(lhs))))
+        elif low >= 0 or high <= 0:
+            keeps_sign = self.ranges[lhs][1] > 0 if low >= 0 else self.ranges[lhs][0] < 0
+            yield rhs, Need(low=0) if keeps_sign else Need(high=0)
+
+    def _ends(self, factor: Variable) -> list[float]:
+        return [end for end in self.ranges[factor] if end and isfinite(end)] or [1]
 
     def _raised(self, op: Op, need: Need) -> Needs:
         base, exponent = op.operands
@@ -224,9 +253,11 @@ def _binds(need: Need, op: Op) -> bool:
     return need.spread or is_whole(op.results[0]) or low > -_USUAL_REACH or high < _USUAL_REACH
 
 
-def _shares(
-    limit: "float | Array", ends: list[float], free: list[bool]
-) -> Iterator["float | Array"]:
+def _limits_size(low: float, high: float) -> bool:
+    return -inf < low < 0 or 0 < high < inf
+
+
+def _shares(limit: Limit, ends: list[float], free: list[bool]) -> Iterator[Limit]:
     """A limit for each term of a sum, whose terms have these `ends` on that side."""
     starts = [end if isfinite(end) else 0 for end in ends]
     takers = [is_free and not isfinite(end) for is_free, end in zip(free, ends, strict=True)]
@@ -258,6 +289,6 @@ def _places(op: Op, sizes: list[int]) -> Array:
     return np.asarray(moves[op.name](parts[0]))
 
 
-def _collapsed(limits: Array) -> "float | Array":
+def _collapsed(limits: Array) -> Limit:
     flat = np.ravel(limits)
     return float(flat[0]) if flat.size and (flat == flat[0]).all() else limits

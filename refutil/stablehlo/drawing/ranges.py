@@ -8,6 +8,7 @@ from operator import or_
 import numpy as np
 
 from literal import dtypes
+from refutil.numerics.ensemble import Array
 from refutil.stablehlo.drawing.flow import Flow, combiner, is_whole, taken_from, terms_of
 from refutil.stablehlo.drawing.monotone import MONOTONE, PRODUCTS, ROUNDINGS
 from refutil.stablehlo.module import Op, Variable
@@ -111,5 +112,5 @@ def _product(lhs: Range, rhs: Range) -> Range:
     return _hull([a * b if a and b else 0 for a in lhs for b in rhs])
 
 
-def _hull(values: "Sequence[float] | np.ndarray") -> Range:
+def _hull(values: Sequence[float] | Array) -> Range:
     return float(np.min(values)), float(np.max(values))

@@ -15,20 +15,8 @@ from refutil.stablehlo.drawing.ranges import Ranges
 from refutil.stablehlo.drawing.values import usual_scale
 from refutil.stablehlo.module import Op, Variable
 
-_SATURATING = [
-    "exponential",
-    "exponential_minus_one",
-    "tanh",
-    "logistic",
-    "erf",
-    "erfc",
-    "sinh",
-    "cosh",
-    "sine",
-    "cosine",
-    "tan",
-    "lgamma",
-]
+_SATURATING = {"exponential", "exponential_minus_one", "tanh", "logistic", "erf", "erfc", "sinh"}
+_SATURATING |= {"cosh", "sine", "cosine", "tan", "lgamma", "power"}
 _KEEP_SIZE = ("abs", "negate", "maximum", "minimum", "clamp", "add", "subtract", "scatter")
 _SIZE_TO_ROUND = 8  # so that many whole numbers come out
 _BIAS = 0.25  # beside the product to which it is added
@@ -72,7 +60,7 @@ class _Sizer:
         if op.name == "add":
             self._shrink_bias(operands)
         given = [self.sizes.get(each, _Size()) for each in operands]
-        if op.name in _SATURATING or op.name == "power":
+        if op.name in _SATURATING:
             self._keep_near(given[-1], 1, may_grow=False)
         elif op.name == "uniform_quantize":
             self._keep_near(given[0], usual_scale(result.type), may_grow=True)

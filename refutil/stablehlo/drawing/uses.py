@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from literal import LiteralUtil, dtypes
+from refutil.numerics.ensemble import Array
 from refutil.stablehlo.drawing.flow import Flow, combiner, is_whole, ragged_axes, terms_of
 from refutil.stablehlo.drawing.indices import needs_of_indices
 from refutil.stablehlo.drawing.need import MARGIN, NONZERO, POSITIVE, Need
@@ -60,6 +61,11 @@ def needs_of_operands(op: Op, flow: Flow, ranges: Ranges, random: Generator) -> 
             yield from _ends_of_clamp(operands[0], operands[2])
         case "compare":
             yield from _against_positions(op, flow, ranges)
+            yield from _sometimes_equal(op, flow, ranges, random)
+        case "select":  # JAX gives NaN outside a function's domain in this way
+            for branch, avoiding in zip(operands[1:], (0, 1), strict=True):
+                if _is_nan(branch, flow):
+                    yield operands[0], Need(avoiding, avoiding)
         case "loop_test":
             yield from _short_loop(op, ranges)
         case "case":
@@ -121,6 +127,29 @@ def _against_positions(op: Op, flow: Flow, ranges: Ranges) -> Needs:
             yield value, Need(min(first, last := ranges[positions][1]), last, spread=True)
 
 
+def _sometimes_equal(op: Op, flow: Flow, ranges: Ranges, random: Generator) -> Needs:
+    """Arguments drawn apart would never be equal, and a token id would never be the padding."""
+    if op["comparison_direction"] not in ("EQ", "NE") or op.operands[0] is op.operands[1]:
+        return
+    origins = list(map(flow.origin, op.operands))
+    for value, other in origins, origins[::-1]:
+        shape, constant = value.type.shape, ranges.constant(other)
+        if value in flow.makers:
+            continue
+        if other not in flow.makers:
+            common = np.where(random.random(shape) < 0.75, random.integers(1, 3, shape), np.nan)
+            yield value, Need(values=common)
+        elif constant is not None and is_whole(value):
+            yield value, Need(values=np.where(random.random(shape) < 0.25, constant, np.nan))
+
+
+def _is_nan(variable: Variable, flow: Flow) -> bool:
+    maker = flow.makers.get(flow.origin(variable))
+    if not maker or maker.name != "constant" or maker.results[0].type.shape:
+        return False
+    return bool(np.isnan(dtypes.widen(maker["value"])))
+
+
 def _short_loop(op: Op, ranges: Ranges) -> Needs:
     lower, upper = op.operands
     direction = op["comparison_direction"]
@@ -157,23 +186,26 @@ def _reduction(op: Op, random: Generator) -> Needs:
             usual = random.random(declared.shape) < 0.5 ** (1 / terms)
             yield operand, Need(values=(usual == (name == "and")).astype(float))
         elif name == "multiply" and is_whole(operand):
-            reach = limits_of(declared)[1] ** (1 / terms)
-            yield operand, Need(-reach, reach, nonzero=True)
-        elif name == "multiply" and terms > 4:  # the product neither vanishes nor overflows
+            yield operand, Need(values=_small_factors(declared, terms, random))
+        elif name == "multiply" and terms > 4:
             reach = 1.5 / terms**0.5
-            yield (
-                operand,
-                Need(np.hypot(1, reach / 3**0.5) - reach, np.hypot(1, reach / 3**0.5) + reach),
-            )
+            middle = (1 + reach**2 / 3) ** 0.5  # so that the factors' logarithms average 0
+            yield operand, Need(middle - reach, middle + reach)
+
+
+def _small_factors(declared: Type, terms: int, random: Generator) -> Array:
+    """Integers with so many ones among them that a product of `terms` seldom overflows."""
+    shape, others = declared.shape, dtypes.bit_width(declared.dtype) / 4
+    sizes = np.where(random.random(shape) < others / terms, random.integers(2, 4, shape), 1.0)
+    return sizes * random.choice([-1, 1], shape) if limits_of(declared)[0] < 0 else sizes
 
 
 def _identity(init: Variable, name: str) -> Needs:
     dtype = init.type.dtype
     if name in ("maximum", "minimum") and not dtypes.is_complex(dtype):
         end = LiteralUtil.MinValue if name == "maximum" else LiteralUtil.MaxValue
-        value = (
-            end(dtype).Get([]) if not init.type.quantization else -inf if name == "maximum" else inf
-        )
+        # An integer saturates from infinity, where a float without one would turn NaN.
+        value = end(dtype if dtypes.is_float(dtype) else np.float32).Get([])
     elif name == "and":
         low, high = dtypes.integer_range(dtype)
         value = -1 if low else high
@@ -195,7 +227,7 @@ def _group_sizes(op: Op, random: Generator) -> Need:
     return Need(0, total, values=sizes.astype(float))
 
 
-def _dominant_diagonal(declared: Type, symmetric: bool, random: Generator) -> np.ndarray:
+def _dominant_diagonal(declared: Type, symmetric: bool, random: Generator) -> Array:
     """Matrices whose triangles are well conditioned, and positive definite once mirrored."""
     *batch, rows, columns = shape = declared.shape
     matrix = random.uniform(-0.5, 0.5, shape) / max(1, rows) ** 0.5

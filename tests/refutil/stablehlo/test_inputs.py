@@ -142,6 +142,10 @@ USES = {
     "floor": (jnp.floor, X),
     "clamp": (lax.clamp, f(), X, f()),
     "product": (lambda x: x.prod(1), f(32, 500)),
+    "integer product": (lambda x: x.prod(1, dtype=x.dtype), i(64, 200)),
+    "guarded": (lambda x: jnp.where((x < 2) | ~(x <= 3), np.nan, x), X),
+    "negative reciprocal": (lambda x: jnp.log(-2 / x), X),
+    "ragged": (lax.ragged_dot, f(16, 32), f(3, 32, 4), i(3)),
     "branch": (lambda p, x: lax.cond(p, jnp.log, jnp.sqrt, x), f(dtype=bool), X),
     "fed back": (lambda x, y: lax.fori_loop(0, 3, lambda _, h: jnp.sqrt(h) * y, x), X, X),
     "loop": (lambda n, x: lax.fori_loop(0, n, lambda _, h: h * x + 1, x), i(), X),
@@ -252,6 +256,19 @@ def test_group_sizes_add_up():
     for *_, sizes in draws(lax.ragged_dot, f(100, 4), f(5, 4, 4), i(5)):
         assert sizes.sum() == 100
         assert sizes.min() > 0
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (lambda a, b: a == b, np.float32),
+        (lambda a, b: a[:, None] != a, np.int32),
+        (lambda a, b: a == 7, np.int64),
+    ],
+)
+def test_an_equality_goes_both_ways(function, dtype):
+    for arguments in draws(function, f(200, dtype=dtype), f(200, dtype=dtype)):
+        assert 0.15 < np.mean(function(*arguments)) < 0.85
 
 
 def test_half_of_the_results_of_all_are_true():
