@@ -247,7 +247,8 @@ class _NoisyInterpreter(_Interpreter):
             return runs
         if (unit := self.model.unit(dtype)) > unit_roundoff(dtype):
             runs = with_noise(runs, unit * np.abs(runs[0]), runs[0], CONSTANT_SALT)
-        return self.model.with_flushes(runs, dtype)
+        # Otherwise a whole evaluation flushes it, which leaves this one's tolerance tight.
+        return self.model.with_flushes(runs, dtype) if self.model.range == "wide" else runs
 
     def apply(
         self, node: Node, operands: Sequence[Runs], schedule: Schedule, now: Moment

@@ -8,7 +8,7 @@ _COLLECTIVES = "all_gather all_reduce all_to_all collective_ reduce_scatter repl
 _ADVICE = {
     "?": "Shapes must be static: export for one shape, or run stablehlo-refine-shapes.",
     "stablehlo.rng": "Random bits depend on the backend: pass them as arguments.",
-    "@lapack_": 'JAX calls LAPACK on the CPU: export with platforms=["tpu"] to get plain ops.',
+    "@lapack_": "JAX calls LAPACK on the CPU: check the function itself, with refutil.jax.",
     **dict.fromkeys(_COLLECTIVES.split(), "The program must run in one process."),
 }
 

@@ -1,19 +1,23 @@
 """The forms in which a program may come, and what is refused."""
 
 import inspect
+import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.mlir.dialects import chlo, stablehlo
 
 from literal import compare, dtypes
 from refutil.stablehlo import UnsupportedOpError, ground_truth
 from refutil.stablehlo.dense import text_of_values
 from refutil.stablehlo.element_types import DTYPES
+from refutil.stablehlo.ops import RULES
 from refutil.stablehlo.printing import text_of
 from refutil.stablehlo.reading import read
 from refutil.stablehlo.rewriting import inlined
+from tests.support.needs import ROOT
 from tests.support.programs import on_xla, program
 
 X = np.linspace(0.5, 2, 6, dtype=np.float32)
@@ -126,3 +130,12 @@ RECURSIVE = program("(%a: [2xf32]) -> [2xf32]", "%r = call @main(%a) : ([2xf32])
 def test_bad_input_is_named(source, args, error, words):
     with pytest.raises(error, match=words):
         ground_truth(source, *args)
+
+
+def test_every_op_has_a_rule_or_is_on_the_page_of_refusals():
+    page = (ROOT / "docs/stablehlo-coverage.md").read_text(encoding="utf-8")
+    refused = set(re.findall(r"`([\w-]+)`", page.partition("## What is refused")[2]))
+    classes = (each for dialect in (stablehlo, chlo) for each in vars(dialect).values())
+    names = {getattr(each, "OPERATION_NAME", None) for each in classes} - {None, "stablehlo.return"}
+    assert len(names) > 150
+    assert {each.partition(".")[2] for each in names - RULES.keys()} <= refused
