@@ -12,7 +12,7 @@ from typing import TypeAlias
 from literal.files import manifests
 from literal.files.atomic import Contents, StrPath
 from refutil.stablehlo.backends import Backend, BackendLike, opened
-from refutil.stablehlo.cases import STEM, Case
+from refutil.stablehlo.cases import STEM, Case, check_folder
 from refutil.stablehlo.conformance.catalog import Program, all_samples, select
 from refutil.stablehlo.conformance.known_failures import KnownFailures
 from refutil.stablehlo.conformance.result import ConformanceResult
@@ -104,9 +104,8 @@ def _check_options(seed: int, folder: StrPath | None) -> None:
     """Before a long run, not after it."""
     if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
         raise ValueError(f"the seed must be a whole number, 0 or more, not {seed!r}")
-    for each in () if folder is None else (Path(folder), *Path(folder).parents):
-        if each.is_file():
-            raise ValueError(f"{each}: it is a file, where a folder is needed")
+    if folder is not None:
+        check_folder(folder, ())
 
 
 def _try_case(
