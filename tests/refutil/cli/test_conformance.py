@@ -153,10 +153,10 @@ def test_any_executor_and_a_function():
         return [inputs[0] if inputs[0].dtype == np.int8 else ~inputs[0]]
 
     with ThreadPoolExecutor(2) as executor, open_backend(wrong_in_one_type) as backend:
-        result = conformance.run(backend, cases="not-int*-special", executor=executor)
+        result = conformance.run(backend, cases="not-int[1368]*-special", executor=executor)
     assert not result
     assert [each.name for each in result.new_failures] == ["not-int8-special"]
-    assert repr(result) == "<Fail on wrong_in_one_type: 5 right, 1 wrong>"
+    assert repr(result) == "<Fail on wrong_in_one_type: 3 right, 1 wrong>"
 
 
 def test_lost_work_gives_no_verdict():

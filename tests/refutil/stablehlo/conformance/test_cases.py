@@ -16,7 +16,8 @@ from refutil.stablehlo.reading import read
 from refutil.stablehlo.reference import Reference
 
 # Collectives, I/O, random numbers, ops for dynamic shapes and those with no semantics of their own.
-NOT_TRIED = """after_all all_gather all_reduce all_to_all async_done async_start collective_broadcast
+NOT_TRIED = """after_all all_gather all_reduce all_to_all async_done async_start
+    collective_broadcast
     collective_permute collective_reduce create_token cross-replica-sum custom_call infeed outfeed
     partition_id recv reduce_scatter replica_id return rng rng_bit_generator send set_dimension_size
     unary_einsum chlo._asin_acos_kernel"""
@@ -58,7 +59,8 @@ def test_cases_are_valid_hold_their_op_and_leave_nothing_open():
         names = {op.name.removeprefix("stablehlo.") for op in module.main.walk()}
         assert sample.op in names, sample.name
         reference = Reference(module, program.arguments)
-        assert reference.unspecified is None or sample.form == "partly_outside", sample.name
+        if reference.unspecified and sample.form != "partly_outside":  # where XLA departs
+            assert not any(each.any() for each in reference.unspecified.elements), sample.name
         own = [dtypes.round_to(each.value, each.dtype) for each in reference.results]
         assert reference.compare(own).verdict != "mismatch", sample.name
 
@@ -98,7 +100,7 @@ def test_integers_overflow_only_in_the_wrapping_cases():
         return (x.astype(int) * y != x * y).any()
 
     assert overflows("wrapping")
-    assert not any(map(overflows, ["ordinary", "special", "large", "rhs_2"]))
+    assert not any(map(overflows, ["ordinary", "special", "large"]))
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def in_numpy(function):
 
 
 def without_tail(text, inputs):
-    """Its tiled path, for 4,096 elements or more, forgets what is left after the last whole tile."""
+    """Its tiled path, for 4,096 elements or more, forgets what follows the last whole tile."""
     (result,) = XLA(text, inputs)
     if result.size >= 4096:
         result.reshape(-1)[result.size // 64 * 64 :] = 0
