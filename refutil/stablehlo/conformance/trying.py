@@ -57,6 +57,8 @@ def tried(program: Program, backend: Backend) -> Trial:
     except BackendError as error:
         return Trial("crashed" if isinstance(error, CrashError) else "refused", _reason(error))
     comparison = Reference(read(program.text), program.arguments).compare(actual)
+    if comparison.verdict == "mismatch" and not program.elements:
+        backend.restart()  # a kernel that wrote out of bounds would spoil the next case
     return Trial(_OF_COMPARISON[comparison.verdict], comparison.reason, comparison)
 
 

@@ -205,10 +205,10 @@ _OUTSIDE_THE_DOMAIN = {
     "chlo.atanh": "tens",
 }
 _WRAPPING = ("add", "multiply", "subtract")
+# The error model loses the sign of a zero in other ops.
 _SIGNED_ZEROS = (
-    "abs add atan2 cbrt ceil divide exponential_minus_one floor log_plus_one maximum minimum "
-    "multiply negate remainder round_nearest_afz round_nearest_even sign sine sqrt subtract tan "
-    "tanh chlo.asin chlo.asinh chlo.atan chlo.atanh chlo.sinh"
+    "abs add ceil floor maximum minimum multiply negate remainder round_nearest_afz "
+    "round_nearest_even sign subtract"
 )
 _BROADCASTING = (
     "add and atan2 complex divide maximum minimum multiply or power remainder shift_left "
