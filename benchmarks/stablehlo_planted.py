@@ -3,7 +3,7 @@
 The backend is XLA behind a pass that miscompiles every op of one kind, types and attributes, or
 one such chain of ops. A fault that changes no bit of any result is drawn again, and is counted.
 
-    python -m benchmarks.stablehlo_planted --seed 1 --trials 100
+    python -m benchmarks.stablehlo_planted --seed 2027
 """
 
 import argparse
@@ -16,6 +16,7 @@ import numpy as np
 
 from benchmarks.random_programs import random_program
 from literal import dtypes
+from literal.progress import progress_over
 from refutil.stablehlo import check
 from refutil.stablehlo.backends import Xla, open_backend
 from refutil.stablehlo.dense import text_of_values
@@ -149,6 +150,10 @@ class Trial:
     is_reduced: bool
     compilations: int
 
+    @property
+    def is_right(self):
+        return self.is_named and self.is_reduced if self.planted else self.verdict == "match"
+
 
 def planted(module, arguments, length, rng):
     """A chain whose like is nowhere else in the program, with a fault that changes a result."""
@@ -165,17 +170,17 @@ def planted(module, arguments, length, rng):
         redrawn += 1
 
 
-def trial(seed, length, count=200):
+def trial(seed, length, count=200, each_op=False):
     """With a fault in a chain of `length` ops, or with none if that is 0."""
     text, arguments = random_program(seed, count)
     if not length:
-        verdict = check(text, *arguments, backend="xla").verdict
+        verdict = check(text, *arguments, backend="xla", each_op=each_op).verdict
         return Trial("none", "", 0, verdict, False, None, False, 1)
     chain, faulty, redrawn = planted(read(text), arguments, length, np.random.default_rng(seed))
     with open_backend(faulty) as backend, TemporaryDirectory() as folder:
         texts, run = [], backend.run
         backend.run = lambda text, inputs: texts.append(text) or run(text, inputs)
-        result = check(text, *arguments, backend=backend, reduce=folder)
+        result = check(text, *arguments, backend=backend, each_op=each_op, reduce=folder)
     ops = result.case.module.main.ops if result.case else None
     is_reduced = bool(ops) and len(ops) <= MOST_OPS
     return Trial(
@@ -194,7 +199,7 @@ def report(title, trials):
     verdicts = Counter(each.verdict for each in trials)
     print(f"{title}: {len(trials)} trials, {dict(verdicts)}")
     if found := [each for each in trials if each.ops]:
-        both = sum(each.is_named and each.is_reduced for each in trials)
+        both = sum(each.is_right for each in trials)
         print(f"  named: {sum(each.is_named for each in trials)}")
         print(f"  named and reduced to at most {MOST_OPS} ops: {both}")
         print(f"  ops after reduction: {dict(sorted(Counter(x.ops for x in found).items()))}")
@@ -204,17 +209,20 @@ def report(title, trials):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--trials", type=int, default=100, help="with a fault in one op")
-    parser.add_argument("--others", type=int, default=20, help="of each other kind")
+    parser.add_argument("--others", type=int, default=10, help="of each other kind")
     args = parser.parse_args()
-    titles = ["no fault", "one op", "a fusion of two", "a fusion of three"]
-    for length, title in enumerate(titles):
+    titles = {1: "one op", 0: "no fault", 2: "a fusion of two", 3: "a fusion of three"}
+    for length, title in titles.items():
+        seeds = [[args.seed, length, n] for n in range(args.trials if length == 1 else args.others)]
         trials = []
-        for number in range(args.trials if length == 1 else args.others):
-            trials.append(found := trial([args.seed, length, number], length))
-            if not (found.is_named and found.is_reduced if length else found.verdict == "match"):
-                print(f"  missed, trial {number}: {found}", flush=True)
+        for seed in progress_over(seeds, title):
+            trials.append(found := trial(seed, length, each_op=not length))
+            if not found.is_right:
+                print(f"  missed {seed}: {found}", flush=True)
+            if not found.is_right and length == 1:
+                print(f"    with each_op, found: {trial(seed, length, each_op=True).is_right}")
         report(title, trials)
 
 

@@ -48,7 +48,8 @@ def add_tolerance_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGr
 def refuse_flags(args: argparse.Namespace, names: Iterable[str], what: str) -> None:
     for name in names:
         if getattr(args, name) not in (None, []):
-            raise ValueError(f"--{name.removeprefix('logged_')} does not apply to {what}")
+            flag = name.removeprefix("logged_").replace("_", "-")
+            raise ValueError(f"--{flag} does not apply to {what}")
 
 
 def read_inputs(args: argparse.Namespace) -> list[NDArray[Any]]:

@@ -75,6 +75,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = _program.add_tolerance_flags(parser).add_argument
     add("--timeout", type=float, metavar="S", help="seconds to compile and run it (default 120)")
+    add(
+        "--each-op",
+        action="store_const",
+        const=True,
+        help="also try each op by itself, for errors that the results' tolerances hide",
+    )
     add("--reduce", metavar="OUT", help="write the fewest ops that still fail into this folder")
     add_json_flag(parser)
 
@@ -82,7 +88,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if _program.is_program(args.model):
         return _check_program(args)
-    own = ["accumulate", "intermediates", "floor", "timeout", "reduce"]
+    own = ["accumulate", "intermediates", "floor", "timeout", "each_op", "reduce"]
     _program.refuse_flags(args, own, "a TFLite model or its vectors")
     return _check_model(args)
 
@@ -103,6 +109,7 @@ def _check_program(args: argparse.Namespace) -> int:
         skip=args.skip,
         seed=args.seed,
         timeout=args.timeout,
+        each_op=bool(args.each_op),
         reduce=args.reduce,
         **_program.tolerance_options(args),
     )

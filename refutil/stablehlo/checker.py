@@ -44,6 +44,7 @@ def check(
     skip: Skip = (),
     seed: int | None = None,
     timeout: float | None = None,
+    each_op: bool = False,
     reduce: StrPath | None = None,
 ) -> ProgramResult:
     """Runs `program` on `backend` in another process, and names the op behind a mismatch.
@@ -52,7 +53,8 @@ def check(
     text and a list of inputs to a list of outputs. With no `args`, inputs are drawn from `seed`.
     `skip` has the indices of results to leave out, and `timeout` the seconds that one compilation
     and run may take. After a mismatch or a crash, the folder `reduce` gets the fewest ops that
-    still fail. The other options are `ground_truth`'s.
+    still fail. With `each_op`, an op that is wrong by itself is a mismatch even if the results
+    pass. The other options are `ground_truth`'s.
     """
     model = ErrorModel(precision, accumulate, intermediates)
     sources: list[StrPath] = [program] if isinstance(program, str | os.PathLike) else []
@@ -61,7 +63,7 @@ def check(
         check_folder(reduce, sources)
     with opened(backend, timeout) as device:
         subject = Subject.of(program, args, model, floor, skip, seed)
-        result, failure = _examined(subject, device)
+        result, failure = _examined(subject, device, each_op)
         result = replace(result, backend=device.name, seed=subject.seed)
         if reduce is None or failure is None:
             return result
@@ -76,21 +78,25 @@ def assert_correct(program: Source, *args: Any, **options: Any) -> None:
     assert_ok(check(program, *args, **options))
 
 
-def _examined(subject: Subject, backend: Backend) -> tuple[ProgramResult, Failure | None]:
+def _examined(
+    subject: Subject, backend: Backend, each_op: bool
+) -> tuple[ProgramResult, Failure | None]:
     try:
         actual = backend.run(text_of(subject.trial.module), subject.trial.arguments)
     except CrashError as error:
         return _without_results(error, "crashed"), Failure.of(subject, backend, error)
     except BackendError as error:
         return _without_results(error, "refused"), None
-    result = ProgramResult(**vars(subject.reference.explain(actual)))
-    if result.ok and (doubt := subject.doubt()):
-        problem = Problem("", f"{doubt}, which proves nothing", "inconclusive")
-        comparison = replace(result.comparison, failures=(problem,))
-        return ProgramResult(comparison, notes=("Give it inputs of your own.",)), None
-    if result.verdict != "mismatch":
-        return result, None
+    result = ProgramResult(**vars(subject.explain(actual)))
     failure = Failure.of(subject, backend, actual)
+    if result.verdict != "mismatch":
+        if each_op and failure.culprit:
+            reason = "the results are not proved wrong, but an op on the way to them is"
+            result = _overruled(result, reason, "mismatch")
+        elif result.ok and (doubt := subject.doubt()):
+            return _overruled(result, f"{doubt}, so give it inputs", "inconclusive"), None
+        else:
+            return result, None
     if len(actual) != len(subject.trial.module.result_types):
         return result, failure
     fault = failure.culprit.fault if failure.culprit else None
@@ -101,6 +107,10 @@ def _examined(subject: Subject, backend: Backend) -> tuple[ProgramResult, Failur
         "the passing of its arguments, or results that vary from run to run."
     )
     return replace(result, fault=fault, notes=(*result.notes, note)), failure
+
+
+def _overruled(result: ProgramResult, reason: str, verdict: str) -> ProgramResult:
+    return ProgramResult(replace(result.comparison, failures=(Problem("", reason, verdict),)))
 
 
 def _without_results(error: BackendError, verdict: str) -> ProgramResult:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from literal import compare
 from refutil.numerics.ensemble import Array
 from refutil.stablehlo.backends import Backend, CrashError
 from refutil.stablehlo.blame import Culprit, first_culprit
@@ -18,28 +17,25 @@ from refutil.stablehlo.trials import Trial
 
 @dataclass(frozen=True, eq=False)
 class Failure:
-    """`suspects` are the program with only its wrong results, and then with all that count."""
+    """`choices` are the positions of the wrong results, and then of all that count."""
 
     subject: Subject
     judge: Judge
-    suspects: Sequence[Trial]
+    choices: Sequence[Sequence[int]]
 
     @classmethod
     def of(cls, subject: Subject, backend: Backend, actual: Sequence[Array] | CrashError) -> Self:
-        reference, results = subject.reference, subject.trial.module.main.results
-        floors = wrong = dict(zip(reference.kept, reference.truth.floors, strict=True))
-        if not isinstance(actual, CrashError) and len(actual) == len(results):
-            pairs = zip(reference.kept, reference.results, strict=True)
-            verdicts = {at: compare(truth, actual[at]).verdict for at, truth in pairs}
-            wrong = {at: floors[at] for at in floors if verdicts[at] == "mismatch"} or floors
+        floors, results = subject.floors, subject.trial.module.main.results
         crash = actual.reason if isinstance(actual, CrashError) else None
-        judge = Judge(backend, subject.model, max(wrong.values()), crash)
+        wrong = ([] if isinstance(actual, CrashError) else subject.wrong(actual)) or list(floors)
+        judge = Judge(backend, subject.model, max(floors[at] for at in wrong), crash)
         choices = [wrong, floors, *([range(len(results))] if crash else [])]
-        trials = [
-            subject.trial.returning([results[at] for at in positions])
-            for positions in dict.fromkeys(map(tuple, choices))
-        ]
-        return cls(subject, judge, trials)
+        return cls(subject, judge, list(dict.fromkeys(map(tuple, choices))))
+
+    @cached_property
+    def suspects(self) -> list[Trial]:
+        whole, results = self.subject.trial, self.subject.trial.module.main.results
+        return [whole.returning([results[at] for at in each]) for each in self.choices]
 
     @cached_property
     def culprit(self) -> Culprit | None:

@@ -1,12 +1,15 @@
 """What a check is of: a program, its arguments and its truth."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from literal import compare
+from refutil.numerics.diagnosis.result import CheckResult
+from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
 from refutil.stablehlo.cases import Case
 from refutil.stablehlo.evaluation import true_results
@@ -57,6 +60,33 @@ class Subject:
         reference = Reference(module, arguments, model, floor, skip)
         return cls(Trial(flattened(module), reference.arguments), reference, model, seed)
 
+    @property
+    def floors(self) -> dict[int, float]:
+        """By position, for the results that are not skipped."""
+        return dict(zip(self.reference.kept, self.reference.truth.floors, strict=True))
+
+    def wrong(self, actual: Sequence[Array]) -> list[int]:
+        """The positions of the results that mismatch."""
+        if len(actual) != len(self.trial.module.result_types):
+            return []
+        pairs = zip(self.reference.kept, self.reference.results, strict=True)
+        return [at for at, truth in pairs if compare(truth, actual[at]).verdict == "mismatch"]
+
+    def explain(self, actual: Sequence[Array]) -> CheckResult:
+        """Diagnosis evaluates a program many times, and what it finds must explain each result.
+
+        So it is first tried on the part of the program behind the first wrong one.
+        """
+        wrong = self.wrong(actual)
+        if wrong and len(self.floors) > 1:
+            others = [at for at in range(len(actual)) if at != wrong[0]]
+            part = Reference(
+                self.trial.module, self.trial.arguments, self.model, self.floors, others
+            ).explain(actual)
+            if part.verdict == "mismatch" and not (part.constants or part.would_match_with):
+                return replace(part, comparison=self.reference.compare(actual))
+        return self.reference.explain(actual)
+
     def case(self, command: str) -> Case:
         truths = dict(zip(self.reference.kept, self.reference.results, strict=True))
         expected = [truths.get(at) for at in range(len(self.trial.module.result_types))]
@@ -69,13 +99,13 @@ class Subject:
         for name in "precision", "accumulate", "intermediates":
             if chosen := getattr(self.model, name):
                 yield f"--{name}={chosen}"
-        kept, floors = self.reference.kept, self.reference.truth.floors
-        if len(set(floors)) > 1:
-            yield from (f"--floor={at}={each!r}" for at, each in zip(kept, floors, strict=True))
-        elif floors[0]:
-            yield f"--floor={floors[0]!r}"
+        floors = self.floors
+        if len(set(floors.values())) > 1:
+            yield from (f"--floor={at}={each!r}" for at, each in floors.items() if each)
+        elif floor := max(floors.values()):
+            yield f"--floor={floor!r}"
         positions = range(len(self.trial.module.result_types))
-        yield from (f"--skip={at}" for at in positions if at not in kept)
+        yield from (f"--skip={at}" for at in positions if at not in floors)
 
     def doubt(self) -> str | None:
         """Why the inputs that were drawn cannot show the backend to be right."""

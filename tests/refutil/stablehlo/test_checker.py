@@ -100,6 +100,14 @@ def test_a_wrong_op_that_reaches_no_wrong_result_is_not_blamed(backend):
     assert check(lowered(function, X), X, backend=backend, skip=1)
 
 
+def test_each_op_finds_an_error_that_no_result_shows(backend):
+    hiding = lowered(lambda x: jnp.minimum(faulty(x) + 5, x), X)
+    assert check(hiding, X, backend=backend)
+    result = check(hiding, X, backend=backend, each_op=True)
+    assert (result.verdict, result.fault.primitive) == ("mismatch", "stablehlo.cosine")
+    assert check(chain("tanh", "add"), X, backend=backend, each_op=True)
+
+
 def test_a_bug_in_a_fusion_keeps_its_ops_and_is_judged_by_its_own_truth(backend, tmp_path):
     text = chain("tanh", "add", "exponential", "sqrt", "negate", "add", "multiply", "add", "sine")
     result = check(text, X, backend=backend, reduce=tmp_path)
