@@ -18,7 +18,7 @@ from refutil.stablehlo.conformance.known_failures import KnownFailures
 from refutil.stablehlo.conformance.result import ConformanceResult
 from refutil.stablehlo.conformance.shrinking import shrunk
 from refutil.stablehlo.conformance.spreading import results_of
-from refutil.stablehlo.conformance.trying import FAILURES, Outcome, tried
+from refutil.stablehlo.conformance.trying import FAILURES, Outcome, tried, with_narrow_sums
 from refutil.stablehlo.mlir import parsed
 from refutil.stablehlo.reading import read
 from refutil.stablehlo.reference import Reference
@@ -127,7 +127,7 @@ def _case_files(name: str, seed: int) -> Files:
 
 def _files(program: Program, **provenance: object) -> Files:
     module = read(str(parsed(program.text)))  # MLIR's short form is easier on the eye
-    expected = Reference(module, program.arguments).results
+    expected = Reference(module, program.arguments, with_narrow_sums(module)).results
     return Case(module, program.arguments, expected, provenance).files()
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from literal import Comparison
+from refutil.numerics.error_model import ErrorModel
 from refutil.stablehlo.backends import Backend, BackendError, CrashError
 from refutil.stablehlo.conformance.catalog import Program
+from refutil.stablehlo.module import Module
 from refutil.stablehlo.reading import read
 from refutil.stablehlo.reference import Reference
 
@@ -56,10 +58,19 @@ def tried(program: Program, backend: Backend) -> Trial:
         actual = backend.run(program.text, program.arguments)
     except BackendError as error:
         return Trial("crashed" if isinstance(error, CrashError) else "refused", _reason(error))
-    comparison = Reference(read(program.text), program.arguments).compare(actual)
+    module = read(program.text)
+    comparison = Reference(module, program.arguments).compare(actual)
+    if comparison.verdict == "mismatch" and (model := with_narrow_sums(module)):
+        comparison = Reference(module, program.arguments, model).compare(actual)
     if comparison.verdict == "mismatch" and not program.elements:
         backend.restart()  # a kernel that wrote out of bounds would spoil the next case
     return Trial(_OF_COMPARISON[comparison.verdict], comparison.reason, comparison)
+
+
+def with_narrow_sums(module: Module) -> ErrorModel | None:
+    """Most backends sum 16-bit floats in float32, but StableHLO lets them keep to 16 bits."""
+    name = module.result_types[0].dtype.name
+    return ErrorModel(accumulate=name) if name in ("bfloat16", "float16") else None
 
 
 def _reason(error: BackendError) -> str:

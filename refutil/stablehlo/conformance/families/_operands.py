@@ -60,8 +60,9 @@ class Function:
     def _fits(self, result: Array, operands: Sequence[Array], dtype: DType) -> Array:
         info, size = dtypes.finfo(dtype), np.abs(result)
         fits = size <= float(info.max)
-        if dtypes.is_complex(dtype):  # an overflow on the way is left to the implementation too
-            return np.asarray(size <= math.sqrt(float(info.max)))
+        if dtypes.is_complex(dtype):  # overflow and underflow are left to the implementation
+            underflows = (size < float(info.smallest_normal)) & (np.abs(operands).max(axis=0) > 8)
+            return np.asarray((size <= math.sqrt(float(info.max))) & ~underflows)
         if not values.has(dtype, 0.0):
             fits &= result >= float(info.min)
         if not self.is_ieee:

@@ -88,6 +88,7 @@ _rows = partial(extra, shape=(13, 37), axes=(1,))
     large_whole=large(shape=(3, 32771), axes=(1,)),
     large_maximum=large(shape=(67, 1031), axes=(1,), body="maximum"),
     large_maximum_special=_special(large(shape=(67, 1031), axes=(1,), body="maximum")),
+    large_minimum_special=_special(large(shape=(1031, 67), axes=(0,), body="minimum")),
     large_minimum_columns=large(shape=(1031, 67), axes=(0,), body="minimum"),
     large_arg_maximum=large(shape=(37, 1031), axes=(1,), body="arg_maximum").only(REAL),
 )
