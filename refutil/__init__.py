@@ -10,6 +10,6 @@ __all__ = ["ReferenceUtil"]
 
 def __getattr__(name: str) -> ModuleType:
     # On use, so that each job pays only for its own imports.
-    if name in ("jax", "quant", "sweep", "tflite"):
+    if name in ("jax", "quant", "stablehlo", "sweep", "tflite"):
         return importlib.import_module(f"refutil.{name}")
     raise AttributeError(f"module 'refutil' has no attribute {name!r}")

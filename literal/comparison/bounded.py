@@ -150,7 +150,12 @@ def near_ties(expected: Bounded) -> NDArray[np.bool_]:
     """Marks the elements that have an alternative."""
     if expected.alternatives is None:
         return np.zeros(expected.shape, bool)
-    return np.asarray((distance(expected.alternatives, expected.value) > 0).any(axis=0))
+    return np.asarray(differ(expected.alternatives, expected.value).any(axis=0))
+
+
+def differ(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
+    """As `!=`, but one NaN is the same as another."""
+    return np.asarray((first != second) & ((first == first) | (second == second)))
 
 
 def _is_tight(expected: Bounded) -> bool:

@@ -53,7 +53,7 @@ def add_noise(
         cut = slice(start, start + _BLOCK)
         clean, size = runs[0, cut], sizes[cut]
         for i in range(len(clean)):
-            scales[i] = size[i] * 2.0**-31 if abs(clean[i]) < np.inf else 0.0
+            scales[i] = size[i] if abs(clean[i]) < np.inf else 0.0
         for member in range(len(odd)):
             if member % (len(odd) // 2) == 0:
                 keys, mask = (coarse[cut], coarse_mask) if member else (fine[cut], fine_mask)
@@ -65,10 +65,10 @@ def add_noise(
             row, factor = runs[1 + member, cut], odd[member]
             if is_fresh:
                 for i in range(len(clean)):
-                    row[i] = clean[i] + np.int32(factor * hashes[i]) * scales[i]
+                    row[i] = clean[i] + np.int32(factor * hashes[i]) * 2.0**-31 * scales[i]
             else:
                 for i in range(len(clean)):
-                    row[i] += np.int32(factor * hashes[i]) * scales[i]
+                    row[i] += np.int32(factor * hashes[i]) * 2.0**-31 * scales[i]
 
 
 @_compiled(_OUT_RUNS, _LINE, _LINE)

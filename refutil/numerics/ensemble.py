@@ -167,7 +167,8 @@ def with_noise(
         if np.iscomplexobj(noisy):
             others = _hash_constants(2 * salt + 1, unit, coarse_key is not None)
             noise = noise + 1j * _integers(keys, others)
-        noise *= np.where(np.isfinite(source[0, cut]), sizes[cut] * 2.0**-31, 0)
+        noise *= 2.0**-31  # first, as a tiny size times this would underflow
+        noise *= np.where(np.isfinite(source[0, cut]), sizes[cut], 0)
         np.add(source[-MEMBERS:, cut], noise, out=noisy[1:, cut])
     return noisy.reshape(RUNS, *shape)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from literal import Bounded, dtypes
-from literal.comparison.bounded import distance, typical_size
+from literal.comparison.bounded import differ, distance, typical_size
 from literal.dtypes import DType
 from refutil.numerics.alternatives import distinct_axis, split_off_infinities, split_off_ties
 from refutil.numerics.ensemble import Array, Runs, magnitude_range, root_mean_square
@@ -55,8 +55,7 @@ def _evaluated(program: Program, model: ErrorModel) -> tuple[list[Bounded], Find
 def _kept_or_lost(overflows: bool, kept: Bounded, lost: Bounded) -> Bounded:
     """Both are right. IEEE 754's comes first: there a value overflows, and a subnormal is kept."""
     first, second = (dtypes.widen(dtypes.round_to(each.value, each.dtype)) for each in (kept, lost))
-    is_same = (first == second) | ((first != first) & (second != second))
-    differs = ~(is_same | (distance(first, second) <= kept.tolerance / 2))
+    differs = differ(first, second) & ~(distance(first, second) <= kept.tolerance / 64)
     if not differs.any():
         return kept
     return either_of(lost, kept, differs) if overflows else either_of(kept, lost, differs)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from literal import dtypes
+from literal.comparison.bounded import differ
 from literal.dtypes import DType
 from refutil.numerics.ensemble import Array, Runs
 from refutil.numerics.interpreter import true_values
@@ -48,7 +49,7 @@ def unspecified_parts(
     outcomes += [true_values(program(partial(_filling, at))) for at in range(1, _FILLINGS)]
     with np.errstate(invalid="ignore"):
         elements = [
-            np.any([(x != usual) & ((x == x) | (usual == usual)) for x in others], axis=0)
+            np.any([differ(x, usual) for x in others], axis=0)
             for usual, *others in zip(true_values(program(None)), *outcomes, strict=True)
         ]
     return Unspecified(list(reasons), elements)

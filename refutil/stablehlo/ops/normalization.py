@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from refutil.numerics.program import Value
 from refutil.stablehlo.step import Rule, Step, number
 
@@ -11,8 +13,14 @@ class _Features:
 
     def __init__(self, step: Step, operand: Value) -> None:
         self.step, self.shape, self.axis = step, operand.shape, step["feature_index"]
+        self.dtype = operand.dtype
         self.others = tuple(axis for axis in range(len(self.shape)) if axis != self.axis)
-        self.count = number(math.prod(self.shape[axis] for axis in self.others), operand.dtype)
+        self.count = self._number(math.prod(self.shape[axis] for axis in self.others))
+
+    def _number(self, value: float) -> Value:
+        """A backend may hold it in the operand's type, or more exactly."""
+        wide = np.dtype(np.float64 if self.dtype == np.float64 else np.float32)
+        return self.step.converted(number(value, wide), self.dtype)
 
     def spread(self, vector: Value) -> Value:
         return self.step.broadcast(vector, self.shape, [self.axis])
@@ -27,7 +35,7 @@ class _Features:
         return self.step.each("sub", operand, self.spread(mean))
 
     def inverse_deviation(self, variance: Value) -> Value:
-        epsilon = number(self.step["epsilon"], variance.dtype)
+        epsilon = self._number(self.step["epsilon"])
         return self.spread(self.step.each("rsqrt", self.step.each("add", variance, epsilon)))
 
 

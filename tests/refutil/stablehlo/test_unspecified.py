@@ -110,3 +110,14 @@ def test_a_tiny_value_may_be_flushed_or_kept():
     assert reference.compare([np.float32([-200, -2, 3])])
     assert not reference.compare([np.float32([np.nan, -2, 3])])
     assert reference.compare([np.float32([-np.inf, -np.inf, 3])]).verdict == "mismatch"
+
+
+def test_the_bottom_of_float64s_range_has_a_tolerance_and_may_be_flushed():
+    text = program(
+        "(%a: [3xf64], %b: [3xf64]) -> [3xf64]", "%r = stablehlo.divide %a, %b : [3xf64]"
+    )
+    a, b = np.array([1e-303, 5e-324, 1]), np.array([3, 5e-324, 3])
+    reference = Reference(read(text), (a, b))
+    assert reference.compare([np.nextafter(a / b, [1, 1, 1 / 3])])
+    assert reference.compare([a / b * [1, np.nan, 1]])
+    assert reference.compare([a / b * [1.01, 1, 1]]).verdict == "mismatch"
