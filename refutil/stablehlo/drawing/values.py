@@ -28,9 +28,11 @@ def drawn(declared: Type, need: Need, scale: float, random: Generator) -> Array:
         if dtypes.is_complex(dtype):
             part, size = dtypes.part_type(dtype), scale / 2**0.5
             real = _floats(shape, part, replace(need, values=None), size, random)
-            values = _with_given(real + 1j * _floats(shape, part, Need(), size, random), need)
+            values = _with_given(
+                real + 1j * _floats(shape, part, Need(), size, random), need, dtype
+            )
         elif dtypes.is_float(dtype):
-            values = _with_given(_floats(shape, dtype, need, scale, random), need)
+            values = _with_given(_floats(shape, dtype, need, scale, random), need, dtype)
         else:
             values = _stored_integers(declared, need, scale, random)
     return dtypes.round_to(values, dtype).reshape(shape)
@@ -80,11 +82,13 @@ def _fits(need: Need) -> bool:
     return not np.any(wrong)
 
 
-def _with_given(values: Array, need: Need) -> Array:
+def _with_given(values: Array, need: Need, dtype: DType) -> Array:
     if need.values is None or not _fits(need):
         return values
     given = need.values if np.iscomplexobj(values) else need.values.real
-    return np.where(np.isnan(given), values, given)
+    # The type may lack such a value, as float8_e8m0fnu lacks 0.
+    stored = dtypes.widen(dtypes.round_to(given, dtype))
+    return np.where((np.isfinite(stored) | (stored == given)) & ~np.isnan(given), given, values)
 
 
 def _allowed(need: Need, least: Limit, most: Limit) -> tuple[Array, Array]:

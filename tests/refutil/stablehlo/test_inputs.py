@@ -316,6 +316,13 @@ def test_every_element_type(element):
         assert len(np.unique(dtypes.widen(operand))) >= 3
 
 
+def test_a_value_that_the_type_lacks_is_not_drawn():
+    (matrix,) = draws(
+        lambda x: jnp.linalg.cholesky(x.astype(np.float32)), f(8, 8, dtype=jnp.float8_e8m0fnu)
+    )[0]
+    assert np.isfinite(dtypes.widen(matrix)).all()
+
+
 def test_bit_operations_get_every_bit():
     x = "tensor<64xui64>"
     (words,) = drawn_arguments(program(f"%a: {x}", f"%r = stablehlo.popcnt %a : {x}"))
