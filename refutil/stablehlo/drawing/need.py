@@ -78,7 +78,9 @@ class Need:
     def mapped(self, function: Callable[[Any], Any]) -> "Need":
         """The need of function(x), which must rise or fall throughout."""
         ends = function(np.asarray(self.low, float)), function(np.asarray(self.high, float))
-        values = None if self.values is None else function(self.values)
+        if (values := self.values) is not None:  # none may turn infinite, as 0 does under a log
+            moved = function(values)
+            values = np.where(np.isinf(moved) & np.isfinite(values), np.nan, moved)
         return replace(self, low=np.minimum(*ends), high=np.maximum(*ends), values=values)
 
 

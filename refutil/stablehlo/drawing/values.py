@@ -92,8 +92,9 @@ def _with_given(values: Array, need: Need, dtype: DType) -> Array:
 
 
 def _allowed(need: Need, least: Limit, most: Limit) -> tuple[Array, Array]:
-    low = np.clip(need.low, least, most)
-    return np.asarray(low), np.asarray(np.clip(need.high, low, most))
+    """Limits that the type cannot meet are ignored, as the nearest value would be a constant."""
+    low, high = np.maximum(need.low, least), np.minimum(need.high, most)
+    return np.where(low <= high, low, least), np.where(low <= high, high, most)
 
 
 def _window(low: Array, high: Array, reach: Limit) -> tuple[Array, Array]:

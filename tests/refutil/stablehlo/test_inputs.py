@@ -323,6 +323,11 @@ def test_a_value_that_the_type_lacks_is_not_drawn():
     assert np.isfinite(dtypes.widen(matrix)).all()
 
 
+def test_a_need_that_the_type_cannot_meet_leaves_the_values_varied():
+    ((x,),) = draws(lambda x: jnp.sqrt(x - 1000.0), i(64, dtype=np.int8), seeds=[0])
+    assert len(set(x)) > 40
+
+
 def test_bit_operations_get_every_bit():
     x = "tensor<64xui64>"
     (words,) = drawn_arguments(program(f"%a: {x}", f"%r = stablehlo.popcnt %a : {x}"))
