@@ -26,6 +26,7 @@ import pytest
 from tests.support.needs import MODELS, ROOT, ZOO, require
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SUBPACKAGES = ("jax", "quant", "stablehlo", "stablehlo.conformance", "sweep", "tflite")
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.M | re.S)
 
 
@@ -88,7 +89,7 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "package",
-    ["literal", "refutil", *(f"refutil.{each}" for each in ("jax", "quant", "sweep", "tflite"))],
+    ["literal", "refutil", *(f"refutil.{each}" for each in SUBPACKAGES)],
 )
 def test_the_api_page_has_every_export(package):
     page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
