@@ -18,7 +18,7 @@ from benchmarks.random_programs import random_program
 from literal import dtypes
 from literal.progress import progress_over
 from refutil.stablehlo import check
-from refutil.stablehlo.backends import Xla, open_backend
+from refutil.stablehlo.backends import CrashError, Xla, open_backend
 from refutil.stablehlo.dense import text_of_values
 from refutil.stablehlo.module import Op, Variable
 from refutil.stablehlo.printing import text_of
@@ -75,9 +75,12 @@ class Miscompiling:
     kind: str
 
     def __call__(self, text, inputs):
+        return Xla()(self.miscompiled(text), inputs)
+
+    def miscompiled(self, text):
         module = read(text)
         functions = {name: self.rewritten(body) for name, body in module.functions.items()}
-        return Xla()(text_of(replace(module, functions=functions)), inputs)
+        return text_of(replace(module, functions=functions))
 
     def rewritten(self, block):
         found = chains(block, len(self.pattern))
@@ -155,28 +158,32 @@ class Trial:
         return self.is_named and self.is_reduced if self.planted else self.verdict == "match"
 
 
-def planted(module, arguments, length, rng):
+def planted(module, arguments, length, rng, xla):
     """A chain whose like is nowhere else in the program, with a fault that changes a result."""
     found = [chain for block in blocks(module.main) for chain in chains(block, length)]
     counts = Counter(tuple(map(signature, chain)) for chain in found)
     unique = [chain for chain in found if counts[tuple(map(signature, chain))] == 1]
-    right, redrawn = Xla()(module.text, arguments), 0
+    right, redrawn = xla.run(module.text, arguments), 0
     while True:
         chain = unique[rng.integers(len(unique))]
         backend = Miscompiling(tuple(map(signature, chain)), KINDS[rng.integers(len(KINDS))])
-        pairs = zip(right, backend(module.text, arguments), strict=True)
+        pairs = zip(right, xla.run(backend.miscompiled(module.text), arguments), strict=True)
         if any(a.tobytes() != b.tobytes() for a, b in pairs):
             return chain, backend, redrawn
         redrawn += 1
 
 
-def trial(seed, length, count=200, each_op=False):
-    """With a fault in a chain of `length` ops, or with none if that is 0."""
+def trial(seed, length, xla, count=200, each_op=False):
+    """With a fault in a chain of `length` ops, or with none if that is 0. `xla` has no fault."""
     text, arguments = random_program(seed, count)
     if not length:
-        verdict = check(text, *arguments, backend="xla", each_op=each_op).verdict
+        verdict = check(text, *arguments, backend=xla, each_op=each_op).verdict
         return Trial("none", "", 0, verdict, False, None, False, 1)
-    chain, faulty, redrawn = planted(read(text), arguments, length, np.random.default_rng(seed))
+    try:
+        rng = np.random.default_rng(seed)
+        chain, faulty, redrawn = planted(read(text), arguments, length, rng, xla)
+    except CrashError:
+        return Trial("XLA itself crashes", "nothing", 0, "crashed", False, None, False, 1)
     with open_backend(faulty) as backend, TemporaryDirectory() as folder:
         texts, run = [], backend.run
         backend.run = lambda text, inputs: texts.append(text) or run(text, inputs)
@@ -212,17 +219,17 @@ def main():
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--trials", type=int, default=100, help="with a fault in one op")
     parser.add_argument("--others", type=int, default=10, help="of each other kind")
-    args = parser.parse_args()
+    args, xla = parser.parse_args(), open_backend("xla")
     titles = {1: "one op", 0: "no fault", 2: "a fusion of two", 3: "a fusion of three"}
     for length, title in titles.items():
         seeds = [[args.seed, length, n] for n in range(args.trials if length == 1 else args.others)]
         trials = []
         for seed in progress_over(seeds, title):
-            trials.append(found := trial(seed, length, each_op=not length))
+            trials.append(found := trial(seed, length, xla, each_op=not length))
             if not found.is_right:
                 print(f"  missed {seed}: {found}", flush=True)
-            if not found.is_right and length == 1:
-                print(f"    with each_op, found: {trial(seed, length, each_op=True).is_right}")
+            if length == 1 and found.verdict in ("match", "inconclusive"):
+                print(f"    with each_op, found: {trial(seed, length, xla, each_op=True).is_right}")
         report(title, trials)
 
 

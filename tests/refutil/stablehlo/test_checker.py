@@ -244,5 +244,6 @@ def test_iree_matches_on_an_exported_function():
 
 @pytest.mark.parametrize("length", [1, 2])
 def test_a_fault_planted_in_a_random_program_is_named_and_reduced(length):
-    found = stablehlo_planted.trial([1, length], length, count=40)
+    with open_backend("xla") as xla:
+        found = stablehlo_planted.trial([1, length], length, xla, count=40)
     assert found.is_named and found.is_reduced, found
