@@ -9,7 +9,7 @@ from literal import dtypes
 from literal.dtypes import DType
 from refutil.numerics import near_ties
 from refutil.numerics.ensemble import Array, Runs, aligned, held, per_run, with_noise
-from refutil.numerics.error_model import unit_roundoff
+from refutil.numerics.error_model import flushes, underflow_error, unit_roundoff
 from refutil.numerics.live_node import LiveNode, Primitive
 
 
@@ -98,8 +98,15 @@ def _reduce_precision(node: LiveNode, operand: Runs) -> Runs:
 
 
 def _next_after(node: LiveNode, *operands: Runs) -> Runs:
-    stored = (dtypes.round_to(each, node.dtype) for each in aligned(*operands))
-    return np.asarray(np.nextafter(*stored))
+    """A backend that flushes subnormals takes any two as equal, and may so give any other."""
+    start, goal = aligned(*operands)
+    stored = (dtypes.round_to(each, node.dtype) for each in (start, goal))
+    result = held(np.nextafter(*stored), node.dtype)
+    if not (node.is_noisy and flushes(node.dtype)):
+        return result
+    least = underflow_error(node.dtype)
+    are_tiny = (np.maximum(np.abs(start), np.abs(goal)) < least) & (start != 0)
+    return near_ties.either(result, np.where(are_tiny, least, result))
 
 
 def _step_function(node: LiveNode, *operands: Runs) -> Runs:
