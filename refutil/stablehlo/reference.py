@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from literal import Bounded, Comparison, compare, dtypes
+from literal import Bounded, Comparison, compare
 from literal.comparison.pairing import Problem
 from refutil.numerics.diagnosis.result import CheckResult, explained
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
-from refutil.numerics.interpreter import true_values
 from refutil.numerics.program import Program
 from refutil.numerics.result_names import ResultNames
 from refutil.numerics.rewriting import with_results
@@ -42,12 +41,6 @@ def ground_truth(
     """
     model = ErrorModel(precision, accumulate, intermediates)
     return Reference(read(module), args, model, floor).results
-
-
-def true_results(module: Module, arguments: Sequence[Array]) -> list[Array]:
-    """The true values alone, rounded to their declared types, which is far quicker."""
-    values = true_values(Program(translated(module), arguments))
-    return [dtypes.round_to(x, y.dtype) for x, y in zip(values, module.result_types, strict=True)]
 
 
 class Reference:

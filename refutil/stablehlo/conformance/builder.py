@@ -59,6 +59,7 @@ class Builder:
         self.sizes: list[int] = []
         self.elements: list[Array] = []
         self.has_special_data = False
+        self.floor = 0.0  # an absolute error that always passes
         self._other_sizes, self._pinned = iter(sizes), pinned
         self._parameters: list[Value] = []
         self._lines: list[str] = []

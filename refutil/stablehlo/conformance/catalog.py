@@ -28,8 +28,9 @@ from refutil.stablehlo.element_types import MLIR_NAMES
 Build: TypeAlias = Callable[..., Values]
 
 _MAIN_TYPES = ("float32", "int32", "complex64", QUANTIZED)
-# Compilers expand CHLO into ops that a quick run tries in these types anyway.
-_SELDOM_IN_CHLO = set(SMALL_FLOAT) - {"float8_e4m3fn", "float8_e5m2"}
+# Compilers compute in these types by converting them, so few ops have code of their own for them.
+_RARE_TYPES = set(SMALL_FLOAT) - {"float8_e4m3fn", "float8_e5m2"}
+_OPS_OF_RARE_TYPES = ("convert", "bitcast_convert", "dot_general")
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Program(NamedTuple):
     arguments: list[Array]
     sizes: list[int]
     elements: list[Array]
+    floor: float
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Sample:
         builder.has_special_data = self._has_special_data
         with np.errstate(all="ignore"):
             text = builder.text(self._build(builder))
-        return Program(text, builder.arguments, builder.sizes, builder.elements)
+        return Program(text, builder.arguments, builder.sizes, builder.elements, builder.floor)
 
 
 _SAMPLES: dict[str, Sample] = {}
@@ -112,7 +114,6 @@ def define(op: str, types: Types, build: Build, /, **forms: Form) -> None:
         main = [each for each in (*_MAIN_TYPES, *taken) if each in taken][:1]
         for type in taken:
             is_quick = type in (main if form.quick_types is None else form.quick_types)
-            is_quick &= not (op.startswith("chlo.") and type in _SELDOM_IN_CHLO)
             bound = partial(build, **form.parameters)
             sample = Sample(op, type, name, is_quick, bound, form.has_special_data)
             assert sample.name not in _SAMPLES, sample.name
@@ -154,7 +155,8 @@ def select(
 ) -> list[Sample]:
     """The cases that pass every filter. A filter holds names or patterns such as `float8*`.
 
-    A case that `names` picks is run even if it is not in the quick run.
+    A case that `names` picks is run even if it is not in the quick run. To stay quick, a run with
+    no filter tries the rare types in a few ops only.
     """
     samples = all_samples()
     op_names = {each.op for each in samples.values()}
@@ -170,7 +172,9 @@ def select(
     ]
     if not found:
         raise ValueError("no case passes all the filters: an op may not take that type")
-    return found
+    if full or chosen_ops or chosen_types or chosen_names:
+        return found
+    return [x for x in found if x.type not in _RARE_TYPES or x.op in _OPS_OF_RARE_TYPES]
 
 
 def _op_aliases(ops: set[str]) -> dict[str, str]:

@@ -127,7 +127,7 @@ def _case_files(name: str, seed: int) -> Files:
 
 def _files(program: Program, **provenance: object) -> Files:
     module = read(str(parsed(program.text)))  # MLIR's short form is easier on the eye
-    expected = Reference(module, program.arguments, with_narrow_sums(module)).results
+    expected = Reference(module, program.arguments, with_narrow_sums(module), program.floor).results
     return Case(module, program.arguments, expected, provenance).files()
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from literal import Comparison
@@ -18,6 +19,7 @@ VERDICTS = (*FAILURES, "inconclusive", "right")  # from the worst
 _OF_COMPARISON = {"match": "right", "mismatch": "wrong", "inconclusive": "inconclusive"}
 _ERROR = re.compile(r"(?:error: |ERROR: |Check failed: )(.+)")
 _LONGEST_REASON = 300
+_read = lru_cache(maxsize=1)(read)  # the forms of a cell often differ only in their values
 
 
 class Trial(NamedTuple):
@@ -58,10 +60,11 @@ def tried(program: Program, backend: Backend) -> Trial:
         actual = backend.run(program.text, program.arguments)
     except BackendError as error:
         return Trial("crashed" if isinstance(error, CrashError) else "refused", _reason(error))
-    module = read(program.text)
-    comparison = Reference(module, program.arguments).compare(actual)
+    module = _read(program.text)
+    reference = partial(Reference, module, program.arguments, floor=program.floor)
+    comparison = reference().compare(actual)
     if comparison.verdict == "mismatch" and (model := with_narrow_sums(module)):
-        comparison = Reference(module, program.arguments, model).compare(actual)
+        comparison = reference(model).compare(actual)
     if comparison.verdict == "mismatch" and not program.elements:
         backend.restart()  # a kernel that wrote out of bounds would spoil the next case
     return Trial(_OF_COMPARISON[comparison.verdict], comparison.reason, comparison)

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -279,11 +280,24 @@ _SHAPE_FORMS = {
     "folded": rare(kind="mixed", is_folded=True).only(COMMON),
     "large": large(shape=_LARGE),
 }
-_BROADCAST_FORMS = {"rows": core(), "scalar": extra(rank=0), "columns": rare(axis=0).only(COMMON)}
+_BROADCAST_FORMS = {
+    "rows": replace(core(), quick_types=COMMON),
+    "scalar": extra(rank=0),
+    "columns": rare(axis=0).only(COMMON),
+}
 
 
-def _holding(number: float) -> Types:
-    return tuple(name for name in ALL if values.has(dtypes.element_type(name), number))
+def _taking(op: str, place: int, number: float) -> Types:
+    """The types in which the op is defined for that constant."""
+    requires = _FUNCTIONS[op].requires
+
+    def takes(dtype: DType) -> bool:
+        if not (constant := values.held(dtype, [number])).size:
+            return False
+        return not place or not requires or bool(np.all(requires(np.ones_like(constant), constant)))
+
+    types = ALL if math.isfinite(number) else WIDE_FLOAT
+    return tuple(name for name in types if takes(dtypes.element_type(name)))
 
 
 def _define(op: str, function: Function) -> None:
@@ -299,10 +313,7 @@ def _define(op: str, function: Function) -> None:
     define(op, function.types, partial(_applied, op=op, function=function), **forms)
     for place, side, table in (0, "lhs", _LEFT_CONSTANTS), (1, "rhs", _CONSTANTS):
         for number in table.get(op, ()):
-            types = _holding(number) if math.isfinite(number) else WIDE_FLOAT
-            if op == "power" and number < 0:
-                types = tuple(each for each in types if each in INEXACT)
-            form = extra(op=op, place=place, number=number).only(types)
+            form = extra(op=op, place=place, number=number).only(_taking(op, place, number))
             name = f"{side}_{number}".replace("-", "minus_").replace("0.5", "half")
             define(op, function.types, _with_constant, **{name: form})
     if op in _SIGNED_ZEROS.split():

@@ -44,6 +44,12 @@ def _floats(p: Builder, x: Value) -> Value:
     return p.op("uniform_dequantize", x, element=p.dtype)
 
 
+def _computed(p: Builder, op: str, grid: _Grid, *operands: Value, **settings: Any) -> Value:
+    """StableHLO lets a backend compute in integers, which may end one step away."""
+    p.floor = 1.01 * max(grid.scales)
+    return _floats(p, p.op(op, *operands, element=str(grid), **settings))
+
+
 _GRIDS = {
     "int8": _USUAL,
     "uint8": _Grid("uint8", (0.3,), 131),
@@ -71,13 +77,18 @@ for _op, _offset in ("uniform_quantize", 0.4), ("uniform_dequantize", 0.0):
 @cases("uniform_quantize", _TYPES, requantize=extra())
 def _requantize(p: Builder) -> Value:
     x = _quantized(p, _USUAL, p.shape(263), range(-125, 131))
-    return _floats(p, p.op("uniform_quantize", x, element=str(_Grid(scales=(0.37,), zero_point=5))))
+    return _computed(p, "uniform_quantize", _Grid(scales=(0.37,), zero_point=5), x)
+
+
+_BOUNDED = "atan2 cbrt cosine logistic rsqrt sign sine tanh"  # whose results need finer steps
 
 
 def _elementwise(p: Builder, op: str, count: int, steps: range) -> Value:
     shape = p.shape(263)
     given = [_quantized(p, grid, shape, steps) for grid in (_USUAL, _OTHER)[:count]]
-    return _floats(p, p.op(op, *given, element=str(_Grid(scales=(0.171,), zero_point=2))))
+    return _computed(
+        p, op, _Grid(scales=(0.0171 if op in _BOUNDED.split() else 0.171,), zero_point=2), *given
+    )
 
 
 for _count, _steps, _ops in (
@@ -120,27 +131,22 @@ def _dot(p: Builder, sizes: Shape) -> Value:
     numbers = structure(
         "stablehlo.dot", lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0]
     )
-    return _floats(
-        p,
-        p.op(
-            "dot_general", x, y, shape=(m, n), element=str(_PRODUCTS), dot_dimension_numbers=numbers
-        ),
-    )
+    return _computed(p, "dot_general", _PRODUCTS, x, y, shape=(m, n), dot_dimension_numbers=numbers)
 
 
 @cases("convolution", _TYPES, basic=core())
 def _convolution(p: Builder) -> Value:
     """Its padding stands for zero, which is not a stored zero."""
     length, inputs, outputs = p.shape(11, 3, 4)
-    result = p.op(
+    return _computed(
+        p,
         "convolution",
+        _PRODUCTS,
         _quantized(p, _USUAL, (1, length, inputs), range(-40, 41)),
         _quantized(p, _WEIGHTS, (3, inputs, outputs), range(-20, 21)),
         shape=(1, length, outputs),
-        element=str(_PRODUCTS),
         dimension_numbers="#stablehlo.conv<[b, 0, f]x[0, i, o]->[b, 0, f]>",
         padding=np.array([[1, 1]], np.int64),
         feature_group_count=1,
         batch_group_count=1,
     )
-    return _floats(p, result)

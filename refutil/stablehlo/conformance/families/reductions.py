@@ -176,6 +176,8 @@ def _reduce_window(
     overlapping=extra(shape=(7, 9), window=(3, 3), strides=(1, 1), padding=((1, 1), (1, 1))),
     ties=extra(shape=(7, 9), window=(2, 3), strides=(1, 2), has_ties=True),
     last_minimum=extra(shape=(7, 9), window=(2, 3), strides=(2, 1), direction="LT", has_ties=True),
+    pool_ties=_pool(padding=_SAME, has_ties=True),
+    least_values=_pool(padding=_SAME, is_least=True).only(REAL),
     gaps=extra(shape=(11,), window=(2,), strides=(4,)),
     large=_large_pool(padding=_SAME),
 )
@@ -187,9 +189,14 @@ def _select_and_scatter(
     padding: Pairs = (),
     direction: str = "GE",
     has_ties: bool = False,
+    is_least: bool = False,
 ) -> Value:
+    """Padding must not be chosen, even over the least value of the type."""
     shape, body = p.shape(*shape), bodies.usual(p.dtype)
-    x = bodies.with_ties(p, shape, 3) if has_ties else p.data(shape)
+    if is_least:
+        x = p.argument(np.full(shape, values.bounds(p.dtype)[0]), p.dtype)
+    else:
+        x = bodies.with_ties(p, shape, 3) if has_ties else p.data(shape)
     overlap = math.prod(-(-n // step) for n, step in zip(window, strides, strict=True))
     source = bodies.operand(p, body, window_counts(shape, window, strides, padding), overlap)
     given = [x, source, p.constant(bodies.identity(body, p.dtype), p.dtype)]

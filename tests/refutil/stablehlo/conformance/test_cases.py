@@ -10,7 +10,7 @@ from jax.extend.mlir.dialects import chlo, stablehlo
 from literal import dtypes
 from refutil.stablehlo import conformance
 from refutil.stablehlo.conformance.catalog import all_samples, select
-from refutil.stablehlo.conformance.type_sets import ALL, COLUMNS
+from refutil.stablehlo.conformance.type_sets import ALL, COLUMNS, SMALL_FLOAT
 from refutil.stablehlo.element_types import DTYPES
 from refutil.stablehlo.reading import read
 from refutil.stablehlo.reference import Reference
@@ -43,11 +43,13 @@ def test_a_quick_run_has_every_op_of_both_dialects():
     assert ops - set(NOT_TRIED.split()) == {each.op for each in select()} - {"func.call"}
 
 
-def test_a_quick_run_has_each_stablehlo_op_in_all_its_types():
+def test_a_quick_run_has_each_op_in_all_its_types_but_the_rare_ones_unless_it_is_narrowed():
     def cells(**options):
-        return {(x.op, x.type) for x in select(**options) if not x.op.startswith("chlo.")}
+        return {(x.op, x.type) for x in select(**options) if "chlo.broadcast_" not in x.op}
 
-    assert cells() == cells(full=True)
+    assert cells(types="*") == cells(ops="*") == cells(full=True)
+    left_out = {type for _, type in cells(full=True) - cells()}
+    assert left_out == set(SMALL_FLOAT) - {"float8_e4m3fn", "float8_e5m2"}
     assert {type for _, type in cells()} == set(COLUMNS)
     assert set(ALL) == {dtype.name for dtype in DTYPES.values()}
 
