@@ -121,6 +121,12 @@ def stepped(function: Callable[[Array], Array], operand: Runs) -> Runs:
     return result
 
 
+def within_reach(points: Sequence[float], operand: Runs) -> Runs:
+    """Where rounding could move the operand to one of the points."""
+    reach = REACH * spread(operand) if is_noisy(operand) else 0
+    return np.asarray(np.any([np.abs(operand[:1] - each) < reach for each in points], axis=0))
+
+
 def larger(lhs: Runs, rhs: Runs) -> Runs:
     """The maximum. A loser within reach wins in some members, or relu would hide its noise."""
     result = np.asarray(np.maximum(lhs, rhs))

@@ -1,17 +1,19 @@
 """The truth of a program on some arguments, and how a backend's results are judged by it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from literal import Bounded, Comparison, compare
+from literal import Bounded, Comparison, compare, dtypes
+from literal.comparison.bounded import differ
 from literal.comparison.pairing import Problem
 from refutil.numerics.diagnosis.result import CheckResult, explained
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
+from refutil.numerics.poles import behind_poles
 from refutil.numerics.program import Program
 from refutil.numerics.result_names import ResultNames
 from refutil.numerics.rewriting import with_results
@@ -75,23 +77,36 @@ class Reference:
         return unspecified_parts(self.module, self.arguments, self.kept)
 
     def compare(self, actual: Sequence[Array]) -> Comparison:
-        """A backend that differs only where StableHLO lets it is neither right nor wrong."""
+        """A backend that differs only where any result may come is neither right nor wrong."""
         if len(actual) != (count := len(self.module.result_types)):
             reason = f"the program has {count} results, and the backend returned {len(actual)}"
             return Comparison(0, (Problem("", reason),))
         given = [actual[each] for each in self.kept]
         found = self._compared(self.results, given)
-        if found.ok or self.unspecified is None:
+        if found.ok:
             return found
-        reasons, elements = self.unspecified
-        if not any(each.any() for each in elements):
-            return found
-        found = self._compared(list(map(_excused, self.results, elements)), given)
-        if found.verdict == "mismatch":
-            return found
-        reason = "StableHLO leaves part of the result open, and no mismatch shows in the rest: "
-        reason += "; ".join(reasons[:_MOST_REASONS])
-        return replace(found, failures=(Problem("", reason, "inconclusive"),))
+        expected = self.results
+        for reason, elements in self._excuses(given):
+            if any(each.any() for each in elements):
+                expected = list(map(_excused, expected, elements))
+                if (found := self._compared(expected, given)).verdict != "mismatch":
+                    return replace(found, failures=(Problem("", reason, "inconclusive"),))
+        return found
+
+    def _excuses(self, given: Sequence[Array]) -> Iterator[tuple[str, list[Array]]]:
+        """Each is a reason, and for each result the elements that it covers."""
+        if self.unspecified:
+            reason = "StableHLO leaves part of the result open, and no mismatch shows in the rest: "
+            reasons, elements = self.unspecified
+            yield reason + "; ".join(reasons[:_MOST_REASONS]), elements
+        odd = list(map(_differs_in_kind, self.results, given))
+        if any(each.any() for each in odd):
+            reason = (
+                "rounding alone can take the program to a pole, as in log(1 - x) for x near 1, "
+                "and no mismatch shows but for the infinities and NaNs that follow"
+            )
+            behind = behind_poles(self.truth.program, self.truth.model)
+            yield reason, list(map(np.logical_and, odd, behind))
 
     def explain(self, actual: Sequence[Array]) -> CheckResult:
         """The same, with what the errors show."""
@@ -108,6 +123,14 @@ class Reference:
             return [at.get(each) for each in range(len(self.module.result_types))]
 
         return compare(placed(expected), placed(given))
+
+
+def _differs_in_kind(truth: Bounded, actual: Array) -> Array:
+    """Where the two differ, and one of them is infinite or NaN."""
+    if (actual.shape, actual.dtype) != (truth.shape, truth.dtype):
+        return np.zeros(truth.shape, bool)
+    given = dtypes.widen(actual)
+    return np.asarray(differ(given, truth.value) & ~(np.isfinite(given) & np.isfinite(truth.value)))
 
 
 def _excused(truth: Bounded, elements: Array) -> Bounded:

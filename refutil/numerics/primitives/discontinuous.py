@@ -141,4 +141,5 @@ PRIMITIVES: dict[str, Primitive] = {
     "round": _round,
     "sign": _sign,
     "step_function": _step_function,
+    "within_reach": lambda node, x: near_ties.within_reach(node["points"], x),
 }

@@ -21,7 +21,7 @@ ONLY_NEWER = {"call_hi_primitive", "eval_jaxpr", "fma", "fmuladd", "one_minus_sq
 ONLY_NEWER |= {f"{name}pi" for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")}
 ONLY_NEWER |= {"exp2m1", "log2", "log2p1"}
 NOT_OF_JAX = {"approximate", "call", "either", "exact", "fill", "generate", "step_function"}
-NOT_OF_JAX |= {"either_rounding", "power_of_integers"}
+NOT_OF_JAX |= {"either_rounding", "power_of_integers", "within_reach"}
 NOT_OF_JAX |= narrowing.PRIMITIVES.keys() | with_functions.PRIMITIVES.keys()
 # test_sharding.py has these.
 ON_A_MESH = {"all_gather_invariant", "psum_invariant", "pvary"}

@@ -121,3 +121,34 @@ def test_the_bottom_of_float64s_range_has_a_tolerance_and_may_be_flushed():
     assert reference.compare([np.nextafter(a / b, [1, 1, 1 / 3])])
     assert reference.compare([a / b * [1, np.nan, 1]])
     assert reference.compare([a / b * [1.01, 1, 1]]).verdict == "mismatch"
+
+
+@pytest.mark.parametrize("last", ["log", "rsqrt"])
+def test_an_infinity_is_inconclusive_only_where_rounding_can_reach_a_pole(last):
+    text = program(
+        "(%a: [4xf32]) -> [4xf32]",
+        f"""%one = stablehlo.constant dense<1.0> : [4xf32]
+        %p = stablehlo.logistic %a : [4xf32]
+        %q = stablehlo.subtract %one, %p : [4xf32]
+        %r = stablehlo.{last} %q : [4xf32]""",
+    )
+    reference = Reference(read(text), ([20, 1, 0, -1],))
+    (actual,) = on_xla(text, *reference.arguments)
+    assert np.isinf(actual[0])
+    comparison = reference.compare([actual])
+    assert comparison.verdict == "inconclusive"
+    assert "pole" in comparison.reason
+    for factor in np.inf, np.nan, 1.001:
+        assert reference.compare([actual * np.float32([1, factor, 1, 1])]).verdict == "mismatch"
+
+
+def test_next_after_may_take_two_subnormals_as_equal():
+    text = program(
+        "(%a: [2xf32], %b: [2xf32]) -> [2xf32]",
+        "%r = chlo.next_after %a, %b : [2xf32], [2xf32] -> [2xf32]",
+    )
+    a, b = np.float32([-1e-45, 1]), np.float32([6e-39, 2])
+    reference = Reference(read(text), (a, b))
+    assert reference.compare([np.nextafter(a, b)])
+    assert reference.compare(on_xla(text, a, b))
+    assert reference.compare([a]).verdict == "mismatch"
