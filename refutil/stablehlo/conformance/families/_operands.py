@@ -90,6 +90,7 @@ def candidates(p: Builder, function: Function, kind: str) -> list[Array]:
         "near_one": lambda *_: values.fitted(
             dtype, 1 + dtypes.widen(values.scaled(rng, dtype, many, -12, -2))
         ),
+        "tiny": lambda *_: values.scaled(rng, dtype, many, -math.inf, -64),
         "tens": lambda *_: values.scaled(rng, dtype, many, 1, 7),
         "any_size": lambda *_: values.scaled(rng, dtype, many, -most, most),
     }

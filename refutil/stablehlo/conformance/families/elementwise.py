@@ -307,6 +307,8 @@ def _define(op: str, function: Function) -> None:
         forms["large"] = large(kind="mixed", shape=_LARGE)
     if kind := _OUTSIDE_THE_DOMAIN.get(op):
         forms[kind] = forms[kind].only(COMPLEX)
+    if op == "abs":  # whose squares would underflow
+        forms["tiny"] = extra(kind="tiny").only(COMPLEX)
     if op in _WRAPPING:
         forms["wrapping"] = extra(kind="wrapping").only(INTEGER)
         forms["huge"] = rare(shape=(1031, 1033)).only(("float32", "int8"))
@@ -369,12 +371,10 @@ def _clamp_between_scalars(p: Builder, is_constant: bool = False) -> Value:
 
 def _reduce_precision(p: Builder, exponent: int, mantissa: int, kind: str = "any_size") -> Value:
     def fits(x: Array) -> Any:
-        """Without an infinity, nothing may overflow. Without a zero, nothing may underflow."""
+        """Without an infinity, nothing may overflow. Nor is it clear what then underflows."""
         size, most = np.abs(dtypes.widen(x)), float(dtypes.finfo(x.dtype).max) / 2
         limit = 2.0 ** (2 ** (exponent - 1) - 1)
-        return (values.has(x.dtype, math.inf) | (size <= min(limit, most))) & (
-            values.has(x.dtype, 0.0) | (size >= 2 / limit)
-        )
+        return values.has(x.dtype, math.inf) | ((size <= min(limit, most)) & (size >= 2 / limit))
 
     bits: dict[str, Any] = {
         "exponent_bits": f"{exponent} : i32",

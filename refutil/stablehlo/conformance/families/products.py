@@ -1,6 +1,8 @@
 """Matrix products and convolutions."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 from literal import dtypes
 from refutil.stablehlo.conformance import values
 from refutil.stablehlo.conformance.builder import Builder, Shape, Value, enum, structure
-from refutil.stablehlo.conformance.catalog import cases, core, define, extra, large, rare
+from refutil.stablehlo.conformance.catalog import Form, cases, core, define, extra, large, rare
 from refutil.stablehlo.conformance.families._windows import Pairs, padding_of, window_counts
 from refutil.stablehlo.conformance.type_sets import (
     ALL,
@@ -63,6 +65,11 @@ def _sized(p: Builder, equation: str, sizes: dict[str, int]) -> tuple[list[str],
     return labels, [tuple(lengths[each] for each in group) for group in labels]
 
 
+def _widening(form: Callable[..., Form]) -> Form:
+    """Only a wider result lets narrow operands fill their type, so a quick run tries them too."""
+    return replace(form(kind="widening").only(_WIDENING), quick_types=(*COMMON, "float8_e4m3fn"))
+
+
 _matrices = partial(extra, equation="mk,kn->mn", m=5, k=19, n=7)
 _large = partial(large, equation="mk,kn->mn", m=67, k=131, n=73)
 
@@ -72,7 +79,7 @@ _large = partial(large, equation="mk,kn->mn", m=67, k=131, n=73)
     with_zero(ALL),
     basic=core(equation="mk,kn->mn", m=5, k=7, n=3),
     special=_matrices(kind="special").only(WIDE_FLOAT),
-    widening=_matrices(kind="widening").only(_WIDENING),
+    widening=_widening(_matrices),
     constant=_matrices(is_constant=True),
     transposed=_matrices(equation="km,nk->mn"),
     batched=_matrices(equation="bmk,bkn->bmn", b=3),
@@ -182,7 +189,7 @@ _CHANNELS_FIRST = "bf01,oi01,bf01"
     basic=core(image=(5, 6), window=(2, 3), strides=(2, 1), padding=((1, 0), (1, 1)), inputs=2),
     valid=_small(),
     special=_small(kind="special").only(WIDE_FLOAT),
-    widening=_small(kind="widening").only(_WIDENING),
+    widening=_widening(_small),
     constant=_small(is_constant=True),
     strides=_small(strides=(2, 3)),
     negative_padding=_small(padding=((-1, 2), (1, -2))),

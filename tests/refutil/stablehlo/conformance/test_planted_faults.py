@@ -106,7 +106,11 @@ FAULTS = {
     "divide-int16-ordinary": in_numpy(np.floor_divide),
     "dot_general-float32-basic": on_inputs(in_bfloat16),
     "log_plus_one-float32-near_zero": in_numpy(lambda x: np.log(1 + x)),
+    "abs-complex64-tiny": in_numpy(lambda z: np.sqrt(z.real**2 + z.imag**2)),
     # Integers through a narrower or a signed type
+    "dot_general-uint8-widening": in_numpy(lambda x, y: np.int32(np.int8(x)) @ np.int8(y)),
+    "dot_general-int32-widening": on_inputs(lambda *both: (np.int32(np.float32(x)) for x in both)),
+    "convolution-int8-widening": on_inputs(lambda *both: (x.clip(-64, 63) for x in both)),
     "add-int64-ordinary": in_numpy(lambda x, y: (x.astype(float) + y).astype(np.int64)),
     "compare-uint32-ordinary": in_numpy(lambda x, y: x.view(np.int32) >= y.view(np.int32)),
 }
