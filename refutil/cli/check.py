@@ -86,7 +86,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if _program.is_program(args.model):
+    is_for_programs = (args.backend or "").partition(":")[0] in ("xla", "iree")
+    if _program.is_program(args.model) or (is_for_programs and args.model.suffix != ".tflite"):
         return _check_program(args)
     own = ["accumulate", "intermediates", "floor", "timeout", "each_op", "reduce"]
     _program.refuse_flags(args, own, "a TFLite model or its vectors")

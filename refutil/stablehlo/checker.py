@@ -94,7 +94,9 @@ def _examined(
             reason = "the results are not proved wrong, but an op on the way to them is"
             result = _overruled(result, reason, "mismatch")
         elif result.ok and (doubt := subject.doubt()):
-            return _overruled(result, f"{doubt}, so give it inputs", "inconclusive"), None
+            return _overruled(
+                result, f"{doubt}, so give it inputs or skip that result", "inconclusive"
+            ), None
         else:
             return result, None
     if len(actual) != len(subject.trial.module.result_types):

@@ -117,12 +117,13 @@ class Subject:
         for at, truth in values.items():
             if not np.isfinite(truth.value).any():
                 return f"on the drawn inputs, result {at} has no finite value"
-        if not values or any((x.value != x.value.flat[0]).any() for x in values.values()):
+        stuck = [at for at, x in values.items() if (x.value == x.value.flat[0]).all()]
+        if not stuck:
             return None
         module = self.trial.module
         first = true_results(module, self.trial.arguments)
         for seed in range(self.seed + 1, self.seed + 1 + _OTHER_DRAWS):
             other = true_results(module, drawn_arguments(module, seed))
-            if any(first[at].tobytes() != other[at].tobytes() for at in values):
+            if not (stuck := [at for at in stuck if first[at].tobytes() == other[at].tobytes()]):
                 return None
-        return "each result is one value, which stays the same whatever inputs are drawn"
+        return f"result {stuck[0]} is one value, which stays the same whatever inputs are drawn"

@@ -75,7 +75,7 @@ def _vectors(
     high = laid_out(last) if np.ptp(last) else float(last[0])
     ascending = op.get("indices_are_sorted", False)
     need = Need(0, high, not batch or prod(shape) == 1, True, distinct, ascending)
-    if not (distinct or ascending) or prod(batch) == 1:
+    if not (distinct or ascending or op.name == "scatter") or prod(batch) == 1:
         return need
     steps = np.maximum(lengths, 1) if distinct else 1  # so that windows do not overlap
     cells = _cells(batch, (last // steps + 1).tolist(), need, random)
@@ -86,6 +86,7 @@ def _cells(batch: tuple[int, ...], grid: list[int], need: Need, random: Generato
     """Positions in `grid`, along a last axis."""
     if not need.distinct:
         flat = random.integers(prod(grid), size=batch)
+        flat.flat[1::4] = flat.flat[:-1:4]  # a scatter must combine the updates of one place
     elif prod(batch) <= min(grid):  # then each component is distinct, as x.at[i, i] needs
         flat = np.ravel_multi_index([distinct_below(n, batch, random) for n in grid], grid)
     else:

@@ -12,12 +12,13 @@ from refutil.stablehlo.drawing.flow import Flow, is_whole, ragged_axes, taken_fr
 from refutil.stablehlo.drawing.monotone import PRODUCTS, ROUNDINGS
 from refutil.stablehlo.drawing.need import Need
 from refutil.stablehlo.drawing.ranges import Ranges
-from refutil.stablehlo.drawing.values import usual_scale
+from refutil.stablehlo.drawing.values import limits_of, usual_scale
 from refutil.stablehlo.module import Op, Variable
 
 _SATURATING = {"exponential", "exponential_minus_one", "tanh", "logistic", "erf", "erfc", "sinh"}
 _SATURATING |= {"cosh", "sine", "cosine", "tan", "lgamma", "power"}
 _KEEP_SIZE = ("abs", "negate", "maximum", "minimum", "clamp", "add", "subtract", "scatter")
+_NEVER_LARGER = ("clamp", "divide", "maximum", "minimum", "remainder")
 _SIZE_TO_ROUND = 8  # so that many whole numbers come out
 _BIAS = 0.25  # beside the product to which it is added
 _SLACK = 2  # a size this close to the one wanted is left alone
@@ -37,7 +38,25 @@ def scales_of_arguments(
     for op in flow.ops:
         if op.results:
             sizer.sizes[op.results[0]] = sizer.of_result(op)
-    return sizer.scales
+    growing = _growing(flow)
+    return {
+        each: max(map(abs, limits_of(each.type))) / 2
+        if is_whole(each) and each not in growing
+        else scale
+        for each, scale in sizer.scales.items()
+    }
+
+
+def _growing(flow: Flow) -> set[Variable]:
+    """What goes into arithmetic that could overflow. Other integers may fill their type."""
+    growing: set[Variable] = set()
+    for op in reversed(flow.ops):
+        if op.name == "compare":
+            continue
+        passes_on = taken_from(op) or op.name in _NEVER_LARGER
+        if not passes_on or not growing.isdisjoint(op.results):
+            growing.update(op.operands)
+    return growing
 
 
 class _Sizer:

@@ -129,17 +129,18 @@ def _against_positions(op: Op, flow: Flow, ranges: Ranges) -> Needs:
 
 def _sometimes_equal(op: Op, flow: Flow, ranges: Ranges, random: Generator) -> Needs:
     """Arguments drawn apart would never be equal, and a token id would never be the padding."""
-    if op["comparison_direction"] not in ("EQ", "NE") or op.operands[0] is op.operands[1]:
+    if op.operands[0] is op.operands[1]:
         return
+    is_equality = op["comparison_direction"] in ("EQ", "NE")
     origins = list(map(flow.origin, op.operands))
     for value, other in origins, origins[::-1]:
         shape, constant = value.type.shape, ranges.constant(other)
         if value in flow.makers:
             continue
         if other not in flow.makers:
-            common = np.where(random.random(shape) < 0.75, random.integers(1, 3, shape), np.nan)
-            yield value, Need(values=common)
-        elif constant is not None and is_whole(value):
+            is_common = random.random(shape) < (0.75 if is_equality else 0.5)
+            yield value, Need(values=np.where(is_common, random.integers(1, 3, shape), np.nan))
+        elif is_equality and constant is not None and is_whole(value):
             yield value, Need(values=np.where(random.random(shape) < 0.25, constant, np.nan))
 
 

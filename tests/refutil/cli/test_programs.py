@@ -103,6 +103,7 @@ def test_run_records_its_seed_and_options(cli):
         ("run p.mlir --floor much", "--floor takes N"),
         ("run p.mlir --out g.npz", "only a golden holds tolerances"),
         ("run p.mlir --input in.npz in.npz in.npz", "takes 2 input(s), got 3"),
+        ("check in.npz --backend xla", "neither MLIR bytecode nor text"),
         ("run missing.mlir", "No such file"),
     ],
 )

@@ -189,6 +189,12 @@ def test_drawn_inputs_that_prove_nothing_are_inconclusive(backend, function):
     assert check(text, backend=backend).verdict == "inconclusive"
 
 
+def test_a_live_result_does_not_vouch_for_a_dead_one(backend):
+    text = lowered(lambda x: (jnp.tanh(x), jnp.maximum(x - 99, 0)), X)
+    assert "result 1 is one value" in str(check(text, backend=backend))
+    assert check(text, backend=backend, skip=1)
+
+
 def test_one_number_that_depends_on_the_inputs_is_proof_enough(backend):
     assert check(lowered(jnp.sum, X), backend=backend)
 

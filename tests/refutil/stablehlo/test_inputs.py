@@ -234,6 +234,22 @@ def test_scattered_windows_do_not_overlap():
 def test_a_scatter_that_adds_gets_repeated_indices():
     ((_, at, _),) = draws(lambda x, at, new: x.at[at].add(new), f(30), i(30), f(30), seeds=[0])
     assert 10 < len(set(at)) < 30
+    for _, at, _ in draws(lambda x, at, new: x.at[at].add(new), f(5000), i(8), f(8)):
+        assert 4 < len(set(at)) < 8
+
+
+def test_an_order_between_arguments_has_ties():
+    for a, b in draws(lambda a, b: a <= b, i(200), i(200)):
+        assert 0.05 < np.mean(a == b) < 0.25
+
+
+def test_integers_fill_their_type_unless_they_could_overflow():
+    def function(a, b, c):
+        return jnp.maximum(a, 3).astype(np.float32), a < b, jnp.maximum(c, 3) * c
+
+    for a, b, c in draws(function, *[i(200, dtype=np.uint32)] * 3):
+        assert min(a.max(), b.max()) > 2**31
+        assert c.max() < 2**16
 
 
 @pytest.mark.parametrize(
