@@ -2,6 +2,7 @@
 
 The backend is XLA behind a pass that miscompiles every op of one kind, types and attributes, or
 one such chain of ops. A fault that changes no bit of any result is drawn again, and is counted.
+So is a program that crashes XLA without any fault.
 
     python -m benchmarks.stablehlo_planted --seed 2027
 """
@@ -23,6 +24,7 @@ from refutil.stablehlo.dense import text_of_values
 from refutil.stablehlo.module import Op, Variable
 from refutil.stablehlo.printing import text_of
 from refutil.stablehlo.reading import read
+from refutil.stablehlo.reference import Reference
 from refutil.stablehlo.value_types import Type
 
 CONSTANT = "stablehlo.constant"
@@ -148,6 +150,7 @@ class Trial:
     planted: str
     redrawn: int
     verdict: str
+    is_hidden: bool  # the results alone do not show the fault
     is_named: bool
     ops: int | None  # in the reduced program's `main`, constants included
     is_reduced: bool
@@ -173,21 +176,25 @@ def planted(module, arguments, length, rng, xla):
         redrawn += 1
 
 
-def trial(seed, length, xla, count=200, each_op=False):
+def trial(seed, length, xla, count=200):
     """With a fault in a chain of `length` ops, or with none if that is 0. `xla` has no fault."""
     text, arguments = random_program(seed, count)
-    if not length:
-        verdict = check(text, *arguments, backend=xla, each_op=each_op).verdict
-        return Trial("none", "", 0, verdict, False, None, False, 1)
     try:
+        xla.run(text, arguments)
+        if not length:
+            verdict = check(text, *arguments, backend=xla).verdict
+            return Trial("none", "", 0, verdict, False, False, None, False, 1)
         rng = np.random.default_rng(seed)
         chain, faulty, redrawn = planted(read(text), arguments, length, rng, xla)
     except CrashError:
-        return Trial("XLA itself crashes", "nothing", 0, "crashed", False, None, False, 1)
+        print(f"  XLA itself crashes on {seed}", flush=True)
+        return trial([*seed, 1], length, xla, count)
     with open_backend(faulty) as backend, TemporaryDirectory() as folder:
+        actual = backend.run(text, arguments)
+        shows = Reference(read(text), arguments).compare(actual).verdict == "mismatch"
         texts, run = [], backend.run
         backend.run = lambda text, inputs: texts.append(text) or run(text, inputs)
-        result = check(text, *arguments, backend=backend, each_op=each_op, reduce=folder)
+        result = check(text, *arguments, backend=backend, reduce=folder)
     ops = result.case.module.main.ops if result.case else None
     is_reduced = bool(ops) and len(ops) <= MOST_OPS
     return Trial(
@@ -195,6 +202,7 @@ def trial(seed, length, xla, count=200, each_op=False):
         " ".join(f"{op.name}:{op.results[0].type}" for op in chain),
         redrawn,
         result.verdict,
+        not shows,
         bool(result.fault) and result.fault.source == chain[-1].source,
         ops and len(ops),
         is_reduced and {op.source for op in chain} <= {op.source for op in ops},
@@ -209,6 +217,7 @@ def report(title, trials):
         both = sum(each.is_right for each in trials)
         print(f"  named: {sum(each.is_named for each in trials)}")
         print(f"  named and reduced to at most {MOST_OPS} ops: {both}")
+        print(f"  found only by trying each op: {sum(each.is_hidden for each in trials)}")
         print(f"  ops after reduction: {dict(sorted(Counter(x.ops for x in found).items()))}")
         print(f"  median compilations: {statistics.median(x.compilations for x in found)}")
         print(f"  faults drawn again, as they changed nothing: {sum(x.redrawn for x in trials)}")
@@ -225,11 +234,9 @@ def main():
         seeds = [[args.seed, length, n] for n in range(args.trials if length == 1 else args.others)]
         trials = []
         for seed in progress_over(seeds, title):
-            trials.append(found := trial(seed, length, xla, each_op=not length))
+            trials.append(found := trial(seed, length, xla))
             if not found.is_right:
                 print(f"  missed {seed}: {found}", flush=True)
-            if length == 1 and found.verdict in ("match", "inconclusive"):
-                print(f"    with each_op, found: {trial(seed, length, xla, each_op=True).is_right}")
         report(title, trials)
 
 

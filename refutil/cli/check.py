@@ -76,10 +76,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = _program.add_tolerance_flags(parser).add_argument
     add("--timeout", type=float, metavar="S", help="seconds to compile and run it (default 120)")
     add(
-        "--each-op",
+        "--results-only",
         action="store_const",
         const=True,
-        help="also try each op by itself, for errors that the results' tolerances hide",
+        help="do not also try each op by itself, which finds errors that later ops hide",
     )
     add("--reduce", metavar="OUT", help="write the fewest ops that still fail into this folder")
     add_json_flag(parser)
@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
     is_for_programs = (args.backend or "").partition(":")[0] in ("xla", "iree")
     if _program.is_program(args.model) or (is_for_programs and args.model.suffix != ".tflite"):
         return _check_program(args)
-    own = ["accumulate", "intermediates", "floor", "timeout", "each_op", "reduce"]
+    own = ["accumulate", "intermediates", "floor", "timeout", "results_only", "reduce"]
     _program.refuse_flags(args, own, "a TFLite model or its vectors")
     return _check_model(args)
 
@@ -110,7 +110,7 @@ def _check_program(args: argparse.Namespace) -> int:
         skip=args.skip,
         seed=args.seed,
         timeout=args.timeout,
-        each_op=bool(args.each_op),
+        each_op=not args.results_only,
         reduce=args.reduce,
         **_program.tolerance_options(args),
     )

@@ -37,11 +37,13 @@ class Culprit:
 
 def first_culprit(trial: Trial, judge: Judge) -> Culprit | None:
     """Looks inside calls, loops, branches and composites. None if no piece of it fails."""
+    return first_wrong_alone(trial, judge) or _bisected(trial.inlined(), judge)
+
+
+def first_wrong_alone(trial: Trial, judge: Judge) -> Culprit | None:
+    """The same without bisection, for a program that may not fail as a whole."""
     trial = trial.inlined()
-    for op in _suspects(trial, judge):
-        if culprit := _in_op(op, trial, judge):
-            return culprit
-    return _bisected(trial, judge)
+    return next(filter(None, (_in_op(op, trial, judge) for op in _suspects(trial, judge))), None)
 
 
 def _suspects(trial: Trial, judge: Judge) -> Iterator[Op]:

@@ -44,7 +44,7 @@ def check(
     skip: Skip = (),
     seed: int | None = None,
     timeout: float | None = None,
-    each_op: bool = False,
+    each_op: bool = True,
     reduce: StrPath | None = None,
 ) -> ProgramResult:
     """Runs `program` on `backend` in another process, and names the op behind a mismatch.
@@ -53,8 +53,8 @@ def check(
     text and a list of inputs to a list of outputs. With no `args`, inputs are drawn from `seed`.
     `skip` has the indices of results to leave out, and `timeout` the seconds that one compilation
     and run may take. After a mismatch or a crash, the folder `reduce` gets the fewest ops that
-    still fail. With `each_op`, an op that is wrong by itself is a mismatch even if the results
-    pass. The other options are `ground_truth`'s.
+    still fail. An op that is wrong by itself is a mismatch even if the results pass, unless
+    `each_op` is false. The other options are `ground_truth`'s.
     """
     model = ErrorModel(precision, accumulate, intermediates)
     sources: list[StrPath] = [program] if isinstance(program, str | os.PathLike) else []
@@ -88,7 +88,7 @@ def _examined(
     except BackendError as error:
         return _without_results(error, "refused"), None
     result = ProgramResult(**vars(subject.explain(actual)))
-    failure = Failure.of(subject, backend, actual)
+    failure = Failure.of(subject, backend, actual, shows=result.verdict == "mismatch")
     if result.verdict != "mismatch":
         if each_op and failure.culprit:
             reason = "the results are not proved wrong, but an op on the way to them is"

@@ -8,7 +8,7 @@ from typing import Self
 
 from refutil.numerics.ensemble import Array
 from refutil.stablehlo.backends import Backend, CrashError
-from refutil.stablehlo.blame import Culprit, first_culprit
+from refutil.stablehlo.blame import Culprit, first_culprit, first_wrong_alone
 from refutil.stablehlo.judging import NO_TRUTH, Judge
 from refutil.stablehlo.shrinking import shrunk
 from refutil.stablehlo.subject import Subject
@@ -17,20 +17,30 @@ from refutil.stablehlo.trials import Trial
 
 @dataclass(frozen=True, eq=False)
 class Failure:
-    """`choices` are the positions of the wrong results, and then of all that count."""
+    """`choices` are the positions of the wrong results, and then of all that count.
+
+    Unless it `shows` in the results, there may be no failure at all.
+    """
 
     subject: Subject
     judge: Judge
     choices: Sequence[Sequence[int]]
+    shows: bool
 
     @classmethod
-    def of(cls, subject: Subject, backend: Backend, actual: Sequence[Array] | CrashError) -> Self:
+    def of(
+        cls,
+        subject: Subject,
+        backend: Backend,
+        actual: Sequence[Array] | CrashError,
+        shows: bool = True,
+    ) -> Self:
         floors, results = subject.floors, subject.trial.module.main.results
         crash = actual.reason if isinstance(actual, CrashError) else None
         wrong = ([] if isinstance(actual, CrashError) else subject.wrong(actual)) or list(floors)
         judge = Judge(backend, subject.model, max(floors[at] for at in wrong), crash)
         choices = [wrong, floors, *([range(len(results))] if crash else [])]
-        return cls(subject, judge, list(dict.fromkeys(map(tuple, choices))))
+        return cls(subject, judge, list(dict.fromkeys(map(tuple, choices))), shows)
 
     @cached_property
     def suspects(self) -> list[Trial]:
@@ -39,8 +49,9 @@ class Failure:
 
     @cached_property
     def culprit(self) -> Culprit | None:
+        search = first_culprit if self.shows else first_wrong_alone
         with suppress(*NO_TRUTH):
-            return next(filter(None, (first_culprit(x, self.judge) for x in self.suspects)), None)
+            return next(filter(None, (search(x, self.judge) for x in self.suspects)), None)
         return None
 
     def reduced(self) -> Subject:

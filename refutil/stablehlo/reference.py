@@ -21,6 +21,7 @@ from refutil.numerics.truth import Truth
 from refutil.stablehlo.arguments import arguments_for
 from refutil.stablehlo.module import Module
 from refutil.stablehlo.reading import Source, read
+from refutil.stablehlo.small_floats import with_one_step
 from refutil.stablehlo.translation import translated
 from refutil.stablehlo.unspecified import Unspecified, unspecified_parts
 
@@ -65,12 +66,13 @@ class Reference:
         self.module, self.arguments = module, arguments_for(module, arguments)
         names = ResultNames([str(at) for at in range(len(body.results))])
         self.kept, self.floors = names.kept(skip), names.floors(floor)
+        program = with_results(Program(body, self.arguments), self.kept)
         self.truth = Truth(
-            with_results(Program(body, self.arguments), self.kept),
+            program,
             replace(model or ErrorModel(), range="either"),
             [self.floors[each] for each in self.kept],
         )
-        self.results = self.truth.results
+        self.results = list(with_one_step(program.body, self.truth.results, self.truth.floors))
 
     @cached_property
     def unspecified(self) -> Unspecified | None:

@@ -51,6 +51,8 @@ def applied(primitive: str, step: Step, *operands: Value, **attributes: Any) -> 
         working = np.dtype(np.float16 if dtypes.finfo(working).maxexp <= 16 else np.float32)
         if primitive in special.PRIMITIVES and primitive != "sqrt":
             attributes["accuracy"] = 0, dtypes.unit_roundoff(step.dtype) / _FAITHFUL, 0
+            value = step.each(primitive, *operands, dtype=working, **attributes)
+            return step.each("convert_element_type", value, dtype=step.dtype, approximates=True)
     return step.converted(step.each(primitive, *operands, dtype=working, **attributes), step.dtype)
 
 

@@ -50,7 +50,7 @@ def names(case):
 
 def test_a_right_backend_matches_and_gets_the_users_own_text(backend, texts):
     text = "// as it was typed\n" + chain("tanh", "add")
-    result = check(text, X, backend=backend)
+    result = check(text, X, backend=backend, each_op=False)
     assert (result.verdict, result.seed, result.fault, texts) == ("match", None, None, [text])
     assert_correct(text, backend=backend, seed=3)
 
@@ -97,15 +97,15 @@ def test_a_wrong_op_that_reaches_no_wrong_result_is_not_blamed(backend):
 
     result = check(lowered(function, X), X, backend=backend)
     assert result.fault.source.endswith(f":{faulty.__code__.co_firstlineno + 1}")
-    assert check(lowered(function, X), X, backend=backend, skip=1)
+    assert check(lowered(function, X), X, backend=backend, skip=1, each_op=False)
 
 
 def test_each_op_finds_an_error_that_no_result_shows(backend):
     hiding = lowered(lambda x: jnp.minimum(faulty(x) + 5, x), X)
-    assert check(hiding, X, backend=backend)
-    result = check(hiding, X, backend=backend, each_op=True)
+    assert check(hiding, X, backend=backend, each_op=False)
+    result = check(hiding, X, backend=backend)
     assert (result.verdict, result.fault.primitive) == ("mismatch", "stablehlo.cosine")
-    assert check(chain("tanh", "add"), X, backend=backend, each_op=True)
+    assert check(chain("tanh", "add"), X, backend=backend)
 
 
 def test_a_bug_in_a_fusion_keeps_its_ops_and_is_judged_by_its_own_truth(backend, tmp_path):

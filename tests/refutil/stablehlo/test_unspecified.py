@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import float8_e4m3fn
 
 from refutil.stablehlo.reading import read
 from refutil.stablehlo.reference import Reference
@@ -152,3 +153,14 @@ def test_next_after_may_take_two_subnormals_as_equal():
     assert reference.compare([np.nextafter(a, b)])
     assert reference.compare(on_xla(text, a, b))
     assert reference.compare([a]).verdict == "mismatch"
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(0, "match"), (1, "match"), (2, "mismatch")])
+def test_a_function_in_8_bits_may_be_one_step_off(steps, verdict):
+    text = program(
+        "(%a: [9xf8E4M3FN]) -> [9xf8E4M3FN]", "%r = stablehlo.exponential %a : [9xf8E4M3FN]"
+    )
+    x = np.linspace(-2, 2, 9)
+    nearest = np.exp(x).astype(float8_e4m3fn)
+    actual = (nearest.view(np.uint8) + np.uint8(steps)).view(float8_e4m3fn)
+    assert Reference(read(text), (x.astype(float8_e4m3fn),)).compare([actual]).verdict == verdict
