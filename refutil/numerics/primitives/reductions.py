@@ -1,9 +1,9 @@
 """Reductions: over axes, over windows, and cumulative."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from math import prod
+from math import prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from refutil.numerics.live_node import LiveNode, Primitive
 from refutil.numerics.primitives.shapes import past_runs
 from refutil.numerics.serial_sums import LazyTerms, Terms
 from refutil.numerics.summation import Sum, rounding_steps, squared
+
+_DRIFT = 0.5  # roundoffs for each of many equal factors; a pairwise product has about that
 
 
 def window_options(node: LiveNode) -> list[Any]:
@@ -68,13 +70,33 @@ def _window_sum(node: LiveNode, operand: Runs) -> Runs:
     return _rounded_sum(node, result, sums, terms, sums.worst_partials() / 4)
 
 
+def _drifting(node: LiveNode, factors: Runs) -> Runs:
+    """In a tree, the products of equal factors are equal, so their rounding errors add up.
+
+    So do those of factors near 1, as (1 + a)(1 + b) loses ab if a and b are below the root of the
+    roundoff. So a part of the noise goes on the factors, keyed by value. Powers of two are exact.
+    """
+    if not node.rounds:
+        return factors
+    unit, _ = _accumulator(node, node.model.reduce_terms)
+    sizes = np.abs(factors[0])
+    noise = np.where(np.frexp(sizes)[0] == 0.5, 0, _DRIFT * unit) * sizes
+    signed = np.copysign(noise, factors[0].real)
+    return with_noise(factors.copy(), signed, sizes, -node.salt, sizes, sqrt(unit))
+
+
+def _product_error(node: LiveNode, results: Array, counts: ArrayLike) -> Array:
+    """The part of the noise that `_drifting` leaves."""
+    unit, _ = _accumulator(node, node.model.reduce_terms)
+    return np.asarray(unit * np.sqrt(np.multiply(counts, 1 - _DRIFT**2)) * np.abs(results))
+
+
 def _reduce_prod(node: LiveNode, operand: Runs) -> Runs:
-    result = np.asarray(operand.prod(past_runs(node["axes"])))
+    result = np.asarray(_drifting(node, operand).prod(past_runs(node["axes"])))
     if not node.rounds:
         return result
     count = prod(operand.shape[1 + axis] for axis in node["axes"])
-    unit, _ = _accumulator(node, node.model.reduce_terms)
-    return node.rounded(result, unit * np.sqrt(count) * np.abs(result[0]))
+    return node.rounded(result, _product_error(node, result[0], count))
 
 
 def _identity(function: np.ufunc, node: LiveNode) -> Array:
@@ -127,9 +149,9 @@ def _cumsum_error(node: LiveNode, terms: Array, results: Array, counts: Array) -
     return Sum(total, [terms], results, counts, [[-1]]).error(unit, partials, group)
 
 
-def _cumprod_error(node: LiveNode, terms: Array, results: Array, counts: Array) -> Array:
-    unit, _ = _accumulator(node, node.model.cumulative_terms)
-    return np.asarray(unit * np.sqrt(counts) * np.abs(results))
+def _cumprod(node: LiveNode, operand: Runs) -> Runs | Sequence[Runs]:
+    evaluate = _cumulative(np.multiply, lambda node, _, *rest: _product_error(node, *rest))
+    return evaluate(node, _drifting(node, operand))
 
 
 def _cumlogsumexp_error(node: LiveNode, terms: Array, results: Array, counts: Array) -> Array:
@@ -141,7 +163,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "cumlogsumexp": _cumulative(np.logaddexp, _cumlogsumexp_error),
     "cummax": _cumulative(np.maximum),
     "cummin": _cumulative(np.minimum),
-    "cumprod": _cumulative(np.multiply, _cumprod_error),
+    "cumprod": _cumprod,
     "cumsum": _cumulative(np.add, _cumsum_error),
     "reduce_and": _exact_reduction(np.bitwise_and),
     "reduce_max": _exact_reduction(np.maximum),

@@ -45,6 +45,34 @@ def test_equal_terms_may_be_summed_in_any_order(count):
     assert compare(truth, jnp.sum(x[: -count // 20], 0)).verdict == "mismatch"
 
 
+def pairwise_product(x):
+    while len(x) > 1:
+        x = x[::2] * x[1::2]
+    return x[0]
+
+
+@pytest.mark.parametrize("factor", [1.001, 1.0003, 0.999, -1.002, 1.0001 + 0.001j])
+def test_equal_factors_may_be_multiplied_in_any_order(factor):
+    x = np.full(2048, factor, np.complex64 if np.iscomplex(factor) else F32)
+    truth = ground_truth(jnp.prod, x)
+    for result in jnp.prod(x), pairwise_product(x), np.cumprod(x)[-1]:
+        assert_near(truth, result)
+    assert compare(truth, jnp.prod(x[4:])).verdict == "mismatch"
+    assert_tells_apart(jnp.cumprod, lambda x: jnp.cumprod(x) / x, x)
+
+
+def test_factors_near_one_may_all_round_one_way():
+    x = 1 + normal(16384, scale=2.5e-4)
+    assert_near(ground_truth(jnp.prod, x), pairwise_product(x))
+    assert_tells_apart(jnp.cumprod, lambda x: jnp.cumprod(x) / x, x)
+
+
+def test_factors_of_one_do_not_drift():
+    x = np.ones(100_000, F32)
+    x[:3] = 0.3, 0.5, 1.001
+    assert_tells_apart(jnp.prod, lambda x: jnp.prod(x[:2]), x)
+
+
 @each_type
 def test_a_dot_of_equal_terms(dtype):
     a, b = np.full((4, 2048), 0.1, dtype), np.full((2048, 4), 0.3, dtype)
