@@ -152,6 +152,7 @@ def _untried(program: Program, model: ErrorModel) -> Iterator[tuple[str, list[st
     narrow = {each.name for each in types if is_narrow(each)}
     unlikely = {"tf32", "float16", "bfloat16"} - narrow if narrow else set()
     has_float8 = any(dtypes.is_float(each) and each.itemsize == 1 for each in types)
+    suits_fp22 = has_float8 and any(node.primitive in PRODUCTS for node in nodes)
     for option, (names, primitives) in _OPTIONS.items():
         units = [
             model.accumulator_unit(dtype) if option == "accumulate" else unit_roundoff(dtype)
@@ -167,7 +168,7 @@ def _untried(program: Program, model: ErrorModel) -> Iterator[tuple[str, list[st
             [
                 each
                 for each in likely
-                if (has_float8 if each == FP22 else format_unit(each) > finest)
+                if (suits_fp22 if each == FP22 else format_unit(each) > finest)
             ],
         )
 

@@ -175,6 +175,16 @@ def test_lower_precision_is_suggested_and_then_matches(backend):
     assert check(text, *arguments, backend=backend, precision=options["precision"])
 
 
+def test_narrow_sums_of_products_are_not_blamed_where_there_is_no_product():
+    f8 = "tensor<1xf8E4M3FN>"
+    text = f"""func.func @main(%s: {f8}, %q: {f8}) -> {f8} {{
+      %0 = chlo.zeta %s, %q : {f8}, {f8} -> {f8}
+      return %0 : {f8} }}"""
+    arguments = np.array([[4], [3.25]], jnp.float8_e4m3fn)
+    result = check(text, *arguments, backend=lambda _, inputs: [np.zeros_like(inputs[0])])
+    assert "Lower precision does not explain this." in str(result)
+
+
 @pytest.mark.parametrize(
     "function",
     [

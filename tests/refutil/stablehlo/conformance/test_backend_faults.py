@@ -122,6 +122,13 @@ def quantized_product(p, x, y):
     return p.op("uniform_dequantize", product, element=p.dtype)
 
 
+def int32_product(p, x, y):
+    numbers = structure(
+        "stablehlo.dot", lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0]
+    )
+    return p.op("dot_general", x, y, shape=(1, 1), element="i32", dot_dimension_numbers=numbers)
+
+
 def numpy_power(x, y):
     return np.power([x, x], [y, y])[0]
 
@@ -192,6 +199,10 @@ IREE = {
     "uniform_quantize-quantized-uint8": fault(
         through("!quant.uniform<u8:f32, 1.0>"), [f32([200])], np.rint
     ),
+    "dot_general-uint8-widening": fault(
+        int32_product, [np.uint8([[200, 1]]), np.uint8([[3], [1]])], lambda x, y: x.astype(int) @ y
+    ),
+    "abs-complex64-tiny": elementwise("abs", c64, [3e-30 + 4e-30j], mpmath.fabs, element="f32"),
     "chlo.top_k-uint32-basic": fault(top_two, [np.uint32([[2**31, 2, 1]])], stably_sorted),
     "chlo.top_k-int8-basic": fault(top_two, [np.int8([[5, 5, 9]])], stably_sorted),
     "maximum-complex64-special": COMPLEX_MAXIMUM,
