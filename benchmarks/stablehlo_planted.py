@@ -2,7 +2,7 @@
 
 The backend is XLA behind a pass that miscompiles every op of one kind, types and attributes, or
 one such chain of ops. A fault that changes no bit of any result is drawn again, and is counted.
-So is a program that crashes XLA without any fault.
+A program that crashes XLA without any fault is drawn again too, and its seed is printed.
 
     python -m benchmarks.stablehlo_planted --seed 2027
 """
@@ -180,8 +180,8 @@ def trial(seed, length, xla, count=200):
     """With a fault in a chain of `length` ops, or with none if that is 0. `xla` has no fault."""
     text, arguments = random_program(seed, count)
     try:
-        xla.run(text, arguments)
         if not length:
+            xla.run(text, arguments)  # `check` would turn a crash into a verdict
             verdict = check(text, *arguments, backend=xla).verdict
             return Trial("none", "", 0, verdict, False, False, None, False, 1)
         rng = np.random.default_rng(seed)

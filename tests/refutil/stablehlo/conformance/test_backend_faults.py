@@ -110,23 +110,19 @@ def through(grid):
     )
 
 
+def row_by_column(p, x, y, element):
+    numbers = structure(
+        "stablehlo.dot", lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0]
+    )
+    return p.op("dot_general", x, y, shape=(1, 1), element=element, dot_dimension_numbers=numbers)
+
+
 def quantized_product(p, x, y):
     grids = [f"!quant.uniform<i8:f32, {each}>" for each in ("0.125:-3", "0.25", "0.71:4")]
     given = (
         p.op("uniform_quantize", v, element=grid) for v, grid in zip((x, y), grids[:2], strict=True)
     )
-    numbers = structure(
-        "stablehlo.dot", lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0]
-    )
-    product = p.op("dot_general", *given, element=grids[2], dot_dimension_numbers=numbers)
-    return p.op("uniform_dequantize", product, element=p.dtype)
-
-
-def int32_product(p, x, y):
-    numbers = structure(
-        "stablehlo.dot", lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0]
-    )
-    return p.op("dot_general", x, y, shape=(1, 1), element="i32", dot_dimension_numbers=numbers)
+    return p.op("uniform_dequantize", row_by_column(p, *given, grids[2]), element=p.dtype)
 
 
 def numpy_power(x, y):
@@ -200,7 +196,9 @@ IREE = {
         through("!quant.uniform<u8:f32, 1.0>"), [f32([200])], np.rint
     ),
     "dot_general-uint8-widening": fault(
-        int32_product, [np.uint8([[200, 1]]), np.uint8([[3], [1]])], lambda x, y: x.astype(int) @ y
+        partial(row_by_column, element="i32"),
+        [np.uint8([[200, 1]]), np.uint8([[3], [1]])],
+        lambda x, y: x.astype(int) @ y,
     ),
     "abs-complex64-tiny": elementwise("abs", c64, [3e-30 + 4e-30j], mpmath.fabs, element="f32"),
     "chlo.top_k-uint32-basic": fault(top_two, [np.uint32([[2**31, 2, 1]])], stably_sorted),
