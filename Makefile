@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint arm64 iree
+.PHONY: demo test lint arm64 iree torch
 
 demo: .venv/demo/installed
 	.venv/demo/bin/python examples/demo.py
@@ -24,6 +24,11 @@ arm64: .venv/arm64/installed
 # IREE takes 380 MB. Without it, `make test` skips the tests that need it.
 iree: .venv/test/installed
 	.venv/test/bin/python -m pip install --quiet --disable-pip-version-check -e ".[iree]"
+
+# PyTorch and Triton take 2 GB or more. Without them, `make test` skips the tests that need them.
+# The tests name ops of this release's op_db, which needs expecttest.
+torch: .venv/test/installed
+	.venv/test/bin/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 triton expecttest
 
 .venv/demo/installed: EXTRAS = stablehlo,tflite
 .venv/test/installed: EXTRAS = test,lint

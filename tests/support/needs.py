@@ -23,13 +23,22 @@ _PRESENT = {
     "arm64": lambda: (ARM64 / "installed").exists() and shutil.which("qemu-aarch64-static"),
     "tensor-cores": TENSOR_CORES.is_dir,
     "iree": lambda: importlib.util.find_spec("iree") is not None,
+    "torch": lambda: importlib.util.find_spec("torch") is not None,
+    "triton": lambda: importlib.util.find_spec("triton") is not None,
     "tflm": lambda: importlib.util.find_spec("tflite_micro") is not None,
 }
 
 
 def require(*needs):
-    """Skips the running test if something is absent, or fails it when CI is set."""
+    """Skips the running test or module if something is absent, or fails it when CI is set."""
     for need in needs:
         if not _PRESENT[need]():
-            stop = pytest.fail if os.environ.get("CI") else pytest.skip
-            stop(f"needs {need}")
+            if os.environ.get("CI"):
+                pytest.fail(f"needs {need}")
+            pytest.skip(f"needs {need}", allow_module_level=True)
+
+
+def imported(module):
+    """A heavy peer, for a test file that cannot do without it."""
+    require(module.partition(".")[0])
+    return importlib.import_module(module)
