@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from literal import dtypes
 from literal.dtypes import DType
+from literal.tensors import from_tensor, is_tensor
 
 MAX_NESTING = 64
 
@@ -38,18 +39,19 @@ def as_array(values: object, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """
     if has_type(values):
         array = _typed(values)
-        if dtype is None or dtypes.element_type(dtype) == array.dtype:
-            return array
     else:
+        values = _plain(values)
         array = exact_array(values)
         if dtype is None:
             dtype = _default_type(values, array)
+    if dtype is None or dtypes.element_type(dtype) == array.dtype:
+        return array
     return convert(array, dtypes.element_type(dtype))
 
 
 def exact_array(values: object) -> NDArray[Any]:
     """Nested Python numbers with none rounded: in a NumPy type if one fits, else as objects."""
-    _refuse_masks(values)
+    values = _plain(values)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -94,19 +96,23 @@ def cast(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
 
 
 def _typed(values: object) -> NDArray[Any]:
-    _refuse_masks(values)
-    array = np.asarray(values)
+    array = np.asarray(_plain(values))
     return array.astype(dtypes.element_type(array.dtype), copy=False)
 
 
-def _refuse_masks(values: object, depth: int = 0) -> None:
+def _plain(values: object, depth: int = 0) -> object:
+    """`values` as NumPy reads them rightly: tensors become arrays, and masks are refused."""
     if isinstance(values, list | tuple):
         check_nesting(depth)
-        for item in values:
-            if not isinstance(item, int | float):
-                _refuse_masks(item, depth + 1)
-    elif isinstance(values, np.ndarray) and hasattr(values, "mask"):
+        return [
+            each if isinstance(each, int | float) else _plain(each, depth + 1) for each in values
+        ]
+    if is_tensor(values):
+        # NumPy would take a list's 0-d arrays through Python floats, which changes a NaN's bits.
+        return from_tensor(values)[()] if depth else from_tensor(values)
+    if isinstance(values, np.ndarray) and hasattr(values, "mask"):
         raise TypeError("masked arrays are refused, as a mask could hide a mismatch: use .filled()")
+    return values
 
 
 def _has_huge_value(array: NDArray[Any]) -> bool:
@@ -115,7 +121,7 @@ def _has_huge_value(array: NDArray[Any]) -> bool:
 
 
 def _python_number(item: Any) -> Any:
-    number = np.asarray(item).item() if has_type(item) else item
+    number = np.asarray(_plain(item)).item() if has_type(item) else item
     if not isinstance(number, int | float | complex):
         raise TypeError(f"expected a number, got {type(item).__name__}")
     return number

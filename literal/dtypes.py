@@ -28,7 +28,7 @@ _BY_NAME = {dtype.name: dtype for dtype in ELEMENT_TYPES}
 
 
 def element_type(dtype: DTypeLike) -> DType:
-    """The element type, in native byte order, for a dtype or its full name.
+    """The element type, in native byte order, for a NumPy or PyTorch dtype or its full name.
 
     Short names are ambiguous: "u8" is uint8 to XLA and uint64 to NumPy.
     """
@@ -36,11 +36,25 @@ def element_type(dtype: DTypeLike) -> DType:
         if dtype not in _BY_NAME:
             raise TypeError(f"unknown element type {dtype!r}; the types are {', '.join(_BY_NAME)}")
         return _BY_NAME[dtype]
+    if is_torch_type(dtype):
+        return _of_torch_type(str(dtype))
     found = np.dtype(dtype)
     if not found.isnative:
         found = found.newbyteorder("=")
     if dtype is None or found not in _KINDS:
         raise TypeError(f"{dtype} is not an element type: expected bool, integer, float or complex")
+    return found
+
+
+def is_torch_type(dtype: object) -> bool:
+    return type(dtype).__module__ == "torch" and type(dtype).__name__ == "dtype"
+
+
+def _of_torch_type(name: str) -> DType:
+    found = _BY_NAME.get(name.removeprefix("torch.").removesuffix("_x2"))
+    # PyTorch's integers of under 8 bits are only labels, and say nothing of how bytes hold them.
+    if found is None or (is_integer(found) and not is_numpy_type(found)):
+        raise TypeError(f"{name} is not an element type: convert or view the tensor as one that is")
     return found
 
 
