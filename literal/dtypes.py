@@ -32,12 +32,12 @@ def element_type(dtype: DTypeLike) -> DType:
 
     Short names are ambiguous: "u8" is uint8 to XLA and uint64 to NumPy.
     """
+    if is_torch_type(dtype):
+        return _of_torch_type(str(dtype))
     if isinstance(dtype, str):
         if dtype not in _BY_NAME:
             raise TypeError(f"unknown element type {dtype!r}; the types are {', '.join(_BY_NAME)}")
         return _BY_NAME[dtype]
-    if is_torch_type(dtype):
-        return _of_torch_type(str(dtype))
     found = np.dtype(dtype)
     if not found.isnative:
         found = found.newbyteorder("=")
@@ -47,6 +47,9 @@ def element_type(dtype: DTypeLike) -> DType:
 
 
 def is_torch_type(dtype: object) -> bool:
+    """Whether it is a `torch.dtype`, or one as PyTorch prints it, such as "torch.bfloat16"."""
+    if isinstance(dtype, str):
+        return dtype.startswith("torch.")
     return type(dtype).__module__ == "torch" and type(dtype).__name__ == "dtype"
 
 

@@ -8,7 +8,8 @@
     ```sh                installs or benchmarks, so only the files and targets it names are checked
 
 `...` in an output matches any text. `<!-- needs: gcc tflm models -->` says what a page needs;
-with `models` or `zoo`, the folder holds that folder of models.
+with `models` or `zoo`, the folder holds that folder of models. On the line just above a block, it
+holds for that block alone. Blocks that are marked alike run together, apart from the others.
 """
 
 import contextlib
@@ -27,7 +28,11 @@ from tests.support.needs import MODELS, ROOT, ZOO, require
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SUBPACKAGES = ("jax", "quant", "stablehlo", "stablehlo.conformance", "sweep", "tflite")
-BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.M | re.S)
+BLOCK = re.compile(
+    r"^(?:<!-- needs: ([\w -]+) -->\n)?```(\w+)(?: file=(\S+))?\n(.*?)^```\n"
+    r"(?:\n```text\n(.*?)^```$)?",
+    re.M | re.S,
+)
 
 
 def assert_printed(shown, printed, source):
@@ -62,10 +67,21 @@ def check_names(block):
         assert (ROOT / f"{module.replace('.', '/')}.py").exists(), module
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_blocks_run(page, tmp_path, monkeypatch):
-    text = page.read_text(encoding="utf-8")
-    needs = " ".join(re.findall(r"<!-- needs: (.*?) -->", text)).split()
+def parts_of_pages():
+    """Each page's blocks, grouped by what they need beyond what the page needs."""
+    for page in PAGES:
+        text = page.read_text(encoding="utf-8")
+        common = re.findall(r"<!-- needs: (.*?) -->", BLOCK.sub("", text))
+        groups = {}
+        for own, *block in BLOCK.findall(text):
+            groups.setdefault(own, []).append(block)
+        for own, blocks in groups.items():
+            needs = " ".join([*common, own]).split()
+            yield pytest.param(page, needs, blocks, id="-".join([page.name, *own.split()]))
+
+
+@pytest.mark.parametrize(("page", "needs", "blocks"), list(parts_of_pages()))
+def test_code_blocks_run(page, needs, blocks, tmp_path, monkeypatch):
     require(*needs)
     for folder in MODELS, ZOO:
         if folder.name in needs:
@@ -73,7 +89,7 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "docs"}
-    for language, file, block, shown in BLOCK.findall(text):
+    for language, file, block, shown in blocks:
         if file:
             Path(file).write_text(block, encoding="utf-8")
         elif language == "python":

@@ -1,6 +1,7 @@
 """Run a function on every input of a type, and score it in ULPs.
 
 FUNCTION takes one or two 1-D NumPy arrays and returns an array of the same shape and type.
+It gets tensors if it is PyTorch's own, or if the type is spelled like torch.bfloat16.
 MODULE may be a file in the working directory.
 """
 

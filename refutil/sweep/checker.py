@@ -19,6 +19,7 @@ from refutil.sweep.cases import worst_cases
 from refutil.sweep.confirmation import audit_reference
 from refutil.sweep.inputs import MOST_INPUTS, Inputs
 from refutil.sweep.job import DEFAULT_TIMEOUT, Function, Job
+from refutil.sweep.pytorch import OnTensors, is_pytorchs
 from refutil.sweep.result import SweepResult
 from refutil.sweep.running import run
 from refutil.sweep.scoring import Kind, UlpSpec
@@ -48,6 +49,7 @@ def check(
 
     Args:
         function: takes one or two 1-D NumPy arrays, and returns an array of the same shape.
+            It gets CPU tensors if `dtype` is PyTorch's, or if it is itself.
         max_ulp: the largest error that passes. 0.5 demands correct rounding, ties to even.
         reference: a name in REFERENCES, by default the function's own; or a function that takes
             float64 arrays (int64 for an integer `dtype`) and does not round its result. For
@@ -70,11 +72,17 @@ def check(
     if workers is not None and executor is not None:
         raise ValueError("give workers or an executor, not both")
     reference = _reference(function, reference)
+    if is_pytorchs(reference):
+        raise TypeError("the reference takes NumPy arrays, so it cannot be PyTorch's: name one")
+    takes_tensors = dtypes.is_torch_type(dtype) or is_pytorchs(function)
+    if takes_tensors:
+        import_extra("torch", "torch")
+    called = OnTensors(function) if takes_tensors else function
     dtype = _swept_type(dtype)
     inputs = _inputs(dtype, _arity(function, reference, arity), positive("sample", sample))
     result_type = dtype if result_dtype is None else _swept_type(result_dtype)
     spec = UlpSpec(result_type, _bound(max_ulp), allow_flush, ignore_zero_sign)
-    job = Job(function, reference, inputs, spec, _timeout(timeout))
+    job = Job(called, reference, inputs, spec, _timeout(timeout))
     import_extra("mpmath", "sweep")  # so that a missing extra shows before the sweep, not after
     with np.errstate(all="ignore"), warn_if_stalled() as heartbeat:
         trusted = audit_reference(job)
