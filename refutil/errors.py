@@ -1,6 +1,10 @@
 """Exceptions that several packages share."""
 
 
+class UnsupportedOpError(ValueError):
+    """A reference, program or model has ops whose true result cannot be worked out."""
+
+
 class NotApplicableError(ValueError):
     """An op, rule or quantization does not apply to these operands or options.
 

@@ -149,7 +149,7 @@ def _check_model(args: argparse.Namespace) -> int:
         steps=stream if len(stream) > 1 else args.steps,
         seed=args.seed or 0,
         profile=args.profile,
-        precision="float32" if args.precision is None else args.precision,
+        precision=args.precision,
         signature=args.signature,
         skip=args.skip,
         run=args.logged_run,

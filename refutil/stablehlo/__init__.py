@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from literal.extras import lazy_exports
 
 if TYPE_CHECKING:
+    from refutil.errors import UnsupportedOpError
     from refutil.numerics.pieces.schedule import TooLargeError
     from refutil.stablehlo.backends import CrashError, RefusedError, open_backend
     from refutil.stablehlo.cases import Case
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from refutil.stablehlo.inputs import MakeFakeArguments, drawn_arguments
     from refutil.stablehlo.reduction import reduced
     from refutil.stablehlo.reference import ground_truth
-    from refutil.stablehlo.refusals import UnsupportedOpError
     from refutil.stablehlo.result import ProgramResult
 
 __all__ = [
@@ -44,7 +44,7 @@ __getattr__ = lazy_exports(
     reduced=".reduction",
     MakeFakeArguments=".inputs",
     TooLargeError="refutil.numerics.pieces.schedule",
-    UnsupportedOpError=".refusals",
+    UnsupportedOpError="refutil.errors",
     drawn_arguments=".inputs",
     ground_truth=".reference",
 )

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from literal import compare
+from refutil.errors import UnsupportedOpError
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
 from refutil.numerics.pieces.schedule import TooLargeError
 from refutil.stablehlo.backends import Backend, CrashError, RefusedError
 from refutil.stablehlo.printing import text_of
 from refutil.stablehlo.reference import Reference
-from refutil.stablehlo.refusals import UnsupportedOpError
 from refutil.stablehlo.trials import Trial
 
 NO_TRUTH = (TooLargeError, UnsupportedOpError)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from refutil.errors import UnsupportedOpError
+
 _MOST_LISTED = 20
 _COLLECTIVES = "all_gather all_reduce all_to_all collective_ reduce_scatter replica partition_id"
 # Words of a refusal, and what to do about it.
@@ -11,10 +13,6 @@ _ADVICE = {
     "@lapack_": "JAX calls LAPACK on the CPU: check the function itself, with refutil.jax.",
     **dict.fromkeys(_COLLECTIVES.split(), "The program must run in one process."),
 }
-
-
-class UnsupportedOpError(ValueError):
-    """The program has ops that cannot be evaluated."""
 
 
 def refuse(found: Sequence[tuple[str, str]]) -> None:

@@ -46,6 +46,10 @@ class SweepResult:
         return within and not self.failures and self.count == self.inputs.count
 
     @property
+    def verdict(self) -> str:
+        return "match" if self.ok else "mismatch"
+
+    @property
     def count(self) -> int:
         """How many inputs were checked."""
         return sum(self.counts.values())
@@ -88,6 +92,7 @@ class SweepResult:
     def to_json(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
+            "verdict": self.verdict,
             "count": self.count,
             "failures": self.failures,
             "max_ulp": json_number(self.max_ulp),

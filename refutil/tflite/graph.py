@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from literal import dtypes
 from literal.dtypes import DType
 from literal.report.rendering import type_and_shape
-from refutil.errors import NotApplicableError
+from refutil.errors import NotApplicableError, UnsupportedOpError
 from refutil.quant import Quantization
 from refutil.tflite.sparsity import Sparsity
 
@@ -30,7 +30,7 @@ RESOURCE = "of type RESOURCE"
 """Why no kernel takes the handle of a resource variable."""
 
 
-class UnsupportedError(NotApplicableError):
+class UnsupportedError(UnsupportedOpError, NotApplicableError):
     """The model may be valid, but no kernel here computes it."""
 
 

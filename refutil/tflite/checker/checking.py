@@ -56,9 +56,9 @@ def check(
     steps: int | Sequence[Inputs] | None = None,
     seed: int = 0,
     profile: str | None = None,
-    precision: str = "float32",
+    precision: str | None = None,
     signature: str | None = None,
-    skip: Iterable[str | int] | str = (),
+    skip: Iterable[str | int] | str | int = (),
     run: int | None = None,
 ) -> CheckResult:
     """Recomputes each op from the device's own inputs to it, and gives it a verdict.
@@ -81,10 +81,10 @@ def check(
         raise TypeError("give either dumps or a backend")
     if backend is not None and run is not None:
         raise TypeError("run chooses among the runs of a log, so it does not go with a backend")
-    standard = Standard(profile, precision)
+    standard = Standard(profile, "float32" if precision is None else precision)
     model = load(model)
     graph = entry_point(model, signature)
-    skipped = _skipped(graph, [skip] if isinstance(skip, str) else skip)
+    skipped = _skipped(graph, [skip] if isinstance(skip, str | int) else skip)
     count, given = given_steps(inputs, steps)
     stream = None if given is None else [in_order(model, signature, each) for each in given]
     is_random = backend is not None and stream is None
@@ -96,6 +96,7 @@ def check(
             result,
             ops=tuple(replace(op, skipped=op.index in skipped) for op in ops),
             notes=() if result.error else tuple(filter(None, (*result.notes, *notes))),
+            seed=seed if is_random else None,
         )
 
     if backend is None:

@@ -60,7 +60,9 @@ def check_on_backend(
             )
         except BackendError as error:
             ops = (unchecked(model, at, _one_line(error)) for at in range(len(model.ops)))
-            refusal = CheckResult(model, tuple(ops), _one_line(error), steps=given)
+            refusal = CheckResult(
+                model, tuple(ops), _one_line(error), steps=given, aborted=error.aborted
+            )
             if _is_out_of_domain(model, steps):
                 continue
             return refusal

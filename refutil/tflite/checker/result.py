@@ -24,6 +24,7 @@ _IMAGE_AXES = ("batch", "row", "column", "channel")
 class CheckResult:
     """A verdict for each op. `error` says why a runtime gave nothing to check.
 
+    `aborted` is whether it died, and `seed` is that of its inputs, if they were drawn.
     `notes` say how a backend was run, and `steps` has the inputs that it was last given.
     If a log has several runs, `runs` has a result for each, and this is the worst, number `run`.
     """
@@ -35,6 +36,8 @@ class CheckResult:
     steps: tuple[tuple[NDArray[Any], ...], ...] = field(default=(), compare=False)
     run: int | None = None
     runs: tuple["CheckResult", ...] = ()
+    aborted: bool = False
+    seed: int | None = None
 
     @property
     def inputs(self) -> tuple[NDArray[Any], ...]:
@@ -45,6 +48,21 @@ class CheckResult:
     def ok(self) -> bool:
         """Whether every op passed or was skipped, and at least one passed."""
         return any(op.passed for op in self.ops) and all(op.passed or op.skipped for op in self.ops)
+
+    @property
+    def verdict(self) -> str:
+        """One of "match", "mismatch", "inconclusive" and, of a backend, "refused" and "crashed"."""
+        if self.error:
+            return "crashed" if self.aborted else "refused"
+        return "match" if self.ok else "mismatch" if self.mismatches else "inconclusive"
+
+    @property
+    def would_match_with(self) -> dict[str, str]:
+        """The option of `check` under which every op that fails here passes, if there is one."""
+        runs = self.runs or (self,)
+        failing = [op for run in runs for op in run.ops if not (op.passed or op.skipped)]
+        is_half = failing and all(op.in_float16 == "passes" for op in failing)
+        return {"precision": "float16"} if is_half else {}
 
     @property
     def mismatches(self) -> tuple[OpResult, ...]:
@@ -61,7 +79,7 @@ class CheckResult:
 
     @property
     def conclusion(self) -> str:
-        return " ".join(filter(None, [self._verdict(), self._among_runs(), *self.notes]))
+        return " ".join(filter(None, [self._headline(), self._among_runs(), *self.notes]))
 
     def _among_runs(self) -> str:
         if not self.runs:
@@ -72,7 +90,7 @@ class CheckResult:
         others = f"; {listed('run', passing)} passed" if passing else ""
         return f"That is run {self.run} of {len(self.runs)} in the log{others}."
 
-    def _verdict(self) -> str:
+    def _headline(self) -> str:
         if self.error:
             return f"FAIL: {self.error}"
         counts = Counter(
@@ -104,8 +122,11 @@ class CheckResult:
     def to_json(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
+            "verdict": self.verdict,
             "conclusion": self.conclusion,
             "error": self.error,
+            "would_match_with": self.would_match_with,
+            "seed": self.seed,
             "profiles": list(self.profiles),
             "ops": [op.to_json() for op in self.ops],
             "run": self.run,
@@ -115,7 +136,7 @@ class CheckResult:
     def _runs(self) -> Iterator[str]:
         by_verdict = defaultdict(list)
         for number, each in enumerate(self.runs):
-            by_verdict[each._verdict()].append(number)
+            by_verdict[each._headline()].append(number)
         if len(by_verdict) > 1:
             yield "\n".join(f"{listed('Run', runs)}: {text}" for text, runs in by_verdict.items())
             yield f"Run {self.run} follows. To check only one run, give --run."

@@ -19,6 +19,12 @@ class Failure:
     name: str
     cause: Comparison | BackendError
 
+    @property
+    def verdict(self) -> str:
+        if isinstance(self.cause, Comparison):
+            return "mismatch"
+        return "crashed" if self.cause.aborted else "refused"
+
     def __str__(self) -> str:
         if isinstance(self.cause, Comparison):
             return f"{self.name}: {headline(self.cause.failures[0])}"
@@ -107,6 +113,12 @@ class VectorsResult:
     def ok(self) -> bool:
         return all(each.ok for each in self.sets)
 
+    @property
+    def verdict(self) -> str:
+        """The worst among the cases of "mismatch", "crashed", "refused" and "match"."""
+        found = {failure.verdict for each in self.sets for failure in each.failures}
+        return next((each for each in ("mismatch", "crashed", "refused") if each in found), "match")
+
     def __bool__(self) -> bool:
         return self.ok
 
@@ -123,7 +135,11 @@ class VectorsResult:
         return "\n".join([*map(str, self.sets), verdict])
 
     def to_json(self) -> dict[str, Any]:
-        return {"ok": self.ok, "sets": [each.to_json() for each in self.sets]}
+        return {
+            "ok": self.ok,
+            "verdict": self.verdict,
+            "sets": [each.to_json() for each in self.sets],
+        }
 
 
 def _and_skipped(count: int) -> str:

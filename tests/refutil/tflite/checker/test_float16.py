@@ -37,6 +37,9 @@ def test_a_half_device_passes_only_at_its_precision_and_is_told_so():
     result = tflite.check(GRAPH, dumps)
     assert [op.in_float16 for op in result.mismatches] == ["passes"] * 5
     assert result.conclusion.endswith("That would pass with precision float16.")
+    assert result.to_json()["would_match_with"] == {"precision": "float16"}
+    del dumps[GRAPH.outputs[0]]
+    assert tflite.check(GRAPH, dumps).would_match_with == {}
 
 
 def test_dumps_may_be_stored_in_float16_and_a_float32_device_passes_too():

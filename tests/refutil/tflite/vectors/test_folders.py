@@ -122,6 +122,7 @@ def test_a_case_that_does_not_run_fails_and_leaves_the_rule_open(made, aborted):
 
     result = tflite.check_vectors(made, backend)
     assert not result
+    assert result.to_json()["verdict"] == ("crashed" if aborted else "refused")
     (found,) = result.to_json()["sets"]
     assert found["rules"] == {}
     name = "mul_int8_tflm_seed0_short"
