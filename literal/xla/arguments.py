@@ -32,6 +32,10 @@ def scalar(name: str, value: object, dtype: dtypes.DType) -> NDArray[Any]:
         raise LossyConversionError(f"{name}: {error}") from None
 
 
+def real_number(name: str, value: object) -> float:
+    return float(scalar(name, value, np.dtype(np.float64)))
+
+
 def checked_sizes(sizes: Sequence[int]) -> tuple[int, ...]:
     try:
         found = tuple(map(index, sizes))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from literal import dtypes
-from literal.xla.arguments import array_of_rank, checked_sizes, scalar
+from literal.xla.arguments import array_of_rank, checked_sizes, real_number, scalar
 from literal.xla.base_array import Array
 
 
@@ -112,7 +112,8 @@ def MakeLinspaceArray2D(
     An integer type truncates each value towards zero, as C++ does.
     """
     n1, n2 = checked_sizes((n1, n2))
-    values = np.linspace(float(start), float(to), n1 * n2)
+    start, to = real_number("start", start), real_number("to", to)
+    values = np.linspace(start, to, n1 * n2)
     values[-1:] = to
     if dtypes.is_integer(dtypes.element_type(dtype)):
         values = np.trunc(values)

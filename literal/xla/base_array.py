@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from literal import dtypes
 from literal.conversion import LossyConversionError, as_array, convert, exact_array, has_type
-from literal.xla.arguments import array_of_rank, checked_index, checked_sizes, scalar
+from literal.xla.arguments import array_of_rank, checked_index, checked_sizes, real_number, scalar
 
 DEFAULT_SEED = 12345
 
@@ -226,6 +226,7 @@ def normal_draws(
     dtype: dtypes.DType,
 ) -> NDArray[Any]:
     """Normal draws in float64, cast to `dtype` as C++ would."""
+    mean, stddev = real_number("mean", mean), real_number("stddev", stddev)
     if not stddev >= 0:
         raise ValueError(f"stddev must be 0 or more, got {stddev}")
     draws = np.random.default_rng(seed).normal(mean, stddev, checked_sizes(shape))

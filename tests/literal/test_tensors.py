@@ -204,6 +204,14 @@ def test_containers_and_references_take_tensors_and_their_types():
     literal.assert_equal(x @ x.T, ReferenceUtil.MatmulArray2D(x, x.T))
 
 
+def test_a_scalar_tensor_stands_for_a_number():
+    one, three = bfloat16([1.0, 3.0])
+    literal.assert_equal([[1, 2, 3]], literal.MakeLinspaceArray2D(one, three, 1, 3))
+    literal.assert_equal(
+        LiteralUtil.CreateRandomLiteral([4], 1, 3), LiteralUtil.CreateRandomLiteral([4], one, three)
+    )
+
+
 def test_the_goldens_fixture_records_and_checks_tensors(tmp_path):
     def check(value, record=False):
         Goldens(tmp_path / "test_x.py", "test_x", record, "--record").assert_matches(value)
