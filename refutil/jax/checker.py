@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -17,6 +18,7 @@ from refutil.jax.translation import traced
 from refutil.jax.values import as_arguments, comparable
 from refutil.numerics.diagnosis.faults import first_fault
 from refutil.numerics.diagnosis.result import CheckResult, explained
+from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
 from refutil.numerics.interpreter import require_memory
 from refutil.numerics.pieces.schedule import TooLargeError
@@ -70,32 +72,16 @@ def check(
     the compiler and the backend instead. `skip` names results to leave out. With `jit=False`, `fn`
     is called on NumPy arrays, so JAX need not trace it. The other options are `ground_truth`'s.
     """
-    if not callable(reference):
-        raise TypeError(
-            f"reference must be a function, not a {type(reference).__name__}: pass a plain "
-            "specification of fn, or fn itself to test the compiler and the backend"
-        )
-    model, arguments = ErrorModel(precision, accumulate, intermediates), as_arguments(args)
-    program, structure = traced(reference, arguments)
-    names = names_of(structure)
-    kept, floors = names.kept(skip), names.floors(floor)
-    written = with_results(as_written_by(reference, arguments, program), kept)
-    require_memory(written, model)
-    leaves, found = jax.tree.flatten(_run(fn, arguments, jit))
-    if found != structure:
-        reason = f"the structures differ: expected {structure}, actual {found}"
-        return CheckResult(Comparison(0, (Problem("", reason),)))
-
-    def tree(results: Sequence[Any]) -> Any:
-        at = dict(zip(kept, results, strict=True))
-        return plain(structure.unflatten([at.get(each) for each in range(len(leaves))]))
-
-    truth = Truth(written, model, [floors[each] for each in kept])
-    actual = [np.asarray(leaves[each]) for each in kept]
-    result = explained(compare(tree(truth.results), tree(actual)), truth, actual)
-    if reference == fn and result.verdict == "mismatch":
-        return _with_fault(result, with_results(program, kept), model)
-    return result
+    return Expectation(
+        reference,
+        args,
+        precision=precision,
+        accumulate=accumulate,
+        intermediates=intermediates,
+        floor=floor,
+        skip=skip,
+        jit=jit,
+    ).check(fn)
 
 
 def assert_correct(
@@ -103,6 +89,67 @@ def assert_correct(
 ) -> None:
     """Raises AssertionError, with the report, unless `check` finds a match with these options."""
     assert_ok(check(fn, *args, reference=reference, **options))
+
+
+class Expectation:
+    """A reference, traced on some arguments, by which any number of kernels can be judged."""
+
+    def __init__(
+        self,
+        reference: Callable[..., Any],
+        args: Sequence[Any],
+        *,
+        precision: str | None = None,
+        accumulate: str | None = None,
+        intermediates: str | None = None,
+        floor: float | Mapping[Any, float] = 0.0,
+        skip: str | int | Collection[str | int] = (),
+        jit: bool = True,
+    ) -> None:
+        if not callable(reference):
+            raise TypeError(
+                f"reference must be a function, not a {type(reference).__name__}: pass a plain "
+                "specification of fn, or fn itself to test the compiler and the backend"
+            )
+        self._reference, self._jit = reference, jit
+        self._model = ErrorModel(precision, accumulate, intermediates)
+        self._arguments = as_arguments(args)
+        self._traced, self._structure = traced(reference, self._arguments)
+        names = names_of(self._structure)
+        self._kept, self._floors = names.kept(skip), names.floors(floor)
+        written = as_written_by(reference, self._arguments, self._traced)
+        self.program = with_results(written, self._kept)
+        require_memory(self.program, self._model)
+
+    @cached_property
+    def truth(self) -> Truth:
+        return Truth(self.program, self._model, [self._floors[each] for each in self._kept])
+
+    def compare(self, fn: Callable[..., Any]) -> Comparison:
+        """Runs `fn` and judges it, with no diagnosis."""
+        return self._judged(fn)[0]
+
+    def check(self, fn: Callable[..., Any]) -> CheckResult:
+        comparison, actual = self._judged(fn)
+        if actual is None:
+            return CheckResult(comparison)
+        result = explained(comparison, self.truth, actual)
+        if self._reference == fn and result.verdict == "mismatch":
+            return _with_fault(result, with_results(self._traced, self._kept), self._model)
+        return result
+
+    def _judged(self, fn: Callable[..., Any]) -> tuple[Comparison, list[Array] | None]:
+        """With the results that were compared, if they have the reference's structure."""
+        leaves, found = jax.tree.flatten(_run(fn, self._arguments, self._jit))
+        if found != self._structure:
+            reason = f"the structures differ: expected {self._structure}, actual {found}"
+            return Comparison(0, (Problem("", reason),)), None
+        actual = [np.asarray(leaves[each]) for each in self._kept]
+        return compare(self._tree(self.truth.results), self._tree(actual)), actual
+
+    def _tree(self, results: Sequence[Any]) -> Any:
+        at, count = dict(zip(self._kept, results, strict=True)), self._structure.num_leaves
+        return plain(self._structure.unflatten([at.get(each) for each in range(count)]))
 
 
 def _run(fn: Callable[..., Any], arguments: Sequence[Any], jit: bool) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 from jax.extend.core import JaxprEqn
 
+from refutil.errors import UnsupportedOpError
 from refutil.jax import keys
 from refutil.jax.values import held_type
 
@@ -31,7 +32,7 @@ _ADVICE = {
 }
 
 
-class UnsupportedPrimitiveError(ValueError):
+class UnsupportedPrimitiveError(UnsupportedOpError):
     """The function uses primitives that cannot be evaluated."""
 
 

@@ -1,0 +1,98 @@
+"""Finds out what the failing inputs share, by trying inputs that lack it."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from refutil.search.claims import Change, Claim, Form, forms
+from refutil.search.judging import Failure, Judge
+from refutil.search.trial import ASPECTS, SEEDS, Trial
+
+_MOST_TRIALS = 150
+_TESTS = 8  # at least, of each claim
+_LEAST_SUPPORT = 3  # of them must match
+_PROBED_SIZES = (37, 64, 1024)
+# Normal values fail by luck where those of one sign always do, and that would look like a size.
+_MILD_KINDS = ("positive", "negative")
+
+
+class Explainer:
+    """A claim stands if it is true of every failing trial, and if those match once it is false."""
+
+    def __init__(self, judge: Judge, seed: int, budget: float) -> None:
+        self.judge, self.space, self.budget = judge, judge.space, budget
+        self.rng, self.last = np.random.default_rng(seed), judge.count + _MOST_TRIALS
+        self.claims: list[Claim] = []
+
+    def shared(self, plainest: Trial, smallest: Trial) -> tuple[str, ...]:
+        for trial in self._probes(plainest, smallest):
+            if self._is_affordable(trial):
+                self.judge.run(trial)
+        for form in forms(self.space):
+            if claim := self._surviving(form):
+                self.claims.append(claim)
+        for claim in list(self.claims):
+            if not any(any(self._counterparts(claim, change)) for change in claim.changes):
+                self.claims.remove(claim)  # the others imply it
+        return tuple(claim.text for claim in self.claims)
+
+    def _probes(self, plainest: Trial, smallest: Trial) -> Iterator[Trial]:
+        """Other ways to fail, so that no claim is tested on one input alone."""
+        space = self.space
+        plain = space.plain_trial({}, plainest.dtypes, 0)
+        for aspect in ASPECTS:
+            is_plain = plainest.kinds(aspect) == plain.kinds(aspect)
+            for kind in space.all_kinds(aspect):
+                if kind in _MILD_KINDS or not is_plain:
+                    yield space.given(plainest, aspect, kind, space.positions)
+        for axis in space.free_axes:
+            for size in smallest.sizes[axis] + 1, *_PROBED_SIZES:
+                yield self._redrawn(smallest.resized({axis: space.sizes[axis].at_least(size)}))
+
+    def _redrawn(self, trial: Trial) -> Trial:
+        return replace(trial, seed=int(self.rng.integers(SEEDS)))
+
+    def _surviving(self, form: Form) -> Claim | None:
+        """A test that fails refutes the claim, and the form then gives a wider one."""
+        while claim := form(list(self.judge.failures)):
+            if not all(map(claim.holds, self.judge.failures)):
+                return None
+            if all(map(claim.holds, self.judge.matches)):
+                return None
+            support = self._support(claim)
+            if support is not None:
+                return claim if support >= _LEAST_SUPPORT else None
+        return None
+
+    def _support(self, claim: Claim) -> int | None:
+        """How many trials match that lack only this of a failing one. None if any fails."""
+        tried: set[Trial] = set()
+        count = max(_TESTS, len(claim.changes))
+        for number, change in zip(range(count), itertools.cycle(claim.changes)):
+            kinds = {(each.values, each.layouts) for each in tried}
+            counterparts = sorted(
+                self._counterparts(claim, change), key=lambda x: (x.values, x.layouts) in kinds
+            )
+            # A small input can match by luck, so every other one has values of its own.
+            drawn = map(self._redrawn, counterparts) if number % 2 else counterparts
+            fresh = (each for each in drawn if each not in tried)
+            if trial := next(filter(self._is_affordable, itertools.islice(fresh, _TESTS)), None):
+                tried.add(trial)
+                if isinstance(self.judge.run(trial), Failure):
+                    return None
+        is_cut_short = self.judge.count >= self.last
+        return 0 if is_cut_short else len(tried.intersection(self.judge.matches))
+
+    def _counterparts(self, claim: Claim, change: Change) -> Iterator[Trial]:
+        """Failing trials, changed so that this claim is false of them and the others are true."""
+        failing: Sequence[Trial] = list(self.judge.failures)
+        others = [each for each in self.claims if each is not claim]
+        for index in self.rng.permutation(len(failing)):
+            trial = change(failing[index])
+            if not claim.holds(trial) and all(each.holds(trial) for each in others):
+                yield trial
+
+    def _is_affordable(self, trial: Trial) -> bool:
+        return self.judge.count < self.last and self.judge.cost(trial, self.budget) <= self.budget
