@@ -121,7 +121,7 @@ def _no_power_of_two(seen: set[int]) -> _OfSize:
 
 def _no_multiple(seen: set[int]) -> _OfSize:
     block = 2 * max(size & -size for size in seen)
-    others = [count * block for count in (1, 2, 3, 4, 5, 8, 33)]
+    others = [(min(seen) // block + count) * block for count in (1, 2, 3, 4, 5, 8, 33)]
     return f"not a multiple of {block:,}", lambda size: size % block != 0, others
 
 

@@ -1,6 +1,7 @@
 """Failures that are the reference's, and so are not held against the kernel."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,9 @@ from literal import Comparison, dtypes
 from literal.comparison.bounded import distance
 from literal.comparison.mismatches import Mismatches
 from literal.comparison.pairing import Problem
+from refutil.numerics.ensemble import Runs
+from refutil.numerics.interpreter import true_values
+from refutil.numerics.program import Node
 from refutil.numerics.tolerance import bounded_results
 from refutil.numerics.truth import Truth
 
@@ -37,6 +41,18 @@ def overflows(truth: Truth) -> bool:
         if (fits & ~(distance(true.value, lost.value) <= true.tolerance)).any():
             return True
     return False
+
+
+def overflows_in_a_cast(truth: Truth) -> bool:
+    """The true values overflow there too, so that `overflows` sees no difference."""
+    lost = []
+
+    def observe(node: Node, operands: Sequence[Runs], results: Sequence[Runs]) -> None:
+        if node.primitive == "convert_element_type":
+            lost.append((np.isfinite(operands[0]) & ~np.isfinite(results[0])).any())
+
+    true_values(truth.reference, observe)
+    return any(lost)
 
 
 def errs_no_more(kernel: Comparison, reference: Comparison) -> bool:

@@ -1,7 +1,7 @@
 """Finds out what the failing inputs share, by trying inputs that lack it."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from refutil.search.claims import Change, Claim, Form, forms
 from refutil.search.judging import Failure, Judge
 from refutil.search.trial import ASPECTS, SEEDS, Trial
 
-_MOST_TRIALS = 150
+_MOST_TRIALS = 200
 _TESTS = 8  # at least, of each claim
 _LEAST_SUPPORT = 3  # of them must match
 _PROBED_SIZES = (37, 64, 1024)
@@ -24,29 +24,34 @@ class Explainer:
     def __init__(self, judge: Judge, seed: int, budget: float) -> None:
         self.judge, self.space, self.budget = judge, judge.space, budget
         self.rng, self.last = np.random.default_rng(seed), judge.count + _MOST_TRIALS
-        self.claims: list[Claim] = []
+        self.claims: dict[Form, Claim] = {}
 
     def shared(self, plainest: Trial, smallest: Trial) -> tuple[str, ...]:
         for trial in self._probes(plainest, smallest):
             if self._is_affordable(trial):
                 self.judge.run(trial)
-        for form in forms(self.space):
+        self._settle(forms(self.space))
+        if len(self.claims) > 1:  # one may have stood only because its tests broke a later one
+            self._settle(list(self.claims))
+        return tuple(claim.text for claim in self.claims.values())
+
+    def _settle(self, candidates: Iterable[Form]) -> None:
+        for form in candidates:
+            self.claims.pop(form, None)
             if claim := self._surviving(form):
-                self.claims.append(claim)
-        for claim in list(self.claims):
-            if not any(any(self._counterparts(claim, change)) for change in claim.changes):
-                self.claims.remove(claim)  # the others imply it
-        return tuple(claim.text for claim in self.claims)
+                self.claims[form] = claim
 
     def _probes(self, plainest: Trial, smallest: Trial) -> Iterator[Trial]:
         """Other ways to fail, so that no claim is tested on one input alone."""
         space = self.space
-        plain = space.plain_trial({}, plainest.dtypes, 0)
         for aspect in ASPECTS:
-            is_plain = plainest.kinds(aspect) == plain.kinds(aspect)
+            firsts = {at: kinds[0] for at, kinds in enumerate(space.kinds[aspect])}
+            plain = plainest.with_kinds(aspect, firsts)
             for kind in space.all_kinds(aspect):
-                if kind in _MILD_KINDS or not is_plain:
+                if kind in _MILD_KINDS or plain != plainest:
                     yield space.given(plainest, aspect, kind, space.positions)
+            for kind, at in itertools.product(plainest.kinds(aspect), space.positions):
+                yield space.given(plain, aspect, kind, [at])
         for axis in space.free_axes:
             for size in smallest.sizes[axis] + 1, *_PROBED_SIZES:
                 yield self._redrawn(smallest.resized({axis: space.sizes[axis].at_least(size)}))
@@ -87,8 +92,7 @@ class Explainer:
 
     def _counterparts(self, claim: Claim, change: Change) -> Iterator[Trial]:
         """Failing trials, changed so that this claim is false of them and the others are true."""
-        failing: Sequence[Trial] = list(self.judge.failures)
-        others = [each for each in self.claims if each is not claim]
+        failing, others = list(self.judge.failures), self.claims.values()
         for index in self.rng.permutation(len(failing)):
             trial = change(failing[index])
             if not claim.holds(trial) and all(each.holds(trial) for each in others):

@@ -130,10 +130,11 @@ class Judge:
     def _excused_mismatch(
         self, trial: Trial, expectation: Expectation, found: Comparison
     ) -> Skip | None:
-        # Other values can overflow even float64. With these, an infinity is a mask's or the like.
-        if excuses.errs_only_where_undefined(found, means_infinity=set(trial.values) == {NORMAL}):
+        # With normal values an infinity is meant, as a mask's is. With others it is an overflow.
+        means_infinity, truth = set(trial.values) == {NORMAL}, expectation.truth
+        if excuses.errs_only_where_undefined(found, means_infinity):
             return Skip("the reference is NaN or infinite where the kernel differs", found.reason)
-        if excuses.overflows(expectation.truth):
+        if excuses.overflows(truth) or (not means_infinity and excuses.overflows_in_a_cast(truth)):
             return Skip("the reference overflows or underflows")
         if self._is_own_reference:  # then the framework is what is under test
             return None

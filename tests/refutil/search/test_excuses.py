@@ -1,0 +1,140 @@
+"""What is not held against a kernel, and that none of it lets a wrong one pass."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from refutil.jax import assert_search_passes, search
+
+find = partial(search, jit=False, sizes={"n": range(1, 40)})
+
+
+def naive_log_sum_exp(x):
+    return jnp.log(jnp.exp(x).sum())
+
+
+def log_sum_exp(x):
+    return np.logaddexp.reduce(x.astype(float)).astype(x.dtype)
+
+
+def test_a_reference_that_overflows_float64_is_not_held_against_a_kernel():
+    result = find(log_sum_exp, "n", reference=naive_log_sum_exp)
+    assert result.ok
+    assert result.skipped["the reference is NaN or infinite where the kernel differs"]
+    assert 'Too little is proved of: values="huge"' in str(result)
+
+
+HALF = {"dtypes": "float16", "values": ["normal", "positive", "huge"], "trials": 8}
+
+
+def test_an_overflow_is_the_kernels_only_if_the_reference_has_none():
+    def magnitude(x):
+        return np.sqrt(x * x)
+
+    shared = find(magnitude, "n", reference=lambda x: jnp.sqrt(x * x), **HALF)
+    assert (shared.ok, list(shared.skipped)) == (True, ["the reference overflows or underflows"])
+    assert find(magnitude, "n", reference=abs, **HALF).failure.values == ("huge",)
+
+
+def test_a_kernel_may_be_better_than_a_reference_whose_cast_overflows():
+    def unit(x):
+        return (x / np.linalg.norm(x.astype(float))).astype(x.dtype)
+
+    result = find(unit, "n", reference=lambda x: x / jnp.sqrt((x * x).sum()), **HALF)
+    assert (result.ok, list(result.skipped)) == (True, ["the reference overflows or underflows"])
+
+
+def test_a_nan_excuses_only_its_own_element():
+    def root(x):
+        return np.sqrt(np.maximum(x, 0))
+
+    assert find(root, "n", reference=jnp.sqrt).verdict == "inconclusive"
+    assert find(root, "n", reference=jnp.sqrt, values="positive", trials=5).ok
+    wrong = find(lambda x: root(x) * (len(x) < 30), "n", reference=jnp.sqrt, values="normal")
+    assert wrong.verdict == "mismatch"
+
+
+def test_the_infinity_of_a_mask_is_no_excuse():
+    def masked(x):
+        return np.where(x > 0, x, -np.inf if len(x) < 38 else -1e9).astype(x.dtype)
+
+    result = find(masked, "n", reference=lambda x: jnp.where(x > 0, x, -jnp.inf))
+    assert result.failure.sizes == {"n": 38}
+
+
+def test_sizes_that_the_reference_refuses_are_skipped():
+    def third(x):
+        return x[:3].reshape(3)
+
+    result = find(third, "n", reference=lambda x: third(x))
+    assert (result.ok, result.sizes) == (True, {"n": (3, 39)})
+    assert "the reference raises an error. The first is n=1 in float32" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("reference", "words"),
+    [
+        (lambda x, y: x, "missing 1 required positional argument"),
+        (lambda x: x.reshape(()) * jnp.ones(1), "cannot reshape"),
+        (lambda x: jnp.sqrt(-1 - abs(x)), "NaN"),
+    ],
+    ids=["never", "at one size", "all NaN"],
+)
+def test_a_search_that_proves_little_does_not_pass(reference, words):
+    result = find(lambda x: x, "n", reference=reference, trials=20)
+    assert (result.ok, bool(result), result.verdict) == (False, False, "inconclusive")
+    with pytest.raises(AssertionError, match=f"(?s)Inconclusive: . of 20 trials.*{words}"):
+        assert_search_passes(lambda x: x, "n", reference=reference, trials=20, jit=False)
+
+
+def test_empty_results_prove_nothing():
+    assert find(lambda x: x[:0], "n", reference=lambda x: x[:0], trials=3).verdict == "inconclusive"
+
+
+def test_each_type_must_be_proved():
+    dtypes = ["int32", "int8", "float32"]
+    result = find(np.invert, "n", reference=jnp.invert, dtypes=dtypes, trials=9)
+    assert (result.verdict, result.matched) == ("inconclusive", 6)
+    assert "Too little is proved of: float32" in str(result)
+
+
+def off_when_run(x, error):
+    """Stands for a framework whose own op is inexact on some inputs."""
+    return x if isinstance(x, jax.core.Tracer) or len(x) != 33 else x * np.float32(1 + error)
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(2e-3, "match"), (1, "mismatch")])
+def test_an_inexact_framework_excuses_only_errors_like_its_own(error, verdict):
+    def scaled(x, error):
+        return off_when_run(x, error) * 3
+
+    kernel, reference = partial(scaled, error=error), partial(scaled, error=1e-3)
+    result = find(kernel, "n", reference=reference, values="normal", sizes={"n": range(30, 36)})
+    assert result.verdict == verdict
+    assert result.failure or list(result.skipped) == [
+        "the reference itself fails the check when it is run"
+    ]
+
+
+def test_a_function_that_is_its_own_reference_has_no_such_excuse():
+    fn = partial(off_when_run, error=1e-3)
+    assert find(fn, "n", reference=fn).failure.sizes == {"n": 33}
+
+
+def test_a_kernel_that_takes_its_device_down_is_not_excused_by_that():
+    calls = []
+
+    def kernel(x):
+        calls.append(x)
+        return reference(x)
+
+    def reference(x):
+        if len(calls) > 15 and not isinstance(x, jax.core.Tracer):
+            raise RuntimeError("an illegal memory access was encountered")
+        return -x
+
+    result = find(kernel, "n", reference=reference, trials=20)
+    assert (result.verdict, result.trials) == ("mismatch", 16)
