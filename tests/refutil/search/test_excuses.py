@@ -31,12 +31,12 @@ HALF = {"dtypes": "float16", "values": ["normal", "positive", "huge"], "trials":
 
 
 def test_an_overflow_is_the_kernels_only_if_the_reference_has_none():
-    def magnitude(x):
-        return np.sqrt(x * x)
+    def there_and_back(x):
+        return x * 256 / 256
 
-    shared = find(magnitude, "n", reference=lambda x: jnp.sqrt(x * x), **HALF)
+    shared = find(there_and_back, "n", reference=there_and_back, **HALF)
     assert (shared.ok, list(shared.skipped)) == (True, ["the reference overflows or underflows"])
-    assert find(magnitude, "n", reference=abs, **HALF).failure.values == ("huge",)
+    assert find(there_and_back, "n", reference=lambda x: x, **HALF).failure.values == ("huge",)
 
 
 def test_a_kernel_may_be_better_than_a_reference_whose_cast_overflows():
