@@ -58,6 +58,7 @@ def search(
         expect=partial(Expectation, reference, **options),
         # With jit=False, a kernel is given NumPy's arrays.
         run_reference=lambda *args: reference(*map(jnp.asarray, args)),
+        refuses_values=False,
     )
     return run_search(fn, reference, space, framework, options, seed, trials, max_elements)
 

@@ -15,8 +15,11 @@ def matched_sizes(judge: Judge) -> dict[str, tuple[int, int]]:
 
 
 def is_enough(judge: Judge) -> bool:
-    """For each choice of types, at least half of the trials must match."""
-    return not list(_unproved_types(judge))
+    """For each choice of types, at least half of the trials must match.
+
+    And of the sizes that were asked for by name, none may have been tried only in vain.
+    """
+    return not any([*_unproved_types(judge), *_listed_in_vain(judge)])
 
 
 def gaps(judge: Judge, too_large: Mapping[str, int]) -> Iterator[str]:
@@ -45,12 +48,21 @@ def _unproved_types(judge: Judge) -> Iterator[str]:
             yield type_names(types)
 
 
-def _never_matched(judge: Judge) -> Iterator[str]:
-    space = judge.space
-    for axis, sizes in space.sizes.items():
+def _unmatched_listed(judge: Judge) -> Iterator[tuple[str, int]]:
+    for axis, sizes in judge.space.sizes.items():
         matched = {each.sizes[axis] for each in judge.matches}
         if sizes.is_listed:
-            yield from (f"{axis}={size:,}" for size in sizes.allowed if size not in matched)
+            yield from ((axis, size) for size in sizes.allowed if size not in matched)
+
+
+def _listed_in_vain(judge: Judge) -> set[tuple[str, int]]:
+    skipped = {size for each in judge.skips for size in each.named_sizes}
+    return skipped.intersection(_unmatched_listed(judge))
+
+
+def _never_matched(judge: Judge) -> Iterator[str]:
+    space = judge.space
+    yield from (f"{axis}={size:,}" for axis, size in _unmatched_listed(judge))
     for aspect in ASPECTS:
         seen = {kind for each in judge.matches for kind in each.kinds(aspect)}
         tried = {kind for each in judge.skips for kind in each.kinds(aspect)}

@@ -9,13 +9,12 @@ import numpy as np
 from refutil.search.claims import Change, Claim, Form, forms
 from refutil.search.judging import Failure, Judge
 from refutil.search.trial import ASPECTS, SEEDS, Trial
+from refutil.search.values import MILD
 
 _MOST_TRIALS = 200
 _TESTS = 8  # at least, of each claim
 _LEAST_SUPPORT = 3  # of them must match
 _PROBED_SIZES = (37, 64, 1024)
-# Normal values fail by luck where those of one sign always do, and that would look like a size.
-_MILD_KINDS = ("positive", "negative")
 
 
 class Explainer:
@@ -48,7 +47,8 @@ class Explainer:
             firsts = {at: kinds[0] for at, kinds in enumerate(space.kinds[aspect])}
             plain = plainest.with_kinds(aspect, firsts)
             for kind in space.all_kinds(aspect):
-                if kind in _MILD_KINDS or plain != plainest:
+                # Where one sign always fails, normal values do by luck, which looks like a size.
+                if kind in MILD or plain != plainest:
                     yield space.given(plainest, aspect, kind, space.positions)
             for kind, at in itertools.product(plainest.kinds(aspect), space.positions):
                 yield space.given(plain, aspect, kind, [at])

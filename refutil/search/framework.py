@@ -32,8 +32,10 @@ class Framework:
         argument: makes an argument of an array, in the layout that is named.
         expect: traces the reference on such arguments.
         run_reference: the reference, in a form that can take the kernel's place.
+        refuses_values: whether an op that can be traced may raise for some values when it is run.
     """
 
     argument: Callable[[Any, str], Any]
     expect: Callable[[Sequence[Any]], Expectation]
     run_reference: Callable[..., Any]
+    refuses_values: bool

@@ -15,7 +15,7 @@ from refutil.search import excuses
 from refutil.search.framework import Expectation, Framework
 from refutil.search.space import Space
 from refutil.search.trial import Trial
-from refutil.search.values import NORMAL
+from refutil.search.values import MILD
 
 _OP_COST = 2**12  # elements, which take about as long as one more operation does
 
@@ -120,6 +120,8 @@ class Judge:
 
     def _excused_error(self, expectation: Expectation) -> Skip | None:
         """Tracing misses what a reference raises for some values, such as an index out of range."""
+        if self._is_own_reference and not self.framework.refuses_values:
+            return None  # the backend is under test, and it is what raised
         own = _compared(expectation, self.framework.run_reference)
         if not isinstance(own, Exception):
             return None
@@ -130,16 +132,22 @@ class Judge:
     def _excused_mismatch(
         self, trial: Trial, expectation: Expectation, found: Comparison
     ) -> Skip | None:
-        # With normal values an infinity is meant, as a mask's is. With others it is an overflow.
-        means_infinity, truth = set(trial.values) == {NORMAL}, expectation.truth
-        if excuses.errs_only_where_undefined(found, means_infinity):
+        # With mild values an infinity is meant, as a mask's is. With others it is an overflow.
+        is_mild, truth = set(trial.values) <= set(MILD), expectation.truth
+        if excuses.errs_only_where_undefined(found, is_mild):
             return Skip("the reference is NaN or infinite where the kernel differs", found.reason)
-        if excuses.overflows(truth) or (not means_infinity and excuses.overflows_in_a_cast(truth)):
+        lost = excuses.lost_to_overflow(truth)
+        # Only mild values try every size, so there one bad element must not excuse the others.
+        if (
+            excuses.errs_only_where_undefined(found, is_mild, lost)
+            if is_mild
+            else any(each.any() for each in lost) or excuses.overflows_in_a_cast(truth)
+        ):
             return Skip("the reference overflows or underflows")
         if self._is_own_reference:  # then the framework is what is under test
             return None
         own = _compared(expectation, self.framework.run_reference)
-        if isinstance(own, Comparison) and excuses.errs_no_more(found, own):
+        if isinstance(own, Comparison) and excuses.errs_no_more(found, own, is_mild):
             return Skip("the reference itself fails the check when it is run", own.reason)
         return None
 

@@ -14,6 +14,7 @@ from literal.dtypes import DType
 Floats: TypeAlias = NDArray[np.float64]
 
 NORMAL = "normal"
+MILD = (NORMAL, "positive", "negative")  # of usual size, and with no special value
 _INTEGER_SPREAD = 4  # a normal integer's standard deviation
 _HEADROOM = 16  # standard deviations, between the largest scale and the end of the type's range
 

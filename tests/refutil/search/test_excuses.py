@@ -57,11 +57,26 @@ def test_a_nan_excuses_only_its_own_element():
     assert wrong.verdict == "mismatch"
 
 
-def test_the_infinity_of_a_mask_is_no_excuse():
-    def masked(x):
-        return np.where(x > 0, x, -np.inf if len(x) < 38 else -1e9).astype(x.dtype)
+def test_an_overflow_at_every_size_excuses_only_its_own_elements():
+    def reference(x):
+        return jnp.where(x > 0, x * 32768 * 4 / 32768, x)
 
-    result = find(masked, "n", reference=lambda x: jnp.where(x > 0, x, -jnp.inf))
+    def lacks_a_tail(x):
+        return np.where(x > 0, 4 * x, x * (len(x) != 33))
+
+    options = {"dtypes": "float16", "values": "normal", "sizes": {"n": range(32, 35)}, "trials": 3}
+    assert find(lacks_a_tail, "n", reference=reference, **options).failure.sizes == {"n": 33}
+    shared = find(reference, "n", reference=reference, **options)
+    assert shared.skipped == {"the reference overflows or underflows": 3}
+
+
+@pytest.mark.parametrize("values", ["normal", "positive"])
+def test_the_infinity_of_a_mask_is_no_excuse(values):
+    def masked(x):
+        return np.where(x > 1, x, -np.inf if len(x) < 38 else -1e9).astype(x.dtype)
+
+    options = {"values": values, "sizes": {"n": range(36, 40)}}
+    result = find(masked, "n", reference=lambda x: jnp.where(x > 1, x, -jnp.inf), **options)
     assert result.failure.sizes == {"n": 38}
 
 
@@ -101,6 +116,16 @@ def test_each_type_must_be_proved():
     assert "Too little is proved of: float32" in str(result)
 
 
+def test_each_listed_size_must_be_proved():
+    def reference(x):
+        return -x.reshape(-1, 2).ravel()
+
+    result = find(np.negative, "n", reference=reference, sizes={"n": [2, 3, 4]}, trials=8)
+    assert result.matched > result.trials / 2
+    assert result.verdict == "inconclusive"
+    assert "Too little is proved of: n=3" in str(result)
+
+
 def off_when_run(x, error):
     """Stands for a framework whose own op is inexact on some inputs."""
     return x if isinstance(x, jax.core.Tracer) or len(x) != 33 else x * np.float32(1 + error)
@@ -122,6 +147,24 @@ def test_an_inexact_framework_excuses_only_errors_like_its_own(error, verdict):
 def test_a_function_that_is_its_own_reference_has_no_such_excuse():
     fn = partial(off_when_run, error=1e-3)
     assert find(fn, "n", reference=fn).failure.sizes == {"n": 33}
+
+
+def test_an_inexact_result_of_the_framework_excuses_no_other_result():
+    def reference(x):
+        return off_when_run(x, 1.0), x
+
+    options = {"values": "normal", "sizes": {"n": [32, 33]}}
+    result = find(lambda x: (x, off_when_run(x, 1e-3)), "n", reference=reference, **options)
+    assert result.failure.sizes == {"n": 33}
+
+
+def test_a_backend_that_raises_is_not_excused_when_it_is_under_test():
+    def fn(x):
+        if len(x) == 33 and not isinstance(x, jax.core.Tracer):
+            raise RuntimeError("failed to compile")
+        return -x
+
+    assert find(fn, "n", reference=fn, values="normal").failure.sizes == {"n": 33}
 
 
 def test_a_kernel_that_takes_its_device_down_is_not_excused_by_that():

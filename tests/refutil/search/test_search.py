@@ -14,8 +14,17 @@ from refutil.jax import SearchResult, assert_search_passes, check, search
 find = partial(search, jit=False)
 
 
+def uncompiled(x):
+    """Each failure has the reference run too, and JAX would compile that for every shape."""
+    return x if isinstance(x, jax.core.Tracer) else np.asarray(x)
+
+
 def row_sums(x):
-    return x.sum(-1)
+    return uncompiled(x).sum(-1)
+
+
+def product(a, b):
+    return uncompiled(a) @ uncompiled(b)
 
 
 def wrong_if(condition):
@@ -81,7 +90,7 @@ def test_sizes_are_shrunk_and_explained(condition, sizes, shared):
 
 def test_values_are_shrunk_and_explained():
     kernel = wrong_if(lambda x, y: abs(y).max() > 10)
-    result = find(kernel, "n, 50", reference=lambda x, y: x.sum())
+    result = find(kernel, "n, 50", reference=lambda x, y: row_sums(x))
     assert result.failure.values == ("normal", "large")
     assert result.shared == (
         "the values of argument 1 are large, huge, offset or offset below zero",
@@ -90,7 +99,7 @@ def test_values_are_shrunk_and_explained():
 
 def test_a_fault_in_either_argument_is_not_put_down_to_one():
     kernel = wrong_if(lambda x, y: max(abs(x).max(), abs(y).max()) > 1e6)
-    result = find(kernel, "n, n", reference=lambda x, y: x.sum())
+    result = find(kernel, "n, n", reference=lambda x, y: row_sums(x))
     assert result.shared == ("the values of some argument are huge",)
 
 
@@ -104,9 +113,9 @@ def test_a_fault_in_one_type():
 
 def test_the_printed_call_fails_again_and_passes_once_the_kernel_is_right():
     kernel, makers = partial(softmax, shift=False), {0: lambda draw: abs(draw.values)}
-    result = search(kernel, "m n", reference=jax.nn.softmax, makers=makers, jit=False, seed=7)
+    result = search(kernel, "2 n", reference=jax.nn.softmax, makers=makers, jit=False, seed=7)
     assert result.reproduction.startswith(
-        'search(kernel, "m n", reference=jax.nn.softmax, makers=makers, sizes={"m": '
+        'search(kernel, "2 n", reference=jax.nn.softmax, makers=makers, sizes={"n": '
     )
     printed, names = str(result).splitlines()[-1].strip(), {"makers": makers, **globals()}
     again = eval(printed, names | {"kernel": kernel})
@@ -119,9 +128,29 @@ def test_the_printed_call_fails_again_and_passes_once_the_kernel_is_right():
         )
 
 
+def test_the_printed_call_spells_out_what_has_no_name_and_asserts_if_the_first_did():
+    with pytest.raises(AssertionError) as first:
+        refutil.jax.assert_search_passes(
+            partial(np.clip, min=0),
+            "3",
+            reference=abs,
+            makers={0: lambda draw: -abs(draw.values)},
+            values="normal",
+            jit=False,
+        )
+    printed = str(first.value).splitlines()[-1].strip()
+    assert printed.startswith('assert_search_passes(partial(np.clip, min=0), "3", reference=abs, ')
+    with pytest.raises(AssertionError) as again:
+        eval(printed)
+    assert str(again.value).splitlines()[:-1] == str(first.value).splitlines()[:-1]
+    scope = {"refutil": refutil, "np": np}
+    result = eval('refutil.jax.search(lambda x: x + 1, "()", reference=np.real, trials=1)', scope)
+    assert result.reproduction.startswith('refutil.jax.search(fn, "()", reference=np.real, ')
+
+
 def test_a_cause_that_fits_only_the_shrunk_input_is_not_named():
-    result = find(lambda a, b: a[:, :1000] @ b[:1000], "m k, k n", reference=jnp.matmul)
-    small = check(lambda a, b: a[:, :1000] @ b[:1000], *result.arguments, reference=jnp.matmul)
+    result = find(lambda a, b: a[:, :1000] @ b[:1000], "m k, k n", reference=product)
+    small = check(lambda a, b: a[:, :1000] @ b[:1000], *result.arguments, reference=product)
     assert small.would_match_with
     assert not result.would_match_with
 
@@ -131,8 +160,8 @@ def test_options_of_check_pass_through():
         a, b = (each.astype(jnp.bfloat16).astype(np.float32) for each in (a, b))
         return a @ b
 
-    assert "precision" in find(narrow, "m k, k n", reference=jnp.matmul).would_match_with
-    assert find(narrow, "m k, k n", reference=jnp.matmul, precision="bfloat16", trials=10).ok
+    assert "precision" in find(narrow, "m k, k n", reference=product).would_match_with
+    assert find(narrow, "m k, k n", reference=product, precision="bfloat16", trials=10).ok
 
 
 def test_a_seed_decides_everything():
@@ -143,8 +172,8 @@ def test_a_seed_decides_everything():
 
     assert len(inputs(1)) == 20
     assert inputs(1) == inputs(1) != inputs(2)
-    kernel = partial(softmax, shift=False)
-    first, second = (find(kernel, "n", reference=jax.nn.softmax).to_json() for _ in "ab")
+    kernel = wrong_if(lambda x: x.max() > 2)
+    first, second = (find(kernel, "n", reference=row_sums).to_json() for _ in "ab")
     assert first == second == json.loads(json.dumps(first, allow_nan=False))
     assert (first["ok"], first["check"]["verdict"]) == (False, "mismatch")
 
