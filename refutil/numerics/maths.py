@@ -26,7 +26,7 @@ class Traced(Value):
     """A value with arithmetic."""
 
     def _binary(self, primitive: str, order: int, other: "Traced | float") -> "Traced":
-        return _elementwise(primitive, *(self, other)[::order])
+        return pointwise(primitive, *(self, other)[::order])
 
     __add__, __radd__ = partialmethod(_binary, "add", 1), partialmethod(_binary, "add", -1)
     __sub__, __rsub__ = partialmethod(_binary, "sub", 1), partialmethod(_binary, "sub", -1)
@@ -35,7 +35,7 @@ class Traced(Value):
     __rtruediv__ = partialmethod(_binary, "div", -1)
 
     def __neg__(self) -> "Traced":
-        return _elementwise("neg", self)
+        return pointwise("neg", self)
 
     def astype(self, dtype: DType) -> "Traced":
         return apply("convert_element_type", self.shape, self, dtype=dtype)
@@ -70,6 +70,7 @@ def trace(function: Callable[[], Traced | Sequence[Traced]], *parameters: Value)
 def apply(
     primitive: str,
     shape: Sequence[int],
+    /,
     *operands: Traced,
     dtype: DType | None = None,
     **attributes: Any,
@@ -80,18 +81,28 @@ def apply(
     return result
 
 
+def several(
+    primitive: str, likes: Sequence[Value], *operands: Traced, **attributes: Any
+) -> list[Traced]:
+    """A primitive with a result of the shape and type of each of `likes`."""
+    results = [Traced(each.shape, each.dtype) for each in likes]
+    _NODES.get().append(Node(primitive, operands, results, attributes))
+    return results
+
+
 def elementwise(primitive: str) -> Callable[..., Traced]:
     """An elementwise primitive, such as "ceil" or "rsqrt", as a function."""
     if primitive not in ELEMENTWISE:
         raise ValueError(f"{primitive!r} is none of {', '.join(sorted(ELEMENTWISE))}")
-    return partial(_elementwise, primitive)
+    return partial(pointwise, primitive)
 
 
-def _elementwise(primitive: str, *operands: Traced | float, **attributes: Any) -> Traced:
+def pointwise(primitive: str, *operands: Traced | float, **attributes: Any) -> Traced:
+    """An elementwise primitive. A number takes the type of the first operand that has one."""
     dtype = next(each.dtype for each in operands if isinstance(each, Traced))
     values = [x if isinstance(x, Traced) else _number(x, dtype) for x in operands]
     shape = np.broadcast_shapes(*(each.shape for each in values))
-    return apply(primitive, shape, *(_at_rank(each, len(shape)) for each in values), **attributes)
+    return apply(primitive, shape, *(at_rank(each, len(shape)) for each in values), **attributes)
 
 
 def _number(number: float, dtype: DType) -> Traced:
@@ -99,7 +110,7 @@ def _number(number: float, dtype: DType) -> Traced:
     return Traced((), dtype, np.array(number, np.float64), is_rounded)
 
 
-def _at_rank(value: Traced, rank: int) -> Traced:
+def at_rank(value: Traced, rank: int) -> Traced:
     return value.reshape(*[1] * (rank - len(value.shape)), *value.shape) if value.shape else value
 
 
@@ -108,7 +119,7 @@ exp, sqrt, maximum = map(elementwise, ("exp", "sqrt", "max"))
 
 def approximate(function: Callable[..., Array], budget: Budget, *operands: Traced) -> Traced:
     """An elementwise NumPy function that a backend approximates to within a budget of its own."""
-    return _elementwise("approximate", *operands, function=function, budget=budget)
+    return pointwise("approximate", *operands, function=function, budget=budget)
 
 
 def exactly(function: Callable[..., Array], shape: Sequence[int], *operands: Traced) -> Traced:
@@ -119,7 +130,7 @@ def exactly(function: Callable[..., Array], shape: Sequence[int], *operands: Tra
 def dot_rows(rows: Traced, weights: Traced, *bias: Traced) -> Traced:
     """rows @ weights.T, for matrices. A bias may be the first term of each sum or the last."""
     shape, numbers = (rows.shape[0], weights.shape[0]), (((1,), (1,)), ((), ()))
-    terms = (_at_rank(each, 2) for each in bias)
+    terms = (at_rank(each, 2) for each in bias)
     return apply("dot_general", shape, rows, weights, *terms, dimension_numbers=numbers)
 
 
@@ -131,7 +142,7 @@ def convolve(
     groups = image.shape[-1] // filter.shape[layout.index("I")]
     options = defaults | {"feature_group_count": groups, "batch_group_count": 1} | options
     options["dimension_numbers"] = ops.conv_dimension_numbers(("NHWC", layout, "NHWC"), 4)
-    terms = (_at_rank(each, len(shape)) for each in bias)
+    terms = (at_rank(each, len(shape)) for each in bias)
     return apply("conv_general_dilated", shape, image, filter, *terms, **options)
 
 

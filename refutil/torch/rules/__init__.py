@@ -1,0 +1,21 @@
+"""What each PyTorch op computes. An op that is not here is taken apart by PyTorch's decompositions."""
+
+from refutil.torch.rules import (  # noqa: F401 (each lists its ops as it is imported)
+    arithmetic,
+    convolution,
+    creation,
+    data_dependent,
+    fourier,
+    indexing,
+    linalg,
+    norms,
+    ordering,
+    pooling,
+    products,
+    reductions,
+    resampling,
+    special,
+)
+from refutil.torch.rules.registry import COMPOSITES, READERS, RULES, Refused
+
+__all__ = ["COMPOSITES", "READERS", "RULES", "Refused"]

@@ -1,0 +1,57 @@
+"""Normalizations and distances, where PyTorch's own decomposition is not what its kernels do."""
+
+from typing import Any
+
+import torch
+
+from refutil.torch.rules.registry import composite
+
+
+def _widened(x: Any) -> Any:
+    return x.float() if x.itemsize < 4 else x
+
+
+def _folded(x: Any, mean: Any, scale: Any, weight: Any, bias: Any) -> Any:
+    """As x a + b. Kernels fold the statistics into a and b, which loses digits if x is offset."""
+    scale = scale if weight is None else scale * weight
+    shift = -mean * scale
+    return x * scale + (shift if bias is None else shift + bias)
+
+
+@composite("native_batch_norm _native_batch_norm_legit")
+def _batch_norm(x: Any, weight: Any, bias: Any, *rest: Any) -> tuple[Any, Any, Any]:
+    """In training it updates the running statistics, though its schema may not say so."""
+    *running, training, momentum, eps = rest
+    wide, axes = _widened(x), [0, *range(2, x.dim())]
+    if training:
+        variance, mean = torch.var_mean(wide, axes, correction=0)
+        count = x.numel() // max(x.shape[1], 1)
+        for kept, new in zip(running, (mean, variance * (count / max(count - 1, 1))), strict=False):
+            if kept is not None:
+                kept.copy_(momentum * new + (1 - momentum) * _widened(kept))
+    else:
+        mean, variance = map(_widened, running)
+    scale = torch.rsqrt(variance + eps)
+    lines = (
+        None if each is None else each.view(-1, *[1] * (x.dim() - 2))
+        for each in (mean, scale, weight, bias)
+    )
+    return _folded(wide, *lines), mean, scale
+
+
+@composite("_native_batch_norm_legit_no_training")
+def _batch_norm_in_eval(
+    x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *rest: Any
+) -> Any:
+    return _batch_norm(x, weight, bias, mean, variance, False, *rest)
+
+
+@composite("_cdist_forward")
+def _distances(first: Any, second: Any, p: float, _mode: int | None = None) -> Any:
+    return torch.linalg.vector_norm(first.unsqueeze(-2) - second.unsqueeze(-3), p, -1)
+
+
+@composite("_pdist_forward")
+def _pair_distances(x: Any, p: float = 2.0) -> Any:
+    first, second = torch.triu_indices(len(x), len(x), 1, device=x.device)
+    return torch.linalg.vector_norm(x[first] - x[second], p, -1)

@@ -1,0 +1,117 @@
+"""Reductions and scans. PyTorch sums 16-bit floats in float32."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from literal import dtypes
+from literal.dtypes import DType
+from refutil.numerics import maths
+from refutil.numerics.budgets import Budget
+from refutil.numerics.maths import Traced, apply, approximate, pointwise
+from refutil.numerics.program import Value
+from refutil.torch.expressions import (
+    BOOL,
+    along,
+    cast,
+    conjugate,
+    moved,
+    real_type,
+    reduced,
+    widened,
+)
+from refutil.torch.rules.registry import rule
+
+Dims = int | Sequence[int] | None
+_OF_BOOLS = {"max": "or", "min": "and", "sum": "or", "prod": "and"}
+
+
+def axes_of(x: Traced, dims: Dims) -> tuple[int, ...]:
+    """No dims mean all of them."""
+    dims = [dims] if isinstance(dims, int) else dims or range(len(x.shape))
+    return tuple(sorted(dim % len(x.shape) for dim in dims)) if x.shape else ()
+
+
+def reduction(kind: str, x: Traced, axes: Sequence[int]) -> Traced:
+    kind = _OF_BOOLS.get(kind, kind) if x.dtype == BOOL else kind
+    return reduced(f"reduce_{kind}", x, *axes) if axes else x
+
+
+def _accumulated(x: Traced, dtype: DType) -> Traced:
+    return widened(cast(x, dtype))
+
+
+def _arithmetic(kind: str, out: Value, x: Traced, dims: Dims = None, *_: Any, **__: Any) -> Traced:
+    return reduction(kind, _accumulated(x, out.dtype), axes_of(x, dims))
+
+
+def extreme(kind: str, out: Value, x: Traced, dims: Dims = None, *_: Any, **__: Any) -> Traced:
+    return reduction(kind, x, axes_of(x, dims))
+
+
+def _logical(kind: str, out: Value, x: Traced, dims: Dims = None, *_: Any) -> Traced:
+    """Here an empty list means no axes."""
+    return reduction(kind, cast(x, BOOL), () if dims == [] else axes_of(x, dims))
+
+
+rule("sum")(partial(_arithmetic, "sum"))
+rule("prod")(partial(_arithmetic, "prod"))
+rule("xor_sum")(partial(extreme, "xor"))
+rule("amax")(partial(extreme, "max"))
+rule("amin")(partial(extreme, "min"))
+rule("any")(partial(_logical, "or"))
+rule("all")(partial(_logical, "and"))
+rule("_is_any_true")(partial(_logical, "or"))
+rule("_is_all_true")(partial(_logical, "and"))
+
+
+@rule("mean")
+def _mean(out: Value, x: Traced, dims: Dims = None, *_: Any, **__: Any) -> Traced:
+    return _average(_accumulated(x, out.dtype), axes_of(x, dims))
+
+
+def _average(x: Traced, axes: Sequence[int]) -> Traced:
+    return maths.mean(x, *axes) if axes else x
+
+
+def _moments(
+    x: Traced, dims: Dims = None, correction: float | None = None, **_: Any
+) -> list[Traced]:
+    """The variance and the mean.
+
+    Welford's update, which PyTorch uses, subtracts a running mean that has been rounded. So it is
+    allowed that error. The difference of the mean square and the squared mean is far worse.
+    """
+    x, axes = widened(x), axes_of(x, dims)
+    mean, count = _average(x, axes), math.prod(x.shape[axis] for axis in axes)
+    centred = x - mean
+    squares = centred * conjugate(centred)
+    if dtypes.is_complex(x.dtype):
+        squares = pointwise("real", squares, dtype=real_type(x.dtype))
+    total = squares.sum(*axes, is_of_mean=True) if axes else squares
+    variance = total / max(count - (1 if correction is None else correction), 0)
+    budget = Budget(0, lambda size, _, mean: np.abs(mean) * np.sqrt(size) / 2)
+    return [approximate(lambda variance, _: variance, budget, variance, mean), mean]
+
+
+rule("var")(lambda out, *args, **kwargs: _moments(*args, **kwargs)[0])
+rule("var_mean")(lambda outs, *args, **kwargs: _moments(*args, **kwargs))
+
+
+def _scan(primitive: str, out: Value, x: Traced, dim: int, **_: Any) -> Traced:
+    x, axis = along(_accumulated(x, out.dtype), dim)
+    return apply(primitive, x.shape, x, axis=axis, reverse=False)
+
+
+rule("cumsum")(partial(_scan, "cumsum"))
+rule("cumprod")(partial(_scan, "cumprod"))
+rule("logcumsumexp _logcumsumexp")(partial(_scan, "cumlogsumexp"))
+
+
+@rule("_log_softmax")
+def _log_softmax(out: Value, x: Traced, dim: int, _half_to_float: bool) -> Traced:
+    x, axis = along(widened(x), dim)
+    return moved(maths.log_softmax(moved(x, axis, -1)), -1, axis)
