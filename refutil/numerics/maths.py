@@ -106,7 +106,7 @@ def pointwise(primitive: str, *operands: Traced | float, **attributes: Any) -> T
 
 
 def _number(number: float, dtype: DType) -> Traced:
-    is_rounded = float(dtypes.round_to(number, dtype)) != number
+    is_rounded = complex(dtypes.round_to(number, dtype)) != number
     return Traced((), dtype, np.array(number, np.float64), is_rounded)
 
 

@@ -25,7 +25,7 @@ class Arguments:
         self.tensors = dict(named.values())
         for name, tensor in self.tensors.items():
             if kind := refusals.refused_kind(tensor):
-                raise TypeError(f"argument {name} is {kind}: pass plain, dense tensors")
+                raise refusals.refusal([(kind, f"argument {name}")])
         self.differentiable = _differentiable(self.tensors, backward)
 
     def aliases(self) -> dict[str, Any]:

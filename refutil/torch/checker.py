@@ -20,6 +20,8 @@ from refutil.numerics.rewriting import with_results
 from refutil.numerics.truth import Truth
 from refutil.torch import trees
 from refutil.torch.arguments import Arguments
+from refutil.torch.gradients import with_zeros_in_scale
+from refutil.torch.preconditions import require_defined, require_preconditions
 from refutil.torch.running import GRAD_OUTPUT, run, watched_names
 from refutil.torch.tracing import traced
 
@@ -130,10 +132,17 @@ class Expectation:
         self._floors = names.floors(floor)
         self.program = with_results(self._tracing.program, self._kept)
         require_memory(self.program, self._model)
+        require_preconditions(self.program)
+        require_defined(self.program)
 
     @cached_property
     def truth(self) -> Truth:
-        return Truth(self.program, self._model, [self._floors[each] for each in self._kept])
+        truth = Truth(self.program, self._model, [self._floors[each] for each in self._kept])
+        if self._backward:
+            truth.results = with_zeros_in_scale(
+                [self._leaves[at] for at in self._kept], truth.results
+            )
+        return truth
 
     def ground_truth(self) -> Any:
         tree = self._tree(self.truth.results)

@@ -74,7 +74,7 @@ def full(shape: Shape, number: Operand, dtype: DType) -> Traced:
 
 def undefined(shape: Shape, dtype: DType) -> Traced:
     """Memory that nothing has written, as `torch.empty` gives it."""
-    return full(shape, np.nan if dtypes.is_inexact(dtype) else 0, dtype)
+    return broadcast(apply("fill", (), dtype=dtype, value=0, is_undefined=True), shape)
 
 
 def iota(shape: Shape, axis: int) -> Traced:

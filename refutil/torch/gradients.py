@@ -1,12 +1,13 @@
 """The backward pass: the gradients that go into it, and those that come out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from literal import dtypes
+from literal import Bounded, dtypes
 from literal.tensors import to_tensor
 from refutil.torch import trees
 from refutil.torch.trees import Keys
@@ -55,6 +56,27 @@ def input_gradients(
         each = torch.autograd.grad(results, [*wanted.values()], given, allow_unused=True)
         found.update(zip(wanted, each, strict=True))
     return found
+
+
+def with_zeros_in_scale(leaves: Sequence[trees.Leaf], truths: Sequence[Bounded]) -> list[Bounded]:
+    """Some gradients cancel to zero, as that of a bias before a normalization does.
+
+    What is left is rounding error, which is small or large only beside the layer's other gradients.
+    """
+    layers = [
+        each.name.rpartition(".")[0] if each.keys[:1] == ("grad",) else None for each in leaves
+    ]
+    cancels = [bool((np.abs(each.value) <= each.tolerance / 64).all()) for each in truths]
+    scales: dict[str | None, float] = {}
+    for layer, truth, is_zero in zip(layers, truths, cancels, strict=True):
+        if layer and not is_zero:
+            scales[layer] = min(truth.scale, scales.get(layer, np.inf))
+    return [
+        replace(truth, scale=max(scales[layer], truth.scale))
+        if is_zero and layer in scales
+        else truth
+        for layer, truth, is_zero in zip(layers, truths, cancels, strict=True)
+    ]
 
 
 def _is_differentiable(value: Any) -> bool:

@@ -53,7 +53,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, lines: SourceLines, model: ErrorModel) -> None:
         super().__init__()
         with functorch_config.patch(fake_tensor_allow_unsafe_data_ptr_access=False):
-            self.fakes = fake_tensor.FakeTensorMode(allow_fallback_kernels=False)
+            self.fakes = fake_tensor.FakeTensorMode()
         self.memory, self.lines = Memory(), lines
         self._gradients: list[tuple[Any, Any]] = []
         self.held: dict[int, tuple[Any, Any]] = {}

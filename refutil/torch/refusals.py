@@ -11,7 +11,9 @@ RANDOM = "random"
 ROUNDED = "of a value that rounding could change"
 CUSTOM = "not one of PyTorch's own ops"
 MEMORY = "access to a tensor's memory"
+UNDEFINED = "a result that depends on memory which was never written, as torch.empty gives"
 _ADVICE = {
+    UNDEFINED: "Write every element, return only those that were written, or use `skip`.",
     RANDOM: "Call .eval() to turn dropout off, or draw the numbers outside and pass them in.",
     ROUNDED: "Keep the value in a tensor, and choose with torch.where in place of `if` or a mask.",
     CUSTOM: "A kernel belongs in `fn`; `reference` says in plain PyTorch what it computes.",

@@ -20,12 +20,11 @@ from refutil.torch.arguments import Arguments
 from refutil.torch.gradients import input_gradients, output_gradients
 from refutil.torch.layouts import Layout
 from refutil.torch.modules import saving_called_modules, state_of
-from refutil.torch.preconditions import require_preconditions
 from refutil.torch.recorder import Recorder
 from refutil.torch.sources import SourceLines
 from refutil.torch.trees import Keys
 
-_NO_MEMORY = "Cannot access data pointer", ".numpy() is not supported"
+_NO_MEMORY = "Cannot access data pointer", "data is not allocated yet", ".numpy() is not supported"
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def traced(
         raise ValueError(
             "the reference returns nothing and changes nothing: there is nothing to check"
         )
-    require_preconditions(program := recorder.program(leaves))
+    program = recorder.program(leaves)
     reals = {name: real for name, (real, _) in held.items()}
     return Tracing(program, results, reals, modules.outermost, [*after], [*grad], starts)
 

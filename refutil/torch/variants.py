@@ -45,5 +45,6 @@ def _alike(op: Any, name: str) -> Iterator[Any]:
     return (each for each in overloads if _signature(each) == _signature(op))
 
 
-def _signature(op: Any) -> list[tuple[str, bool]]:
-    return [(str(each.type), each.kwarg_only) for each in op._schema.arguments if not each.is_out]
+def _signature(op: Any) -> list[tuple[Any, ...]]:
+    inputs = (each for each in op._schema.arguments if not each.is_out)
+    return [(str(each.type), each.kwarg_only, each.default_value) for each in inputs]

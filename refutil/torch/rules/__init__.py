@@ -5,6 +5,7 @@ from refutil.torch.rules import (  # noqa: F401 (each lists its ops as it is imp
     convolution,
     creation,
     data_dependent,
+    embedding_bags,
     fourier,
     indexing,
     linalg,

@@ -80,6 +80,16 @@ def _padded(out: Value, x: Traced, pad: Sequence[int], value: Operand = 0) -> Tr
     return apply("pad", out.shape, x, cast(value, out.dtype), padding_config=tuple(config))
 
 
+def _triangle(
+    indices: Any, out: Value, rows: int, columns: int, offset: int = 0, **_: Any
+) -> Traced:
+    return Traced.constant(indices(rows, offset, columns), out.dtype)
+
+
+rule("tril_indices")(partial(_triangle, np.tril_indices))
+rule("triu_indices")(partial(_triangle, np.triu_indices))
+
+
 @rule("iota")
 def _iota(out: Value, length: int, *, start: int, step: int, **_: Any) -> Traced:
     return Traced.constant(start + step * np.arange(length), out.dtype)

@@ -109,6 +109,7 @@ def _distinct(exact: Exact, x: Any, dim: int | None, sorts: bool) -> tuple[Any, 
 
 
 reader("_unique2")(lambda exact, x, *_: _distinct(exact, x, None, True))
+reader("_unique")(lambda exact, x, *_: _distinct(exact, x, None, True)[:2])
 reader("unique_dim")(lambda exact, x, dim, *_: _distinct(exact, x, dim, True))
 
 

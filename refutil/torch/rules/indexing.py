@@ -214,6 +214,14 @@ def _masked_scatter(out: Value, x: Traced, mask: Traced, source: Traced) -> Trac
     return where(mask, picked.reshape(*out.shape), x)
 
 
+@rule("masked_scatter_backward")
+def _masked_scatter_gradient(out: Value, gradient: Traced, mask: Traced, _sizes: Any) -> Traced:
+    size, zeros = math.prod(gradient.shape), full([math.prod(out.shape)], 0, out.dtype)
+    mask = broadcast(mask, gradient.shape).reshape(size)
+    counts = apply("cumsum", [size], cast(mask, INDEX), axis=0, reverse=False)
+    return slices(zeros, 0, where(mask, counts - 1, -1)).scattered(gradient.reshape(size))
+
+
 def _scattered_into(view: Any) -> Any:
     """An op such as `slice_scatter`, which gives a copy with one view overwritten."""
 
@@ -224,5 +232,5 @@ def _scattered_into(view: Any) -> Any:
     return definition
 
 
-for _name in "diagonal", "select", "slice":
+for _name in "as_strided", "diagonal", "select", "slice":
     composite(f"{_name}_scatter")(_scattered_into(getattr(torch.ops.aten, _name)))

@@ -127,6 +127,8 @@ def _lu_unpacked(x: Any, pivot: bool = True) -> Any:
 
 @composite("linalg_lu_solve")
 def _lu_solve(packed: Any, pivots: Any, rhs: Any, left: bool = True, adjoint: bool = False) -> Any:
+    if not packed.numel():
+        return packed @ rhs if left else rhs @ packed
     if not left:
         return _lu_solve(packed, pivots, rhs.mH, adjoint=not adjoint).mH
     solve, permutation = torch.linalg.solve_triangular, torch.lu_unpack(packed, pivots, False)[0]
@@ -163,8 +165,12 @@ def _inverse(matrix: Any, **_: bool) -> tuple[Any, Any]:
 
 
 def _pivot_factors(matrix: Any) -> tuple[Any, Any, Any]:
-    """U's diagonal, in which each swap of rows flips a sign, and the factorization."""
-    packed, pivots, _ = torch.linalg.lu_factor_ex(matrix)
+    """U's diagonal, in which each swap of rows flips a sign, and the factorization.
+
+    PyTorch factors the transpose where that saves a copy, and its backward pass counts on that.
+    """
+    transposes = matrix.is_contiguous() and not matrix.is_complex()
+    packed, pivots, _ = torch.linalg.lu_factor_ex(matrix.mT if transposes else matrix)
     diagonal, unmoved = (
         packed.diagonal(0, -2, -1),
         torch.arange(pivots.shape[-1], device=matrix.device) + 1,

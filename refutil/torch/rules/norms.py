@@ -5,9 +5,11 @@ from typing import Any
 import torch
 
 from refutil.torch.rules.registry import composite
+from refutil.torch.rules.resampling import pulled_back
 
 
-def _widened(x: Any) -> Any:
+def in_float32(x: Any) -> Any:
+    """Or in its own type, if that is wider."""
     return x.float() if x.itemsize < 4 else x
 
 
@@ -22,15 +24,15 @@ def _folded(x: Any, mean: Any, scale: Any, weight: Any, bias: Any) -> Any:
 def _batch_norm(x: Any, weight: Any, bias: Any, *rest: Any) -> tuple[Any, Any, Any]:
     """In training it updates the running statistics, though its schema may not say so."""
     *running, training, momentum, eps = rest
-    wide, axes = _widened(x), [0, *range(2, x.dim())]
+    wide, axes = in_float32(x), [0, *range(2, x.dim())]
     if training:
         variance, mean = torch.var_mean(wide, axes, correction=0)
         count = x.numel() // max(x.shape[1], 1)
         for kept, new in zip(running, (mean, variance * (count / max(count - 1, 1))), strict=False):
             if kept is not None:
-                kept.copy_(momentum * new + (1 - momentum) * _widened(kept))
+                kept.copy_(momentum * new + (1 - momentum) * in_float32(kept))
     else:
-        mean, variance = map(_widened, running)
+        mean, variance = map(in_float32, running)
     scale = torch.rsqrt(variance + eps)
     lines = (
         None if each is None else each.view(-1, *[1] * (x.dim() - 2))
@@ -44,6 +46,18 @@ def _batch_norm_in_eval(
     x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *rest: Any
 ) -> Any:
     return _batch_norm(x, weight, bias, mean, variance, False, *rest)
+
+
+@composite("_cdist_backward")
+def _distances_gradient(gradient: Any, first: Any, second: Any, p: float, _distances: Any) -> Any:
+    if not (differences := first.unsqueeze(-2) - second.unsqueeze(-3)).numel():
+        return differences.sum(-2)
+    return pulled_back(torch.linalg.vector_norm, gradient, [differences], p, -1)[0].sum(-2)
+
+
+@composite("_pdist_backward")
+def _pair_distances_gradient(gradient: Any, x: Any, p: float, _distances: Any) -> Any:
+    return pulled_back(_pair_distances, gradient, [x], p)
 
 
 @composite("_cdist_forward")

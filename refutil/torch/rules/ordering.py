@@ -6,26 +6,31 @@ from typing import Any
 
 import numpy as np
 
+from literal import dtypes
 from refutil.numerics.ensemble import Array
 from refutil.numerics.maths import Traced, apply, several
 from refutil.numerics.program import Value
 from refutil.torch.expressions import (
     BOOL,
+    FLOAT32,
     INDEX,
     Operand,
     along,
+    both,
     broadcast,
     cast,
     compared,
     flipped,
+    full,
     iota,
     is_nan,
     narrowed,
     reduced,
     where,
+    widened,
 )
 from refutil.torch.rules.arithmetic import binary, common_type
-from refutil.torch.rules.indexing import elements
+from refutil.torch.rules.indexing import elements, slices
 from refutil.torch.rules.reductions import extreme
 from refutil.torch.rules.registry import Refused, rule
 
@@ -138,6 +143,17 @@ def _search_sorted(
 
     operands = cast(sequence, dtype), cast(values, dtype)
     return apply("step_function", out.shape, *operands, function=places, dtype=INDEX)
+
+
+@rule("histc")
+def _histogram(out: Value, x: Traced, bins: int = 100, low: float = 0, high: float = 0) -> Traced:
+    """An element on the edge between two bins may fall in either, if that rounds."""
+    if low == high:
+        raise Refused("without a range")
+    x = widened(x if dtypes.is_float(x.dtype) else cast(x, FLOAT32)).reshape(math.prod(x.shape))
+    places = binary("min", INDEX, (x - low) * bins / (high - low), bins - 1)
+    inside = both(compared("ge", x, low), compared("le", x, high))
+    return slices(full([bins], 0, INDEX), 0, where(inside, places, 0)).scattered(inside, "sum")
 
 
 rule("bucketize")(

@@ -25,6 +25,7 @@ from refutil.torch.expressions import (
 )
 from refutil.torch.rules.registry import rule
 
+_MASK = 2.0**13  # a row whose peak is this far below zero is masked throughout
 Dims = int | Sequence[int] | None
 _OF_BOOLS = {"max": "or", "min": "and", "sum": "or", "prod": "and"}
 
@@ -94,7 +95,8 @@ def _moments(
     total = squares.sum(*axes, is_of_mean=True) if axes else squares
     variance = total / max(count - (1 if correction is None else correction), 0)
     budget = Budget(0, lambda size, _, mean: np.abs(mean) * np.sqrt(size) / 2)
-    return [approximate(lambda variance, _: variance, budget, variance, mean), mean]
+    variance = approximate(lambda variance, _: variance, budget, variance, mean)
+    return [variance, approximate(np.positive, Budget(1), mean)]
 
 
 rule("var")(lambda out, *args, **kwargs: _moments(*args, **kwargs)[0])
@@ -109,6 +111,15 @@ def _scan(primitive: str, out: Value, x: Traced, dim: int, **_: Any) -> Traced:
 rule("cumsum")(partial(_scan, "cumsum"))
 rule("cumprod")(partial(_scan, "cumprod"))
 rule("logcumsumexp _logcumsumexp")(partial(_scan, "cumlogsumexp"))
+
+
+@rule("_softmax")
+def _softmax(out: Value, x: Traced, dim: int, _half_to_float: bool) -> Traced:
+    """Attention's backward pass works it out again as exp(x - logsumexp), which is rounded."""
+    x, axis = along(widened(x), dim)
+    exponentials = maths.exp(x - (peak := x.max(axis)))
+    budget = Budget(0, lambda size, _, peak: size * np.where(peak > -_MASK, 2 * np.abs(peak), 0))
+    return exponentials / approximate(lambda total, _: total, budget, exponentials.sum(axis), peak)
 
 
 @rule("_log_softmax")

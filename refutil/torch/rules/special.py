@@ -36,7 +36,6 @@ def _function(primitive: str, out: Value, *operands: Operand) -> Traced:
 
 for _names, _primitive in ({name: name for name in _SAME_NAME.split()} | _RENAMED).items():
     rule(_names)(partial(_function, _primitive))
-rule("polygamma")(partial(_function, "polygamma"))
 rule("log10")(lambda out, x: _function("log2", out, x) * math.log10(2))
 
 
@@ -64,6 +63,15 @@ for _names, _scipy, _budget in [
     ("special_ndtri ndtri", scipy.special.ndtri, Budget(6, lambda y, p: np.minimum(y, 1) * 2)),
 ]:
     rule(_names)(partial(_by_scipy, _scipy, _budget))
+
+
+@rule("polygamma")
+def _polygamma(out: Value, order: int, x: Traced) -> Traced:
+    """For order 1 and x below a half, PyTorch reflects through sin(pi x), whose product rounds."""
+    if order != 1:
+        return _function("polygamma", out, order, x)
+    budget = Budget(20, lambda y, x: 2 * np.abs(np.minimum(x, 0)) * y**1.5)
+    return _by_scipy(partial(scipy.special.polygamma, 1), budget, out, x)
 
 
 @rule("angle")
