@@ -13,10 +13,14 @@ from refutil.search.trial import ASPECTS, CONTIGUOUS, Aspect, Trial, type_names
 
 Change: TypeAlias = Callable[[Trial], Trial]
 
+_LEAST_BEYOND = 3  # sizes of a range, above an upper bound
+_FAR = POWERS_OF_TWO[-1]
+_TRADES = 2  # of the sizes below a lower bound
+
 
 @dataclass(frozen=True)
 class Claim:
-    """Each of `changes` makes it false of a trial, and alters nothing else."""
+    """Each of `changes` makes it false of a trial."""
 
     text: str
     holds: Callable[[Trial], bool]
@@ -32,8 +36,13 @@ def forms(space: Space) -> Iterator[Form]:
     for aspect in ASPECTS:
         for positions in [*([at] for at in space.positions), space.positions]:
             yield partial(_kinds, space, aspect, positions)
+    for first, second in itertools.combinations(space.free_axes, 2):
+        yield partial(_equal, space, first, second)
     for axis in space.free_axes:
-        for form in _only, _at_most, _at_least, _multiple, _no_power_of_two, _no_multiple:
+        yield partial(_of_size, space, axis, _only)
+        yield partial(_upper_bound, space, axis)
+        yield partial(_lower_bound, space, axis)
+        for form in _multiple, _no_power_of_two, _no_multiple:
             yield partial(_of_size, space, axis, form)
     for first, second in itertools.permutations(space.free_axes, 2):
         yield partial(_longer, space, first, second)
@@ -93,15 +102,35 @@ def _of_size(
     )
 
 
+def _upper_bound(space: Space, axis: str, failing: Sequence[Trial]) -> Claim | None:
+    """At the very end of a range, it would say only that the trials went no further."""
+    claim = _of_size(space, axis, _at_most, failing)
+    return claim if space.sizes[axis].is_listed or len(claim.changes) >= _LEAST_BEYOND else None
+
+
+def _lower_bound(space: Space, axis: str, failing: Sequence[Trial]) -> Claim:
+    """Other axes grow in some of its tests, or a bound on their product would pass for one."""
+    claim = _of_size(space, axis, _at_least, failing)
+
+    def traded(change: Change, other: str, trial: Trial) -> Trial:
+        factor = 2 * trial.sizes[axis] // (shorter := change(trial)).sizes[axis]
+        return shorter.resized({other: space.sizes[other].at_least(factor * trial.sizes[other])})
+
+    others = [other for other in space.free_axes if other != axis]
+    trades = [partial(traded, x, other) for x in claim.changes[:_TRADES] for other in others]
+    return replace(claim, changes=[*trades, *claim.changes])
+
+
 def _only(seen: set[int]) -> _OfSize:
     only = min(seen)
-    others = 1, only // 2, only - 1, only + 1, only + 2, 2 * only, 3 * only
+    others = 1, only // 2, only - 1, only + 1, only + 2, *_alike(only)
     return f"{only:,}", lambda size: size == only, others
 
 
 def _at_most(seen: set[int]) -> _OfSize:
     most = max(seen)
-    return f"at most {most:,}", lambda size: size <= most, [most + x for x in _steps(4 * most)]
+    others = [*_alike(most), *(most + step for step in _steps(4 * most))]
+    return f"at most {most:,}", lambda size: size <= most, others
 
 
 def _at_least(seen: set[int]) -> _OfSize:
@@ -122,12 +151,28 @@ def _no_power_of_two(seen: set[int]) -> _OfSize:
 def _no_multiple(seen: set[int]) -> _OfSize:
     block = 2 * max(size & -size for size in seen)
     others = [(min(seen) // block + count) * block for count in (1, 2, 3, 4, 5, 8, 33)]
-    return f"not a multiple of {block:,}", lambda size: size % block != 0, others
+    return f"not a multiple of {block:,}", lambda size: size % block != 0, [*others, _FAR]
+
+
+def _alike(size: int) -> list[int]:
+    """Larger sizes with its factors, or with its remainder in a block."""
+    return [size + 1024, size + 256, size + 64, 3 * size, 2 * size]
 
 
 def _steps(limit: int) -> list[int]:
     """They halve, so that a refuted bound closes in on the true one as a bisection does."""
     return [2**exponent for exponent in reversed(range(limit.bit_length()))]
+
+
+def _equal(space: Space, first: str, second: str, failing: Sequence[Trial]) -> Claim:
+    def moved(axis: str, step: int, trial: Trial) -> Trial:
+        return trial.resized({axis: space.sizes[axis].at_least(trial.sizes[axis] + step)})
+
+    return Claim(
+        f"{first} equals {second}",
+        lambda trial: trial.sizes[first] == trial.sizes[second],
+        [partial(moved, axis, step) for step in (1, -1, 64) for axis in (first, second)],
+    )
 
 
 def _longer(space: Space, first: str, second: str, failing: Sequence[Trial]) -> Claim:

@@ -24,6 +24,7 @@ class Explainer:
         self.judge, self.space, self.budget = judge, judge.space, budget
         self.rng, self.last = np.random.default_rng(seed), judge.count + _MOST_TRIALS
         self.claims: dict[Form, Claim] = {}
+        self.refused: list[Trial] = []
 
     def shared(self, plainest: Trial, smallest: Trial) -> tuple[str, ...]:
         for trial in self._probes(plainest, smallest):
@@ -55,6 +56,9 @@ class Explainer:
         for axis in space.free_axes:
             for size in smallest.sizes[axis] + 1, *_PROBED_SIZES:
                 yield self._redrawn(smallest.resized({axis: space.sizes[axis].at_least(size)}))
+        for size in _PROBED_SIZES[:2]:
+            alike = {axis: space.sizes[axis].at_least(size) for axis in space.free_axes}
+            yield self._redrawn(smallest.resized(alike))
 
     def _redrawn(self, trial: Trial) -> Trial:
         return replace(trial, seed=int(self.rng.integers(SEEDS)))
@@ -99,4 +103,13 @@ class Explainer:
                 yield trial
 
     def _is_affordable(self, trial: Trial) -> bool:
-        return self.judge.count < self.last and self.judge.cost(trial, self.budget) <= self.budget
+        """To price a trial is to trace it, so none is priced that is larger than one refused."""
+        sizes = trial.sizes
+        if self.judge.count >= self.last or any(
+            all(sizes[axis] >= size for axis, size in each.named_sizes) for each in self.refused
+        ):
+            return False
+        if self.judge.cost(trial, self.budget) > self.budget:
+            self.refused.append(trial)
+            return False
+        return True

@@ -12,10 +12,11 @@ import numpy as np
 from literal.dtypes import DType
 from refutil.search.judging import Judge
 from refutil.search.trial import ASPECTS, SEEDS, Trial
+from refutil.search.values import KINDS
 
 _Item = TypeVar("_Item")
 
-_MIXES = 39  # three rounds of the kinds of values
+_MIXES = 3 * len(KINDS)
 _ODD_SIZES = (37, 13, 5, 7, 3)  # from the last axis back: each has a tail, and no two are equal
 _SHORT, _MEDIUM = 65, 513
 # The share of the budget that a trial may take, unless it needs more for the size that it tries.

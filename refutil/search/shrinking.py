@@ -1,6 +1,7 @@
 """Makes a failing trial plainer and smaller, for as long as it fails in the same way."""
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -46,7 +47,12 @@ def smallest(trial: Trial, space: Space, fails: Fails) -> Trial:
     while trial != before:
         before = trial
         for axis in sorted(space.free_axes, key=trial.sizes.__getitem__, reverse=True):
-            trial = _shortened(trial, axis, space.sizes[axis], fails)
+            trial = _shortened(trial, [axis], space.sizes[axis], fails)
+        # A fault may need two axes to stay equal.
+        for pair in itertools.combinations(space.free_axes, 2):
+            first, second = ((trial.sizes[axis], space.sizes[axis]) for axis in pair)
+            if first == second:
+                trial = _shortened(trial, pair, space.sizes[pair[0]], fails)
     return trial
 
 
@@ -54,18 +60,22 @@ def _first(trials: Iterable[Trial], fails: Fails) -> Trial | None:
     return next(filter(fails, trials), None)
 
 
-def _shortened(trial: Trial, axis: str, sizes: Sizes, fails: Fails) -> Trial:
+def _shortened(trial: Trial, axes: Sequence[str], sizes: Sizes, fails: Fails) -> Trial:
     """A fault need not show at every larger size, so it climbs from below before it bisects."""
-    passing, failing = 0, trial.sizes[axis]
+
+    def at(size: int) -> Trial:
+        return trial.resized(dict.fromkeys(axes, size))
+
+    passing, failing = 0, trial.sizes[axes[0]]
     for size in sorted(set(map(sizes.at_least, _RUNGS))):
-        if size >= failing or fails(trial.resized({axis: size})):
+        if size >= failing or fails(at(size)):
             failing = min(size, failing)
             break
         passing = size
     while rest := sizes.between(passing, failing):
         middle = rest[len(rest) // 2]
-        if fails(trial.resized({axis: middle})):
+        if fails(at(middle)):
             failing = middle
         else:
             passing = middle
-    return trial.resized({axis: failing})
+    return at(failing)

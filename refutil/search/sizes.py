@@ -11,8 +11,8 @@ SizeOption: TypeAlias = int | Collection[int]
 
 POWERS_OF_TWO = tuple(2**exponent for exponent in range(1, 13))
 _PRIMES = (11, 13, 37, 97, 211, 1009, 3001)
-# Whole blocks, whose count is no power of two.
-_MULTIPLES = (24, 96, 384, 768)
+# For each width of a vector or a block, an odd count of them: a launcher picks its path by that.
+_MULTIPLES = (250, 100, 1000, 48, 96, 192, 384, 768)
 _NOTABLE = (
     *(power + side for power in POWERS_OF_TWO for side in (-1, 0, 1)),
     *_PRIMES,

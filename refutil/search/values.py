@@ -49,8 +49,8 @@ class _Scales:
     greatest: float
     offset: float
 
-    def scaled(self, normal: Floats, scale: float) -> Floats:
-        return normal * min(max(scale, self.least), self.greatest)
+    def scaled(self, normal: Floats, scale: float | Floats) -> Floats:
+        return normal * np.clip(scale, self.least, self.greatest)
 
 
 def _sparse(normal: Floats, rng: np.random.Generator) -> Floats:
@@ -68,6 +68,7 @@ _KINDS: dict[str, Callable[[Floats, _Scales, np.random.Generator], Floats]] = {
     "large": lambda x, scales, rng: scales.scaled(x, 100),
     "tiny": lambda x, scales, rng: scales.scaled(x, 1e-15),
     "huge": lambda x, scales, rng: scales.scaled(x, 1e10),
+    "spread": lambda x, scales, rng: scales.scaled(x, 10 ** rng.uniform(-5, 5, x.shape)),
     "offset": lambda x, scales, rng: x + scales.offset,
     "offset below zero": lambda x, scales, rng: x - scales.offset,
     "tied": lambda x, scales, rng: np.clip(np.rint(2 * x), -3, 3) / 2,

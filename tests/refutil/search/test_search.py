@@ -50,7 +50,7 @@ def test_a_right_kernel_passes_on_every_notable_size():
     assert (result.ok, bool(result), result.verdict) == (True, True, "match")
     assert result.sizes == {"m": (1, 4097), "n": (1, 4097)}
     assert str(result).startswith(f"Match: {result.matched} of {len(calls)} trials, m from 1 to 4,")
-    wanted = {2**power + side for power in range(1, 13) for side in (-1, 0, 1)} | {211, 3001}
+    wanted = {2**power + side for power in range(1, 13) for side in (-1, 0, 1)} | {211, 250, 3001}
     for axis in 0, 1:
         assert wanted <= {x.shape[axis] for (x,) in calls}
     assert max(x.size for (x,) in calls) < 100_000
@@ -75,6 +75,10 @@ def test_a_right_kernel_passes_on_every_notable_size():
         (lambda m, n: m != n, (2, 1), ["m differs from n"]),
         (lambda m, n: m > n, (2, 1), ["m is more than n"]),
         # Each of these has a claim that is true of the shrunk input, but not of all that fail.
+        (lambda m, n: n % 64 == 1, (1, 1), ["n is not a multiple of 2"]),
+        (lambda m, n: n % 3 == 0, (1, 3), ["n is a multiple of 3"]),
+        (lambda m, n: m == n, (1, 1), ["m equals n"]),
+        (lambda m, n: n > 2048 or n % 32 != 0, (1, 1), []),
         (lambda m, n: m > 20 or n > 20, (1, 21), []),
         (lambda m, n: m % 8 != 0 or n % 8 != 0, (1, 1), []),
         (lambda m, n: True, (1, 1), []),
@@ -88,12 +92,17 @@ def test_sizes_are_shrunk_and_explained(condition, sizes, shared):
     assert list(result.shared) == shared
 
 
+def test_a_bound_on_the_count_of_elements_is_not_taken_for_one_on_an_axis():
+    result = find(wrong_if(lambda x: x.size > 1000), "m n", reference=row_sums)
+    assert (result.verdict, result.shared) == ("mismatch", ())
+
+
 def test_values_are_shrunk_and_explained():
     kernel = wrong_if(lambda x, y: abs(y).max() > 10)
     result = find(kernel, "n, 50", reference=lambda x, y: row_sums(x))
     assert result.failure.values == ("normal", "large")
     assert result.shared == (
-        "the values of argument 1 are large, huge, offset or offset below zero",
+        "the values of argument 1 are large, huge, spread, offset or offset below zero",
     )
 
 
@@ -201,7 +210,7 @@ def test_the_budget_counts_what_the_reference_computes_and_says_what_it_left_out
 
     result = find(pairs, "n", reference=lambda x: pairs(x), max_elements=50_000)
     assert (result.ok, result.sizes) == (True, {"n": (1, 129)})
-    assert "From n=211 on, a trial is over max_elements" in str(result)
+    assert "From n=192 on, a trial is over max_elements" in str(result)
     listed = find(pairs, "n", reference=pairs, max_elements=1000, sizes={"n": [2, 300]}, trials=5)
     assert listed.sizes == {"n": (2, 300)}
 

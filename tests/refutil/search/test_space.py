@@ -96,6 +96,7 @@ def test_every_kind_is_finite_in_every_type(dtype):
         ("tiny", lambda x: 0 < x.std() < 2e-4),
         ("large", lambda x: x.max() > 89),
         ("huge", lambda x: x.max() > 5000),
+        ("spread", lambda x: np.quantile(abs(x), 0.1) < 1e-3 < 100 < np.quantile(abs(x), 0.9)),
         ("offset", lambda x: x.mean() > 10 * x.std() > 0),
         ("offset below zero", lambda x: -x.mean() > 10 * x.std() > 0),
         ("tied", lambda x: 2 < np.unique(x).size < 10),
