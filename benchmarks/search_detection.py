@@ -9,11 +9,17 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
-from benchmarks import search_jax_kernels, search_kernels, search_triton_kernels
+from benchmarks import (
+    search_held_out_kernels,
+    search_jax_kernels,
+    search_kernels,
+    search_triton_kernels,
+)
 from refutil.search.result import SearchResult
 
 SETS = {
     "tuning": search_kernels.CASES | search_jax_kernels.CASES | search_triton_kernels.CASES,
+    "held-out": search_held_out_kernels.CASES,
 }
 
 

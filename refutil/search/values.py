@@ -50,7 +50,7 @@ class _Scales:
     offset: float
 
     def scaled(self, normal: Floats, scale: float | Floats) -> Floats:
-        return normal * np.clip(scale, self.least, self.greatest)
+        return np.asarray(normal * np.clip(scale, self.least, self.greatest))
 
 
 def _sparse(normal: Floats, rng: np.random.Generator) -> Floats:
