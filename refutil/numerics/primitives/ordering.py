@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from refutil.numerics import near_ties
-from refutil.numerics.ensemble import Array, Runs
+from refutil.numerics.ensemble import MEMBERS, RUNS, Array, Runs
 from refutil.numerics.live_node import LiveNode, Primitive
 from refutil.numerics.primitives.discontinuous import total_order
 
@@ -33,11 +33,30 @@ def _sort(node: LiveNode, *operands: Runs) -> list[Runs]:
         stretched = list(map(near_ties.stretched, keys))
         order = _order(stretched, axis)
         if not node["is_stable"]:
-            backwards = _order([np.flip(key, axis) for key in stretched], axis)
-            order = near_ties.either(order, order.shape[axis] - 1 - backwards)
+            order = _with_ties_rotated(node, order, stretched, axis)
         order = node.flips.note(order, *keys, of_indices=True)
         results += [np.take_along_axis(each, order, axis) for each in operands[1:]]
     return results
+
+
+def _with_ties_rotated(node: LiveNode, order: Runs, keys: Sequence[Runs], axis: int) -> Runs:
+    """Each run turns every group of equal keys one step further, so each member has every place."""
+    ranked = [np.moveaxis(np.take_along_axis(key, order, axis), axis, -1) for key in keys]
+    pairs = ((each[..., 1:], each[..., :-1]) for each in ranked)
+    ties = np.all([(a == b) | ((a != a) & (b != b)) for a, b in pairs], axis=0)
+    if not (node.is_noisy and ties.any()):
+        return order
+    size, edge = order.shape[axis], np.zeros_like(ties[..., :1])
+    places = np.arange(size)
+    starts = np.maximum.accumulate(np.where(np.concatenate([edge, ties], -1), 0, places), -1)
+    stops = np.where(np.concatenate([ties, edge], -1), size, places + 1)
+    sizes = np.minimum.accumulate(stops[..., ::-1], -1)[..., ::-1] - starts
+    # In a larger group, the runs cannot show every member. `used` are the places that matter.
+    node.flips.of_noise |= bool((sizes[..., slice(*node.get("used", [None]))] > RUNS).any())
+    steps = np.arange(RUNS).reshape(RUNS, *[1] * (order.ndim - 1))
+    steps = np.where(sizes > RUNS, steps * (sizes - 1) // MEMBERS, steps)
+    turned = np.moveaxis(starts + (places - starts + steps) % sizes, -1, axis)
+    return np.take_along_axis(order, turned, axis)
 
 
 def _order(keys: Sequence[Runs], axis: int) -> Runs:

@@ -50,16 +50,15 @@ def _in_own_type(primitive: str, out: Value, *operands: Operand) -> Traced:
 
 
 def _scaled(primitive: str, out: Value, lhs: Operand, rhs: Operand, alpha: Any = 1) -> Traced:
-    if alpha == 1:
-        return binary(primitive, out.dtype, lhs, rhs)
-    dtype = working_type(out.dtype)
-    return binary(primitive, dtype, lhs, binary("mul", dtype, rhs, alpha))
+    scaled = rhs if alpha == 1 else binary("mul", out.dtype, rhs, alpha)
+    return binary(primitive, out.dtype, lhs, scaled)
 
 
 rule("add")(partial(_scaled, "add"))
 rule("sub")(partial(_scaled, "sub"))
 rule("rsub")(lambda out, lhs, rhs, alpha=1: _scaled("sub", out, rhs, lhs, alpha))
 rule("reciprocal")(lambda out, x: binary("div", out.dtype, 1, x))
+rule("rsqrt")(lambda out, x: pointwise("rsqrt", cast(x, out.dtype)))  # its root may be rounded
 rule("relu")(lambda out, x: binary("max", out.dtype, x, 0))
 rule("abs")(lambda out, x: magnitude(x))
 rule("conj_physical _conj_physical")(lambda out, x: conjugate(x))

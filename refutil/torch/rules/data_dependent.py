@@ -81,6 +81,16 @@ def _repeat_interleave(exact: Exact, counts: Any, **_: Any) -> Any:
     return _indices(np.repeat(np.arange(len(counts)), exact(counts)), counts).to(counts.dtype)
 
 
+@reader("linspace")
+def _linspace(exact: Exact, start: Any, end: Any, steps: int, **options: Any) -> Any:
+    """For an integer type, the kernel truncates the ends first. Its decomposition does not."""
+    dtype = options.get("dtype") or torch.float32
+    if dtype.is_floating_point or dtype.is_complex or type(start) is type(end) is int:
+        return NotImplemented
+    ends = (int(exact(x) if isinstance(x, torch.Tensor) else x) for x in (start, end))
+    return torch.linspace(*ends, steps, **options)
+
+
 @reader("bincount")
 def _bincount(exact: Exact, x: Any, weights: Any = None, minlength: int = 0) -> Any:
     if weights is None:

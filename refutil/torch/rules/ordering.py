@@ -31,7 +31,7 @@ from refutil.torch.expressions import (
 )
 from refutil.torch.rules.arithmetic import binary, common_type
 from refutil.torch.rules.indexing import elements, slices
-from refutil.torch.rules.reductions import extreme
+from refutil.torch.rules.reductions import axes_of, reduction
 from refutil.torch.rules.registry import Refused, rule
 
 
@@ -46,7 +46,7 @@ def _index_of(kind: str, out: Value, x: Traced, dim: int | None = None, *_: bool
 
 
 def _extreme(kind: str, outs: Any, x: Traced, dim: int | None = None, *_: bool) -> list[Traced]:
-    values = extreme(kind, outs, x, dim)
+    values = reduction(kind, x, axes_of(x, dim))
     return [values] if dim is None else [values, _index_of(kind, outs, x, dim)]
 
 
@@ -55,12 +55,18 @@ for _kind in "max", "min":
     rule(f"arg{_kind}")(partial(_index_of, _kind))
 
 
-def _sorted(x: Traced, axis: int, descending: bool = False, stable: bool = False) -> list[Traced]:
-    """The values and their places. NaN counts as the largest."""
-    operands = [x, broadcast(iota(x.shape, axis), x.shape)]
-    turned = partial(_turned, axis, descending)
-    options = {"dimension": axis, "num_keys": 1, "is_stable": stable}
-    return list(map(turned, several("sort", operands, *map(turned, operands), **options)))
+def _sorted(
+    x: Traced, axis: int, descending: bool = False, stable: bool = False, used: range | None = None
+) -> list[Traced]:
+    """The values and their places, at the ranks that are `used`. NaN counts as the largest."""
+    size, turned = x.shape[axis], partial(_turned, axis, descending)
+    used = range(size) if used is None else used
+    span = (size - used.stop, size - used.start) if descending else (used.start, used.stop)
+    options = {"dimension": axis, "num_keys": 1, "is_stable": stable, "used": span}
+    operands = [turned(x), turned(broadcast(iota(x.shape, axis), x.shape))]
+    # Apart, so that ties cost nothing if only the values are needed.
+    found = apply("sort", x.shape, x, **options), several("sort", operands, *operands, **options)[1]
+    return [narrowed(turned(each), axis, used.start, len(used)) for each in found]
 
 
 def _turned(axis: int, is_turned: bool, x: Traced) -> Traced:
@@ -80,14 +86,12 @@ def _top_k(
 ) -> list[Traced]:
     if not is_sorted and k > 1:
         raise Refused("with sorted=False, which leaves the order open")
-    x, axis = along(x, dim)
-    return [narrowed(each, axis, 0, k) for each in _sorted(x, axis, largest)]
+    return _sorted(*along(x, dim), largest, used=range(k))
 
 
 @rule("kthvalue")
 def _kth(outs: Any, x: Traced, k: int, dim: int = -1, *_: bool) -> list[Traced]:
-    x, axis = along(x, dim)
-    return [narrowed(each, axis, k - 1, 1) for each in _sorted(x, axis)]
+    return _sorted(*along(x, dim), used=range(k - 1, k))
 
 
 def _median(

@@ -45,11 +45,12 @@ def _accumulated(x: Traced, dtype: DType) -> Traced:
     return widened(cast(x, dtype))
 
 
-def _arithmetic(kind: str, out: Value, x: Traced, dims: Dims = None, *_: Any, **__: Any) -> Traced:
-    return reduction(kind, _accumulated(x, out.dtype), axes_of(x, dims))
+@rule("sum")
+def _sum(out: Value, x: Traced, dims: Dims = None, *_: Any, **__: Any) -> Traced:
+    return reduction("sum", _accumulated(x, out.dtype), axes_of(x, dims))
 
 
-def extreme(kind: str, out: Value, x: Traced, dims: Dims = None, *_: Any, **__: Any) -> Traced:
+def _plain(kind: str, out: Value, x: Traced, dims: Dims = None, *_: Any, **__: Any) -> Traced:
     return reduction(kind, x, axes_of(x, dims))
 
 
@@ -58,11 +59,10 @@ def _logical(kind: str, out: Value, x: Traced, dims: Dims = None, *_: Any) -> Tr
     return reduction(kind, cast(x, BOOL), () if dims == [] else axes_of(x, dims))
 
 
-rule("sum")(partial(_arithmetic, "sum"))
-rule("prod")(partial(_arithmetic, "prod"))
-rule("xor_sum")(partial(extreme, "xor"))
-rule("amax")(partial(extreme, "max"))
-rule("amin")(partial(extreme, "min"))
+rule("prod")(lambda out, x, *args, **_: _plain("prod", out, cast(x, out.dtype), *args))
+rule("xor_sum")(partial(_plain, "xor"))
+rule("amax")(partial(_plain, "max"))
+rule("amin")(partial(_plain, "min"))
 rule("any")(partial(_logical, "or"))
 rule("all")(partial(_logical, "and"))
 rule("_is_any_true")(partial(_logical, "or"))

@@ -16,7 +16,7 @@ from refutil.torch.expressions import Operand, cast, compared, magnitude, where,
 from refutil.torch.rules.registry import rule
 
 _SAME_NAME = """acos acosh asin asinh atan atan2 atanh cbrt cos cosh digamma erf erfc exp exp2 expm1
-    igamma igammac lgamma log log1p log2 rsqrt sin sinh sqrt tan tanh"""
+    igamma igammac lgamma log log1p log2 sin sinh sqrt tan tanh"""
 _RENAMED = {
     "erfinv erf_inv": "erf_inv",
     "sigmoid": "logistic",
