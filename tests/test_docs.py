@@ -27,7 +27,7 @@ import pytest
 from tests.support.needs import MODELS, ROOT, ZOO, require
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SUBPACKAGES = ("jax", "quant", "stablehlo", "stablehlo.conformance", "sweep", "tflite")
+SUBPACKAGES = ("jax", "quant", "stablehlo", "stablehlo.conformance", "sweep", "tflite", "torch")
 BLOCK = re.compile(
     r"^(?:<!-- needs: ([\w -]+) -->\n)?```(\w+)(?: file=(\S+))?\n(.*?)^```\n"
     r"(?:\n```text\n(.*?)^```$)?",
