@@ -32,15 +32,22 @@ def _sort(node: LiveNode, *operands: Runs) -> list[Runs]:
     if len(operands) > 1:
         stretched = list(map(near_ties.stretched, keys))
         order = _order(stretched, axis)
-        if not node["is_stable"]:
+        if node.get("open_ranks"):
             order = _with_ties_rotated(node, order, stretched, axis)
+        elif not node["is_stable"]:
+            backwards = _order([np.flip(key, axis) for key in stretched], axis)
+            order = near_ties.either(order, order.shape[axis] - 1 - backwards)
         order = node.flips.note(order, *keys, of_indices=True)
         results += [np.take_along_axis(each, order, axis) for each in operands[1:]]
     return results
 
 
 def _with_ties_rotated(node: LiveNode, order: Runs, keys: Sequence[Runs], axis: int) -> Runs:
-    """Each run turns every group of equal keys one step further, so each member has every place."""
+    """Each run turns every group of equal keys one step further, so each member has every place.
+
+    This suits a payload of indices, where a result that repeats one is found out. `open_ranks` is
+    the span of the places that matter.
+    """
     ranked = [np.moveaxis(np.take_along_axis(key, order, axis), axis, -1) for key in keys]
     pairs = ((each[..., 1:], each[..., :-1]) for each in ranked)
     ties = np.all([(a == b) | ((a != a) & (b != b)) for a, b in pairs], axis=0)
@@ -51,8 +58,8 @@ def _with_ties_rotated(node: LiveNode, order: Runs, keys: Sequence[Runs], axis: 
     starts = np.maximum.accumulate(np.where(np.concatenate([edge, ties], -1), 0, places), -1)
     stops = np.where(np.concatenate([ties, edge], -1), size, places + 1)
     sizes = np.minimum.accumulate(stops[..., ::-1], -1)[..., ::-1] - starts
-    # In a larger group, the runs cannot show every member. `used` are the places that matter.
-    node.flips.of_noise |= bool((sizes[..., slice(*node.get("used", [None]))] > RUNS).any())
+    # In a larger group, the runs cannot show every member.
+    node.flips.of_noise |= bool((sizes[..., slice(*node["open_ranks"])] > RUNS).any())
     steps = np.arange(RUNS).reshape(RUNS, *[1] * (order.ndim - 1))
     steps = np.where(sizes > RUNS, steps * (sizes - 1) // MEMBERS, steps)
     turned = np.moveaxis(starts + (places - starts + steps) % sizes, -1, axis)

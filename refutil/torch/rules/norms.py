@@ -30,7 +30,7 @@ def _batch_norm(x: Any, weight: Any, bias: Any, *rest: Any) -> tuple[Any, Any, A
         count = x.numel() // max(x.shape[1], 1)
         for kept, new in zip(running, (mean, variance * (count / max(count - 1, 1))), strict=False):
             if kept is not None:
-                kept.copy_(momentum * new + (1 - momentum) * in_float32(kept))
+                kept.copy_(momentum * new.to(kept.dtype) + (1 - momentum) * kept)
     else:
         mean, variance = map(in_float32, running)
     scale = torch.rsqrt(variance + eps)
