@@ -20,11 +20,15 @@ _TRADES = 2  # of the sizes below a lower bound
 
 @dataclass(frozen=True)
 class Claim:
-    """Each of `changes` makes it false of a trial."""
+    """Each of `changes` makes it false of a trial.
+
+    `edge` is a failing trial that must fail with other values too, or the claim rests on luck.
+    """
 
     text: str
     holds: Callable[[Trial], bool]
     changes: Sequence[Change]
+    edge: Trial | None = None
 
 
 # Gives the narrowest claim of its form that the failing trials allow, if there is one.
@@ -105,7 +109,9 @@ def _of_size(
 def _upper_bound(space: Space, axis: str, failing: Sequence[Trial]) -> Claim | None:
     """At the very end of a range, it would say only that the trials went no further."""
     claim = _of_size(space, axis, _at_most, failing)
-    return claim if space.sizes[axis].is_listed or len(claim.changes) >= _LEAST_BEYOND else None
+    if not space.sizes[axis].is_listed and len(claim.changes) < _LEAST_BEYOND:
+        return None
+    return replace(claim, edge=max(failing, key=lambda trial: trial.sizes[axis]))
 
 
 def _lower_bound(space: Space, axis: str, failing: Sequence[Trial]) -> Claim:
@@ -151,7 +157,9 @@ def _no_power_of_two(seen: set[int]) -> _OfSize:
 def _no_multiple(seen: set[int]) -> _OfSize:
     block = 2 * max(size & -size for size in seen)
     others = [(min(seen) // block + count) * block for count in (1, 2, 3, 4, 5, 8, 33)]
-    return f"not a multiple of {block:,}", lambda size: size % block != 0, [*others, _FAR]
+    # If none fails past the first block, a multiple may match only for being larger.
+    tests = [*others, _FAR] if max(seen) > block else []
+    return f"not a multiple of {block:,}", lambda size: size % block != 0, tests
 
 
 def _alike(size: int) -> list[int]:

@@ -72,8 +72,15 @@ class Explainer:
                 return None
             support = self._support(claim)
             if support is not None:
-                return claim if support >= _LEAST_SUPPORT else None
+                return claim if support >= _LEAST_SUPPORT and not self._is_luck(claim) else None
         return None
+
+    def _is_luck(self, claim: Claim) -> bool:
+        """A bug that needs a rare value fades as an axis grows, which looks like a bound."""
+        if claim.edge is None:
+            return False
+        again = (self._redrawn(claim.edge) for _ in range(_LEAST_SUPPORT))
+        return not all(isinstance(self.judge.run(each), Failure) for each in again)
 
     def _support(self, claim: Claim) -> int | None:
         """How many trials match that lack only this of a failing one. None if any fails."""

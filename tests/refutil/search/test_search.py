@@ -97,6 +97,12 @@ def test_a_bound_on_the_count_of_elements_is_not_taken_for_one_on_an_axis():
     assert (result.verdict, result.shared) == ("mismatch", ())
 
 
+def test_a_fault_that_grows_rarer_with_an_axis_gets_no_upper_bound():
+    kernel = wrong_if(lambda x: x.argmax() == 0)
+    result = find(kernel, "n", reference=row_sums, values="normal")
+    assert (result.verdict, result.shared) == ("mismatch", ())
+
+
 def test_values_are_shrunk_and_explained():
     kernel = wrong_if(lambda x, y: abs(y).max() > 10)
     result = find(kernel, "n, 50", reference=lambda x, y: row_sums(x))
