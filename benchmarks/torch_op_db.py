@@ -65,11 +65,17 @@ def main():
     for name in options.names or OPS:
         op = OPS[name]
         supported = op.supported_backward_dtypes if options.backward else op.supported_dtypes
-        if not name.startswith("jiterator") and dtype in supported("cpu") and (op.supports_autograd or not options.backward):
+        if (
+            not name.startswith("jiterator")
+            and dtype in supported("cpu")
+            and (op.supports_autograd or not options.backward)
+        ):
             verdict, reason, counts = verdict_of(op, dtype, options.backward, options.most)
             totals[verdict] += 1
             if verdict != "match":
-                print(f"{verdict} {name} {counts[verdict]}/{counts.total()}: {reason!r}", flush=True)
+                print(
+                    f"{verdict} {name} {counts[verdict]}/{counts.total()}: {reason!r}", flush=True
+                )
     for verdict, count in totals.most_common():
         print(f"{count:4} {verdict} ({count / totals.total():.1%})")
 
