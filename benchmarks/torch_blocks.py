@@ -149,9 +149,8 @@ def main():
         block, x = case(name, dtype)
         start, expectation = time.process_time(), Expectation(block, [x], backward=backward)
         eager = expectation.compare(block)
-        print(
-            f"{name} {dtype} {'backward' if backward else 'forward'}: {time.process_time() - start:.1f} s"
-        )
+        seconds = time.process_time() - start
+        print(f"{name} {dtype} {'backward' if backward else 'forward'}: {seconds:.1f} s")
         torch.compiler.reset()
         results = {"eager": eager, "compiled": expectation.compare(torch.compile(block))}
         for bug in block.BUGS + block.GRADIENT_BUGS * backward:

@@ -62,7 +62,7 @@ def callback_results(
 ) -> NDArray[Any]:
     """What a callback returned, in row-major order, as an array of `shape`."""
     for kind in set(map(type, results)) - {bool, int, float, complex}:
-        sample = next(result for result in results if type(result) is kind)
+        sample: Any = next(result for result in results if type(result) is kind)
         if not has_type(sample) or np.ndim(sample):
             raise TypeError(f"the callback must return one number, got {sample!r}")
     if dtype is None:

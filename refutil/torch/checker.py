@@ -22,6 +22,7 @@ from refutil.torch import trees
 from refutil.torch.arguments import Arguments
 from refutil.torch.gradients import with_zeros_in_scale
 from refutil.torch.preconditions import require_defined, require_preconditions
+from refutil.torch.refusals import if_supported
 from refutil.torch.running import GRAD_OUTPUT, run, watched_names
 from refutil.torch.tracing import traced
 
@@ -130,7 +131,7 @@ class Expectation:
         watched = watched_names(self._arguments, self._tracing)
         self._kept, self._unwatched = _after_skipping(names, watched, skip)
         self._floors = names.floors(floor)
-        self.program = with_results(self._tracing.program, self._kept)
+        self.program = if_supported(with_results(self._tracing.program, self._kept))
         require_memory(self.program, self._model)
         require_preconditions(self.program)
         require_defined(self.program)

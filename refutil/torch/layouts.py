@@ -1,4 +1,4 @@
-"""Where a tensor's elements lie in its storage, and how to read or write one layout through another.
+"""Where a tensor's elements lie in its storage, and reading or writing one layout through another.
 
 Every view is some strides over a storage, so one rule serves them all.
 """

@@ -1,4 +1,4 @@
-"""What each storage holds while a reference is traced, so that views and in-place ops need no rules."""
+"""What each storage holds during a trace, so that views and in-place ops need no rules."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -26,7 +26,7 @@ def state_of(module: Any) -> dict[str, Any]:
 
 
 class SavedModules:
-    """A module's `forward` may set attributes, as a cache does. `outermost` has those added first."""
+    """A `forward` may set attributes, as a cache does. `outermost` has the modules added first."""
 
     def __init__(self, modules: Iterable[Any] = ()) -> None:
         self.outermost: list[Any] = []

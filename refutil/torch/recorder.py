@@ -46,7 +46,7 @@ _MOST_RECURSION = 3  # two ops may each be defined by the other
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
-    """Enter it inside `fakes`. `held` has the real tensors that the reference used, and their fakes."""
+    """Enter it inside `fakes`. `held` has each real tensor that was used, with its fake."""
 
     supports_higher_order_operators = True
 
@@ -73,7 +73,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return fake
 
     def value(self, tensor: Any) -> Traced:
-        return self._built(lambda: self.memory.read(self._faked(tensor)))[0]
+        value: Traced = self._built(lambda: self.memory.read(self._faked(tensor)))[0]
+        return value
 
     def restore_gradients(self) -> None:
         """A reference that calls `backward` leaves fake ones on the weights."""
@@ -81,10 +82,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             tensor.grad = gradient
 
     def program(self, results: Sequence[Value]) -> Program:
-        """What is needed for those values. It raises if any of that is not supported."""
+        """What is needed for those values, whether or not it is supported."""
         body = pruned(Region((), self._nodes, results))
-        if found := unsupported(body):
-            raise refusals.refusal(found)
         used = {*results, *(each for node in body.nodes for each in node.operands)}
         given = {value: array for value, array in self.memory.parameters.items() if value in used}
         return Program(with_hidden_choices(replace(body, parameters=[*given])), [*given.values()])
@@ -148,7 +147,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return fake
 
     def _recorded(self, op: Any, args: Any, kwargs: Any) -> Any:
-        name = op.overloadpacket.__name__ if op.namespace in ("aten", "prims") else None
+        name = None if refusals.is_custom(op) else op.overloadpacket.__name__
         if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _MADE_OF_OTHERS):
             with self:  # as autograd would have done, but for inference mode
                 return op._op_dk(_MADE_OF_OTHERS, *args, **kwargs)
@@ -172,7 +171,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _shaped(self, op: Any, args: Any, kwargs: Any) -> Any:
         """The op's fake results."""
-        result = op(*args, **kwargs)
+        try:
+            result = op(*args, **kwargs)
+        except RuntimeError as error:
+            if refusals.is_custom(op):  # which needs no fake kernel to run
+                raise Refused() from error
+            raise
         for kind in filter(None, map(refusals.refused_form, tensors_in(result))):
             raise Refused(f"it gives {kind}")
         return result
@@ -245,7 +249,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _exact(self, tensor: Any) -> Array:
         """The true values of a tensor that a branch or a shape depends on."""
         if (value := self.value(tensor)) not in self._known:
-            (runs,), _ = evaluate(self.program([value]), self._model)
+            (runs,), _ = evaluate(refusals.if_supported(self.program([value])), self._model)
             if varies(collapsed(np.nan_to_num(runs))):
                 raise Refused(refusals.ROUNDED)
             self._known[value] = dtypes.round_to(runs[0], value.dtype)
@@ -280,9 +284,8 @@ def _in_new_storages(result: Any, taken: set[int]) -> Any:
     """A fake kernel may return an operand, or a view, where the real one makes a new tensor."""
 
     def own(tensor: Any) -> Any:
-        if _storages(
-            tensor
-        ) <= taken or not torch._prims_common.is_non_overlapping_and_dense_or_false(tensor):
+        is_dense = torch._prims_common.is_non_overlapping_and_dense_or_false(tensor)
+        if _storages(tensor) <= taken or not is_dense:
             tensor = torch.empty_like(tensor)
         taken.update(_storages(tensor))
         return tensor

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 
 from refutil.errors import UnsupportedOpError
+from refutil.numerics.primitives import unsupported
+from refutil.numerics.program import Program
 
 RANDOM = "random"
 ROUNDED = "of a value that rounding could change"
@@ -30,11 +32,21 @@ def refusal(found: Sequence[tuple[str, str]]) -> UnsupportedOpError:
     return UnsupportedOpError("\n".join([heading, *lines, *dict.fromkeys(advice)]))
 
 
+def if_supported(program: Program) -> Program:
+    if found := unsupported(program.body):
+        raise refusal(found)
+    return program
+
+
+def is_custom(op: Any) -> bool:
+    return op.namespace not in ("aten", "prims")
+
+
 def op_name(op: Any, reason: str = "") -> str:
     """With the reason for refusing it, where that is not plain."""
     if not reason and torch.Tag.nondeterministic_seeded in op.tags:
         reason = RANDOM
-    elif not reason and op.namespace not in ("aten", "prims"):
+    elif not reason and is_custom(op):
         reason = CUSTOM
     return f"{op.overloadpacket} ({reason})" if reason else str(op.overloadpacket)
 

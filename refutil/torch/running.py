@@ -12,7 +12,7 @@ from refutil.torch import trees
 from refutil.torch.arguments import Arguments
 from refutil.torch.gradients import input_gradients
 from refutil.torch.modules import SavedModules, module_of, state_of
-from refutil.torch.storages import guarded_copy, over, poisoned_allocations
+from refutil.torch.storages import guarded_copy, is_overrun, over, poisoned_allocations
 from refutil.torch.tracing import Tracing, results_of
 from refutil.torch.watching import Watch
 
@@ -35,7 +35,7 @@ def watched_names(arguments: Arguments, tracing: Tracing) -> list[str]:
 def run(
     fn: Callable[..., Any], arguments: Arguments, tracing: Tracing, unwatched: Collection[str]
 ) -> Run:
-    """If `fn` is a module with weights of its own, they stand for the reference's of the same name."""
+    """If `fn` is a module with its own weights, each stands for the reference's of that name."""
     copies, own = arguments.copies(), state_of(module_of(fn))
     inputs = copies | {name: own.get(name, real) for name, real in tracing.held.items()}
     starts = {
@@ -45,21 +45,21 @@ def run(
     judged = [Watch(inputs), *(Watch({GRAD_OUTPUT: each}) for each in starts.values())]
     seen = set(map(id, inputs.values()))
     others = [each for each in (*tracing.held.values(), *own.values()) if id(each) not in seen]
-    saved = [
+    saved: list[SavedModules | Watch] = [
         SavedModules([module_of(fn), *tracing.modules]),
         Watch({str(at): each for at, each in enumerate(others)}),
         *judged,
     ]
     hints = list(_other_weights(tracing.held, own))
     try:
-        with poisoned_allocations() as is_overrun:
+        with poisoned_allocations():
             output = fn(*arguments.with_tensors(copies))
             # Read now, since the backward pass may reuse the output's memory.
             arrays = _arrays(output)
             gradients = input_gradients(
                 output, starts, {x: inputs[x] for x in tracing.differentiated}
             )
-        problems = list(_overruns(results_of(output, gradients, {}), is_overrun))
+        problems = list(_overruns(results_of(output, gradients, {})))
         for watch in judged:
             problems += watch.changes([*tracing.written, *unwatched])
         if missing := [name for name, each in gradients.items() if each is None]:
@@ -81,7 +81,7 @@ def _array(value: Any) -> Any:
     return value if isinstance(value, int | float | complex) else as_array(value)
 
 
-def _overruns(results: Any, is_overrun: Callable[[Any], bool]) -> Iterator[Problem]:
+def _overruns(results: Any) -> Iterator[Problem]:
     for keys, _, value in trees.leaves(results):
         if is_overrun(value):
             yield Problem(

@@ -1,7 +1,7 @@
 """Tensors over other memory than their own, and the guard bytes that show a write past the end."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -12,7 +12,8 @@ from refutil.torch.layouts import Layout
 
 _GUARD_BYTES = 2**16
 _POISON = 0xFF  # as a float of any type, these bytes are NaN
-_ALLOCATORS = "empty.memory_format empty_like empty_strided new_empty new_empty_strided"
+_KEY = "TESTING_ONLY_GenericMode"
+_SIZES = WeakIdKeyDictionary()  # of poisoned storages, without their guards
 
 
 def over(storage: Any, like: Any) -> Any:
@@ -44,43 +45,41 @@ def guarded_copy(storage: Any) -> Any:
     return torch.cat([as_bytes(storage), guard]).untyped_storage()
 
 
-@contextmanager
-def poisoned_allocations() -> Iterator[Callable[[Any], bool]]:
+def poisoned_allocations() -> AbstractContextManager[None]:
     """Fills what `torch.empty` gives with NaN, since an old result may lie in that memory.
 
-    It gives a test of whether something wrote past the end of such a tensor. It does not use a
-    dispatch mode, under which `torch.compile` would run eagerly.
+    It turns on a dispatch key, since under a dispatch mode `torch.compile` would run eagerly.
     """
-    sizes = WeakIdKeyDictionary()
+    _poisoning_kernels()
+    return torch._C._IncludeDispatchKeyGuard(torch._C._parse_dispatch_key(_KEY))  # type: ignore[no-any-return]
 
-    def poisoning(op: Any) -> Callable[..., Any]:
-        def allocate(keys: Any, *args: Any, **kwargs: Any) -> Any:
-            with torch._C._AutoDispatchBelowADInplaceOrView():
-                tensor = op.redispatch(
-                    keys & torch._C._after_ADInplaceOrView_keyset, *args, **kwargs
-                )
-                if _is_plain(tensor) and tensor.numel():
-                    sizes[storage] = (storage := tensor.untyped_storage()).nbytes()
-                    storage.resize_(storage.nbytes() + _GUARD_BYTES).fill_(_POISON)
-            return tensor
 
-        return torch.compiler.disable(allocate)  # type: ignore[no-any-return]
+def is_overrun(tensor: Any) -> bool:
+    """Whether it comes from a poisoned allocation, and something wrote past its end."""
+    if not _is_plain(tensor) or (size := _SIZES.get(storage := tensor.untyped_storage())) is None:
+        return False
+    is_resized = Layout.of(tensor).span[1] > size or storage.nbytes() != size + _GUARD_BYTES
+    return not is_resized and bool((as_bytes(storage)[size:] != _POISON).any())
 
-    def is_overrun(tensor: Any) -> bool:
-        if (
-            not _is_plain(tensor)
-            or (size := sizes.get(storage := tensor.untyped_storage())) is None
-        ):
-            return False
-        is_resized = Layout.of(tensor).span[1] > size or storage.nbytes() != size + _GUARD_BYTES
-        return not is_resized and bool((as_bytes(storage)[size:] != _POISON).any())
 
-    with torch.library._scoped_library("aten", "IMPL") as library:
-        for name in _ALLOCATORS.split():
-            packet, _, overload = name.partition(".")
-            op = getattr(getattr(torch.ops.aten, packet), overload or "default")
-            library.impl(op, poisoning(op), "ADInplaceOrView", with_keyset=True)
-        yield is_overrun
+@cache
+def _poisoning_kernels() -> tuple[Any, Any]:
+    """They stay registered for as long as these libraries live."""
+    others, allocators = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
+    others.fallback(torch.library.fallthrough_kernel, _KEY)
+    for op in torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default:
+        allocators.impl(op, torch.compiler.disable(partial(_allocated, op)), _KEY)
+    return others, allocators
+
+
+def _allocated(op: Any, *args: Any, **kwargs: Any) -> Any:
+    keys = torch._C.DispatchKeySet(torch._C._parse_dispatch_key(_KEY))
+    with torch._C._ExcludeDispatchKeyGuard(keys):
+        if _is_plain(tensor := op(*args, **kwargs)) and tensor.numel():
+            storage = tensor.untyped_storage()
+            _SIZES[storage] = storage.nbytes()
+            storage.resize_(storage.nbytes() + _GUARD_BYTES).fill_(_POISON)
+    return tensor
 
 
 def _is_plain(tensor: Any) -> bool:

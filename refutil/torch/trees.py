@@ -14,7 +14,7 @@ Keys = tuple[Any, ...]  # of dicts, and positions in sequences
 
 
 class Leaf(NamedTuple):
-    """`name` is for `skip` and `floor`. It has a named tuple's fields, where `keys` has positions."""
+    """`name` is for `skip` and `floor`. It has named tuples' fields where `keys` has positions."""
 
     keys: Keys
     name: str

@@ -24,18 +24,18 @@ class Watch:
     def changes(self, allowed: Collection[str]) -> Iterator[Problem]:
         """To any tensor but those, and to the memory around them all."""
         for name, tensor in self._tensors.items():
-            if name not in allowed and (now := _form(tensor)) != (
-                was := _form(self._aliases[name])
-            ):
-                yield _problem(name, f"fn changed it from {was} to {now}")
-        for key, (storage, saved) in self._saved.items():
-            if storage.nbytes() < saved.nbytes():
+            if name in allowed:
                 continue
-            changed = as_bytes(storage)[: saved.nbytes()] != as_bytes(saved)
-            if changed.any():
-                inside = {
-                    n: x for n, x in self._aliases.items() if x.untyped_storage()._cdata == key
-                }
+            alias = self._aliases[name]
+            if (now := _form(tensor)) != (was := _form(alias)):
+                yield _problem(name, f"fn changed it from {was} to {now}")
+            elif not _is_in_place(tensor, alias):
+                yield _problem(name, "fn set it to other memory")
+        for key, (storage, saved) in self._saved.items():
+            inside = {n: x for n, x in self._aliases.items() if x.untyped_storage()._cdata == key}
+            if storage.nbytes() < saved.nbytes():
+                yield from (_problem(x, "fn freed its memory") for x in inside if x not in allowed)
+            elif (changed := as_bytes(storage)[: saved.nbytes()] != as_bytes(saved)).any():
                 yield from _written(changed.untyped_storage(), inside, allowed)
 
     def restore(self) -> None:
@@ -46,7 +46,7 @@ class Watch:
             if not torch.equal(as_bytes(storage), as_bytes(saved)):
                 storage.copy_(saved)
         for name, tensor in self._tensors.items():
-            if not tensor.is_set_to(alias := self._aliases[name]):
+            if not _is_in_place(tensor, alias := self._aliases[name]):
                 tensor.data = alias
         for tensor, gradient in self._gradients:
             tensor.grad = gradient
@@ -65,9 +65,14 @@ def _written(
                 name, f"fn changed {count}, first at {first}, which the reference does not"
             )
         views[name].zero_()
-    if count := int(as_bytes(changed).count_nonzero()):
-        reason = f"fn changed {count:,} bytes past its end, or in the gaps between its elements"
+    if outside := int(as_bytes(changed).count_nonzero()):
+        reason = f"fn changed {outside:,} bytes past its end, or in the gaps between its elements"
         yield _problem(next(iter(tensors)), reason)
+
+
+def _is_in_place(tensor: Any, alias: Any) -> bool:
+    is_shared = tensor.untyped_storage()._cdata == alias.untyped_storage()._cdata
+    return is_shared and Layout.of(tensor) == Layout.of(alias)
 
 
 def _form(tensor: Any) -> str:

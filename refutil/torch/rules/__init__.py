@@ -1,4 +1,4 @@
-"""What each PyTorch op computes. An op that is not here is taken apart by PyTorch's decompositions."""
+"""What each PyTorch op computes. PyTorch's decompositions take apart those that are not here."""
 
 from refutil.torch.rules import (  # noqa: F401 (each lists its ops as it is imported)
     arithmetic,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from literal.dtypes import DType
 from refutil.numerics.dataflow import is_narrow
@@ -30,7 +30,11 @@ class _Geometry(NamedTuple):
 
     def features(self, shape: Shape, dtype: DType, image: Traced, *rest: Traced) -> Traced:
         """`rest` is the weight, and any bias."""
-        options = {"strides": self.strides, "rhs_dilation": self.dilation, "groups": self.groups}
+        options: dict[str, Any] = {
+            "strides": self.strides,
+            "rhs_dilation": self.dilation,
+            "groups": self.groups,
+        }
         return _convolved(shape, dtype, self.padding, image, *rest, **options)
 
     def image(
@@ -41,7 +45,7 @@ class _Geometry(NamedTuple):
         weight = weight.reshape(self.groups * inputs, outputs // self.groups, *taps)
         weight = flipped(weight, *range(2, len(shape)))
         low = [d * (n - 1) - p for d, n, p in zip(self.dilation, taps, self.padding, strict=True)]
-        options = {
+        options: dict[str, Any] = {
             "lhs_dilation": self.strides,
             "rhs_dilation": self.dilation,
             "groups": self.groups,
@@ -50,7 +54,11 @@ class _Geometry(NamedTuple):
 
     def weight(self, shape: Shape, image: Traced, features: Traced) -> Traced:
         """The gradient, which sums over the batch: so batch and channels change places."""
-        options = {"strides": self.dilation, "rhs_dilation": self.strides, "groups": self.groups}
+        options: dict[str, Any] = {
+            "strides": self.dilation,
+            "rhs_dilation": self.strides,
+            "groups": self.groups,
+        }
         return _convolved(shape, image.dtype, self.padding, image, features, **options, swaps=True)
 
 

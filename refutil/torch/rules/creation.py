@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -39,14 +40,12 @@ rule("full full_like fill")(lambda out, _, number, **__: _filled(number, out))
 rule("new_full")(lambda out, _, __, number, **___: _filled(number, out))
 rule("_unsafe_view reshape collapse")(lambda out, x, *_: x)
 rule("flip rev")(lambda out, x, dims: flipped(x, *(along(x, d)[1] for d in dims)) if x.shape else x)
-rule("copy copy_to")(
-    lambda out, _, source, *__: broadcast(_converted(out, _squeezed(source)), out.shape)
-)
 
 
-def _squeezed(x: Traced) -> Traced:
-    """Without leading axes of size 1."""
-    return x.reshape(*x.shape[next((at for at, n in enumerate(x.shape) if n != 1), len(x.shape)) :])
+@rule("copy copy_to")
+def _copied(out: Value, _: Traced, source: Traced, *__: Any) -> Traced:
+    squeezed = source.reshape(*dropwhile(lambda size: size == 1, source.shape))
+    return broadcast(_converted(out, squeezed), out.shape)
 
 
 @rule("_to_copy clone convert_element_type copy_strided device_put _lazy_clone")

@@ -25,6 +25,12 @@ reader("allclose")(lambda exact, *args: exact(torch.isclose(*args).all()).item()
 reader("nonzero")(lambda exact, x: _indices(np.argwhere(exact(x != 0)), x))
 
 
+@reader("_linalg_check_errors")
+def _require_regular(exact: Exact, info: Any, name: str, **_: bool) -> None:
+    if exact(info).any():
+        raise ValueError(f"the reference fails in {name}: a matrix is singular")
+
+
 @reader("nonzero_static")
 def _nonzero_static(exact: Exact, x: Any, size: int, fill_value: int = -1) -> Any:
     places = np.argwhere(exact(x != 0))[:size]

@@ -28,7 +28,8 @@ def _embedding_bag(
     sums = rows.new_zeros(count + 1, table.shape[1])
     if mode == _MAX:
         places = bags.unsqueeze(1).expand_as(rows)
-        return sums.scatter_reduce(0, places, rows, "amax", include_self=False)[:-1], *[None] * 3
+        maxima = sums.scatter_reduce(0, places, rows, "amax", include_self=False)
+        return maxima[:-1], None, None, None
     sums = sums.index_add(0, bags, rows)
     return (sums / _sizes(bags, count) if mode == _MEAN else sums)[:-1], None, None, None
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from refutil.torch.preconditions import requiring
 from refutil.torch.rules.arithmetic import binary
 from refutil.torch.rules.registry import composite, rule
 
-_SCATTERS = {
+_SCATTERS: dict[str | None, str] = {
     None: "scatter",
     **dict.fromkeys(("add", "sum", "mean"), "scatter-add"),
     **dict.fromkeys(("multiply", "prod"), "scatter-mul"),
@@ -69,7 +70,11 @@ class Selection:
     def gathered(self) -> Traced:
         if not math.prod(self.x.shape):
             return full(self.shape, 0, self.x.dtype)
-        options = {"dimension_numbers": self._numbers, "slice_sizes": self._sizes, "clip": True}
+        options: dict[str, Any] = {
+            "dimension_numbers": self._numbers,
+            "slice_sizes": self._sizes,
+            "clip": True,
+        }
         return apply("gather", self.shape, self.x, self._indices, **options)
 
     def scattered(
@@ -89,7 +94,7 @@ class Selection:
 
     def _onto(self, x: Traced, updates: Operand, reduce: str | None = None) -> Traced:
         updates = broadcast(cast(updates, x.dtype), self.shape)
-        options = {"dimension_numbers": self._numbers, "clip": False}
+        options: dict[str, Any] = {"dimension_numbers": self._numbers, "clip": False}
         return apply(_SCATTERS[reduce], x.shape, x, self._indices, updates, **options)
 
 
@@ -178,7 +183,7 @@ def _scatter(
     return selection.scattered(source, reduce, include_self)
 
 
-rule("scatter_add")(lambda *args: _scatter(*args, reduce="sum"))
+rule("scatter_add")(partial(_scatter, reduce="sum"))
 
 
 @rule("index_copy index_reduce")

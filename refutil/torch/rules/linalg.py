@@ -42,7 +42,11 @@ def _solve_triangular(
         broadcast(matrix, (*out.shape[:-2], *matrix.shape[-2:])),
         broadcast(rhs, out.shape),
     )
-    plain = {"transpose_a": False, "conjugate_a": False, "unit_diagonal": unitriangular}
+    plain: dict[str, Any] = {
+        "transpose_a": False,
+        "conjugate_a": False,
+        "unit_diagonal": unitriangular,
+    }
     return apply(
         "triangular_solve", out.shape, matrix, rhs, left_side=left, lower=not upper, **plain
     )
@@ -69,9 +73,11 @@ def _cholesky(outs: Any, x: Traced, upper: bool = False, **_: bool) -> list[Trac
 
 
 composite("cholesky")(lambda x, upper=False: torch.linalg.cholesky_ex(x, upper=upper).L)
-composite("cholesky_inverse")(
-    lambda factor, upper=False: _cholesky_solve(_identity(factor), factor, upper)
-)
+
+
+@composite("cholesky_inverse")
+def _cholesky_inverse(factor: Any, upper: bool = False) -> Any:
+    return _cholesky_solve(_identity(factor), factor, upper)
 
 
 @composite("cholesky_solve")

@@ -62,7 +62,7 @@ def _sorted(
     size, turned = x.shape[axis], partial(_turned, axis, descending)
     used = range(size) if used is None else used
     span = (size - used.stop, size - used.start) if descending else (used.start, used.stop)
-    options = {"dimension": axis, "num_keys": 1, "is_stable": stable}
+    options: dict[str, Any] = {"dimension": axis, "num_keys": 1, "is_stable": stable}
     options |= {} if stable else {"open_ranks": span}
     operands = [turned(x), turned(broadcast(iota(x.shape, axis), x.shape))]
     # Apart, so that ties cost nothing if only the values are needed.

@@ -1,4 +1,4 @@
-"""The three ways to say what an op computes. Each is listed under the op's name in ATen or prims."""
+"""The three ways to say what an op computes. Each is listed by the op's name in ATen or prims."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
