@@ -97,6 +97,14 @@ def _linspace(exact: Exact, start: Any, end: Any, steps: int, **options: Any) ->
     return torch.linspace(*ends, steps, **options)
 
 
+@reader("logspace")
+def _logspace(_: Exact, start: Any, end: Any, steps: int, base: float = 10, **options: Any) -> Any:
+    """The kernel rounds the ends to its type. Its decomposition keeps them in float64."""
+    if (options.get("dtype") or torch.get_default_dtype()) != torch.float32:
+        return NotImplemented
+    return base ** torch.linspace(start, end, steps, **options)
+
+
 @reader("bincount")
 def _bincount(exact: Exact, x: Any, weights: Any = None, minlength: int = 0) -> Any:
     if weights is None:

@@ -75,7 +75,9 @@ def _mean(out: Value, x: Traced, dims: Dims = None, *_: Any, **__: Any) -> Trace
 
 
 def _average(x: Traced, axes: Sequence[int]) -> Traced:
-    return maths.mean(x, *axes) if axes else x
+    """The count is a literal, so that a diagnosis may find another one in its place."""
+    count = cast(math.prod(x.shape[axis] for axis in axes), x.dtype)
+    return x.sum(*axes, is_of_mean=True) / count if axes else x
 
 
 def _moments(
@@ -93,7 +95,7 @@ def _moments(
     if dtypes.is_complex(x.dtype):
         squares = pointwise("real", squares, dtype=real_type(x.dtype))
     total = squares.sum(*axes, is_of_mean=True) if axes else squares
-    variance = total / max(count - (1 if correction is None else correction), 0)
+    variance = total / cast(max(count - (1 if correction is None else correction), 0), total.dtype)
     budget = Budget(0, lambda size, _, mean: np.abs(mean) * np.sqrt(size) / 2)
     variance = approximate(lambda variance, _: variance, budget, variance, mean)
     return [variance, approximate(np.positive, Budget(1), mean)]
