@@ -19,6 +19,17 @@ VERDICTS = "error", "mismatch", "refused", "inconclusive", "match"
 OPS = {op.full_name: op for op in op_db}
 
 
+def ops_for(dtype, backward=False):
+    """Those that PyTorch can run on a CPU in that type. The jiterator's need a GPU."""
+    return [
+        op
+        for name, op in OPS.items()
+        if not name.startswith("jiterator")
+        and dtype in (op.supported_backward_dtypes if backward else op.supported_dtypes)("cpu")
+        and (op.supports_autograd or not backward)
+    ]
+
+
 def samples(op, dtype, most=None, backward=False):
     every = list(op.sample_inputs("cpu", dtype, requires_grad=backward))
     return every if most is None or len(every) <= most else random.Random(0).sample(every, most)
@@ -38,6 +49,10 @@ def judged(op, sample, backward=False, change=lambda result: result):
             comparison = expectation.compare(lambda *args: change(call(*args)))
         except UnsupportedOpError as error:
             return "refused", str(error).splitlines()[1].strip().split(" at ")[0]
+        except ValueError as error:
+            if "nothing to check" in str(error) or "no result of the reference has" in str(error):
+                return "refused", str(error)
+            raise
     return comparison.verdict, comparison.reason
 
 
@@ -62,20 +77,11 @@ def main():
     parser.add_argument("--most", type=int, help="samples of each op")
     options = parser.parse_args()
     dtype, totals = getattr(torch, options.dtype), Counter()
-    for name in options.names or OPS:
-        op = OPS[name]
-        supported = op.supported_backward_dtypes if options.backward else op.supported_dtypes
-        if (
-            not name.startswith("jiterator")
-            and dtype in supported("cpu")
-            and (op.supports_autograd or not options.backward)
-        ):
-            verdict, reason, counts = verdict_of(op, dtype, options.backward, options.most)
-            totals[verdict] += 1
-            if verdict != "match":
-                print(
-                    f"{verdict} {name} {counts[verdict]}/{counts.total()}: {reason!r}", flush=True
-                )
+    for op in [OPS[name] for name in options.names] or ops_for(dtype, options.backward):
+        verdict, reason, counts = verdict_of(op, dtype, options.backward, options.most)
+        totals[verdict] += 1
+        if verdict != "match":
+            print(verdict, op.full_name, f"{counts[verdict]}/{counts.total()}:", repr(reason))
     for verdict, count in totals.most_common():
         print(f"{count:4} {verdict} ({count / totals.total():.1%})")
 

@@ -25,6 +25,11 @@ def over(storage: Any, like: Any) -> Any:
     return tensor
 
 
+def place_of(tensor: Any) -> tuple[int, Layout]:
+    """Equal for two tensors that have the same elements."""
+    return tensor.untyped_storage()._cdata, Layout.of(tensor)
+
+
 def as_bytes(storage: Any) -> Any:
     return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 

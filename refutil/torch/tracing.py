@@ -18,10 +18,10 @@ from refutil.numerics.program import Program
 from refutil.torch import refusals, trees
 from refutil.torch.arguments import Arguments
 from refutil.torch.gradients import input_gradients, output_gradients
-from refutil.torch.layouts import Layout
 from refutil.torch.modules import saving_called_modules, state_of
 from refutil.torch.recorder import Recorder
 from refutil.torch.sources import SourceLines
+from refutil.torch.storages import place_of
 from refutil.torch.trees import Keys
 
 _NO_MEMORY = "Cannot access data pointer", "data is not allocated yet", ".numpy() is not supported"
@@ -61,6 +61,7 @@ def traced(
     recorder, aliases = Recorder(SourceLines(inspect.currentframe()), model), arguments.aliases()
     with saving_called_modules(reference) as modules, _recording(recorder):
         fakes = {name: recorder.fake(real) for name, real in aliases.items()}
+        places = {name: place_of(x) for name, x in fakes.items()}
         try:
             output = reference(*arguments.with_tensors(fakes))
             values, starts, grad = _values(recorder, output), {}, {}
@@ -77,7 +78,12 @@ def traced(
             raise
     held = _named(recorder, modules.outermost)
     inputs = fakes | {name: fake for name, (_, fake) in held.items()}
-    after = {name: recorder.value(x) for name, x in inputs.items() if recorder.memory.is_written(x)}
+    moved = [name for name, x in fakes.items() if place_of(x) != places[name]]  # as by `t_`
+    after = {
+        name: recorder.value(x)
+        for name, x in inputs.items()
+        if recorder.memory.is_written(x) or name in moved
+    }
     results = results_of(values, grad, after)
     if not (leaves := [each.value for each in trees.leaves(results)]):
         raise ValueError(
@@ -121,19 +127,15 @@ def _gradients(
 
 def _named(recorder: Recorder, modules: list[Any]) -> dict[str, tuple[Any, Any]]:
     """The held tensors and their fakes. `weight.data` is another object for the same elements."""
-
-    def place(tensor: Any) -> tuple[int, Layout]:
-        return tensor.untyped_storage()._cdata, Layout.of(tensor)
-
     state = {}
     for at, module in enumerate(modules):
         prefix = f"module_{at}." if len(modules) > 1 else ""
         for name, real in state_of(module).items():
             if not (torch._subclasses.fake_tensor.is_fake(real) or refusals.refused_kind(real)):
-                state[place(real)] = prefix + name, real
+                state[place_of(real)] = prefix + name, real
     named: dict[str, tuple[Any, Any]] = {}
     for at, (real, fake) in enumerate(recorder.held.values()):
-        name, owner = state.get(place(real), (f"captured_{at}", real))
+        name, owner = state.get(place_of(real), (f"captured_{at}", real))
         named.setdefault(name, (owner, fake))
     return named
 

@@ -8,7 +8,7 @@ import torch
 from literal.comparison.pairing import Problem
 from refutil.torch import refusals
 from refutil.torch.layouts import Layout
-from refutil.torch.storages import as_bytes, element_bytes
+from refutil.torch.storages import as_bytes, element_bytes, place_of
 
 
 class Watch:
@@ -29,7 +29,7 @@ class Watch:
             alias = self._aliases[name]
             if (now := _form(tensor)) != (was := _form(alias)):
                 yield _problem(name, f"fn changed it from {was} to {now}")
-            elif not _is_in_place(tensor, alias):
+            elif place_of(tensor) != place_of(alias):
                 yield _problem(name, "fn set it to other memory")
         for key, (storage, saved) in self._saved.items():
             inside = {n: x for n, x in self._aliases.items() if x.untyped_storage()._cdata == key}
@@ -46,7 +46,7 @@ class Watch:
             if not torch.equal(as_bytes(storage), as_bytes(saved)):
                 storage.copy_(saved)
         for name, tensor in self._tensors.items():
-            if not _is_in_place(tensor, alias := self._aliases[name]):
+            if place_of(tensor) != place_of(alias := self._aliases[name]):
                 tensor.data = alias
         for tensor, gradient in self._gradients:
             tensor.grad = gradient
@@ -68,11 +68,6 @@ def _written(
     if outside := int(as_bytes(changed).count_nonzero()):
         reason = f"fn changed {outside:,} bytes past its end, or in the gaps between its elements"
         yield _problem(next(iter(tensors)), reason)
-
-
-def _is_in_place(tensor: Any, alias: Any) -> bool:
-    is_shared = tensor.untyped_storage()._cdata == alias.untyped_storage()._cdata
-    return is_shared and Layout.of(tensor) == Layout.of(alias)
 
 
 def _form(tensor: Any) -> str:
