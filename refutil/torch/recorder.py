@@ -42,6 +42,7 @@ _NO_SHAPE = (
     fake_tensor.UnsupportedOperatorException,
 )
 _MADE_OF_OTHERS = torch._C.DispatchKey.CompositeImplicitAutograd
+_UNMARKED_VIEWS = "_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"
 _MOST_RECURSION = 3  # two ops may each be defined by the other
 
 
@@ -161,7 +162,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not is_plain and (plain := variants.functional_form(op)) is not None:
             return self._in_place(op, plain, args, kwargs)
         result = self._shaped(op, args, kwargs)
-        if op.is_view and _storages(result) <= _storages(args):
+        if (op.is_view or name in _UNMARKED_VIEWS) and _storages(result) <= _storages(args):
             return result
         if is_plain:
             result = _in_new_storages(result, _storages(args, kwargs))

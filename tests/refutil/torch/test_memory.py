@@ -82,6 +82,13 @@ def test_what_the_reference_changes_in_place_is_judged(x):
     assert torch.equal(x, before)
 
 
+def test_a_write_through_a_view_that_pytorch_does_not_mark_is_read(x):
+    def kron(x):
+        return torch.kron(x, x, out=x.new_zeros(36, 64))
+
+    assert check(lambda x: torch.kron(x, x), x, reference=kron)
+
+
 def test_the_kernel_sees_the_callers_strides_and_shared_memory(x):
     def kernel(a, b):
         assert (a.stride(), a.storage_offset(), b.stride()) == ((1, 8), 1, (0, 1))
