@@ -112,7 +112,10 @@ def _estimate(summary: Summary, flips: Flips) -> _Estimate:
             tolerance[places] = tolerance_of(runs, dtype, summary.sigmas)
         sides = split_off_ties(runs, places, tolerance, dtype, flips, summary.sigmas)
     sums = summary.error_sums + member_sums(runs, tolerance[places], sides)
-    limits = _aggregate_limits(sums, int(np.count_nonzero(np.isfinite(value) & (tolerance > 0))))
+    count = int(np.count_nonzero(np.isfinite(value) & (tolerance > 0)))
+    limits = _aggregate_limits(sums, count)
+    if dtypes.is_inexact(dtype):
+        limits = _allowing_zeros(limits, value, tolerance, dtype, count)
     if masked is not None:
         # One member may be all there is of the finite side, so its noise is judged from others.
         unmasked = np.isinf(runs[0]) & np.isfinite(masked)
@@ -150,6 +153,19 @@ def _aggregate_limits(sums: Array, count: int) -> tuple[float, float]:
     bias_limit = math.hypot(0.6 * typical, SIGMAS * root_mean_square(biases))
     # The last digits depend on the order in which the sums were taken.
     return float(f"{min(1, rms_limit):.6g}"), float(f"{min(1, bias_limit):.6g}")
+
+
+def _allowing_zeros(
+    limits: tuple[float, float], value: Array, tolerance: Array, dtype: DType, count: int
+) -> tuple[float, float]:
+    """A value too small for its type becomes zero, which may be a larger error than its noise."""
+    least = float(dtypes.finfo(dtype).smallest_subnormal) / 2
+    lost = np.flatnonzero((value != 0) & (tolerance > 0) & (np.abs(value) < least))
+    if not lost.size:
+        return limits
+    shares = np.abs(value[lost]) / tolerance[lost]
+    rms, bias = math.sqrt(shares @ shares / count), float(shares.sum() / count)
+    return min(1, max(limits[0], 1.01 * rms)), min(1, max(limits[1], 1.01 * bias))
 
 
 def _typical_size(value: Array, tolerance: Array) -> float:

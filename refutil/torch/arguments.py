@@ -1,32 +1,35 @@
 """The caller's arguments, of which the reference and the kernel each get a set of their own."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from literal.tensors import to_tensor
 from refutil.torch import refusals
+from refutil.torch.objects import copied
+from refutil.torch.slots import slots_of
 from refutil.torch.storages import guarded_copy, over
 
 
 class Arguments:
-    """`tensors` has each of them once, by its position and path, such as "0" or "1.mask"."""
+    """`tensors` has each of them once, by its position and path, such as "0" or "1.mask.grad"."""
 
     def __init__(self, args: Sequence[Any], backward: bool) -> None:
-        self._tree = pytree.tree_map_only(np.ndarray, to_tensor, tuple(args))
+        self._tree = copied(tuple(args), lambda x: to_tensor(x) if _is_numbers(x) else x)
+        self.slots = slots_of(self._tree, {})
         named: dict[int, tuple[str, Any]] = {}
-        for path, leaf in pytree.tree_leaves_with_path(self._tree):
+        for name, leaf in self.slots.items():
             if isinstance(leaf, torch.Tensor):
-                named.setdefault(id(leaf), (".".join(map(_step, path)), leaf))
+                named.setdefault(id(leaf), (name, leaf))
         self.tensors = dict(named.values())
         for name, tensor in self.tensors.items():
             if kind := refusals.refused_kind(tensor):
                 raise refusals.refusal([(kind, f"argument {name}")])
-        self.differentiable = _differentiable(self.tensors, backward)
+        self.differentiable = _differentiable(
+            {name: x for name, x in self.tensors.items() if not name.endswith(".grad")}, backward
+        )
 
     def aliases(self) -> dict[str, Any]:
         """New tensors over the same memory."""
@@ -44,8 +47,15 @@ class Arguments:
         return self._over(copy)
 
     def with_tensors(self, tensors: dict[str, Any]) -> tuple[Any, ...]:
+        """In new containers and objects, which the call may change."""
         new = {id(old): tensors[name] for name, old in self.tensors.items()}
-        return tuple(pytree.tree_map_only(torch.Tensor, lambda old: new[id(old)], self._tree))
+        for name, tensor in tensors.items():
+            vars(tensor).update(vars(old := self.tensors[name]))
+            if isinstance(old, torch.nn.Parameter):
+                tensor._is_param = True  # which is what `isinstance` looks for
+            if (gradient := self.slots.get(f"{name}.grad")) is not None:
+                tensor.grad = new[id(gradient)]
+        return tuple(copied(self._tree, lambda old: new.get(id(old), old)))
 
     def _over(self, storage_for: Callable[[Any], Any]) -> dict[str, Any]:
         return {
@@ -56,18 +66,19 @@ class Arguments:
         }
 
 
-def _step(key: Any) -> str:
-    (name,) = dataclasses.astuple(key)
-    return str(name)
+def _is_numbers(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and leaf.dtype.kind not in "OSU"
 
 
 def _differentiable(tensors: dict[str, Any], backward: bool) -> list[str]:
-    """Those that require a gradient. For a backward pass, if none does, then all the floats."""
+    """Those that require a gradient. For a backward pass, if only parameters do, all the floats."""
     marked = [name for name, x in tensors.items() if x.requires_grad and (backward or x.is_leaf)]
-    if marked or not backward:
+    if not backward or any(not isinstance(tensors[x], torch.nn.Parameter) for x in marked):
         return marked
-    return [name for name, x in tensors.items() if x.is_complex() or _is_wide_float(x)]
+    return [name for name, x in tensors.items() if name in marked or _could_have_gradient(x)]
 
 
-def _is_wide_float(tensor: Any) -> bool:
-    return bool(tensor.is_floating_point() and tensor.itemsize > 1)
+def _could_have_gradient(tensor: Any) -> bool:
+    """A parameter that requires none is frozen."""
+    is_inexact = tensor.is_complex() or (tensor.is_floating_point() and tensor.itemsize > 1)
+    return bool(is_inexact) and not isinstance(tensor, torch.nn.Parameter)

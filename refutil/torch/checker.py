@@ -30,6 +30,8 @@ from refutil.torch.tracing import traced
 __tracebackhide__ = True
 __unittest = True
 
+_LEAF_ADVICE = "With backward, arguments require gradients. Work in place on x.clone(), not on x."
+
 
 def ground_truth(
     fn: Callable[..., Any],
@@ -115,6 +117,7 @@ class Expectation:
         intermediates: str | None = None,
         floor: float | Mapping[Any, float] = 0.0,
         skip: str | int | Collection[str | int] = (),
+        has_strided_gradients: bool = False,
     ) -> None:
         if not callable(reference):
             raise TypeError(
@@ -122,7 +125,7 @@ class Expectation:
                 "a plain specification of fn, or fn itself to test PyTorch's own kernels"
             )
         self._model = ErrorModel(precision, accumulate, intermediates)
-        self._backward = backward is not False
+        self._backward, self._has_strided_gradients = backward is not False, has_strided_gradients
         self._arguments = Arguments(args, self._backward)
         with self._grad_mode():
             self._tracing = traced(reference, self._arguments, backward, self._model)
@@ -164,6 +167,10 @@ class Expectation:
             result = explained(comparison, self.truth, actual)
         if comparison.verdict == "mismatch":
             result = replace(result, notes=(*result.notes, *hints))
+        elif self._backward:
+            names = [self._leaves[at].keys for at in self._kept]
+            judged = _shortened([keys[1] for keys in names if keys[0] == "grad"])
+            result = replace(result, notes=(*result.notes, f"The gradients judged: {judged}."))
         if problems:  # which no option or constant would put right
             return CheckResult(_with_problems(comparison, problems), notes=result.notes)
         return result
@@ -173,7 +180,9 @@ class Expectation:
     ) -> tuple[Comparison, list[Array] | None, list[Problem], list[str]]:
         """With the results that were compared, if they have the reference's structure."""
         with self._grad_mode():
-            results, problems, hints = run(fn, self._arguments, self._tracing, self._unwatched)
+            results, problems, hints = run(
+                fn, self._arguments, self._tracing, self._unwatched, self._has_strided_gradients
+            )
         found = {each.keys: each for each in trees.leaves(results)}
         wanted = [self._leaves[each].keys for each in self._kept]
         if not {*wanted} <= found.keys() <= {each.keys for each in self._leaves}:
@@ -193,7 +202,12 @@ class Expectation:
         is_enabled = self._backward or torch.is_grad_enabled()
         is_inference = torch.is_inference_mode_enabled() and not self._backward
         with torch.inference_mode(is_inference), torch.set_grad_enabled(is_enabled):
-            yield
+            try:
+                yield
+            except RuntimeError as error:
+                if self._backward and "leaf Variable that requires grad" in str(error):
+                    error.add_note(_LEAF_ADVICE)
+                raise
 
 
 def _after_skipping(
@@ -212,6 +226,10 @@ def _after_skipping(
 def _listed(leaves: Sequence[trees.Leaf]) -> str:
     names = [each.name for each in leaves]
     return "one tensor" if names == [""] else f"the results {names}" if names else "no result"
+
+
+def _shortened(names: Sequence[str]) -> str:
+    return ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6) or "none"
 
 
 def _with_problems(comparison: Comparison, problems: Sequence[Problem]) -> Comparison:

@@ -1,28 +1,44 @@
 """The state of `nn.Module`s: its names, and putting it back after a call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import torch
 
-_REGISTRIES = "_parameters", "_buffers", "_modules", "_non_persistent_buffers_set"
+from refutil.torch.objects import Snapshot
 
 
 def module_of(function: Any) -> Any:
-    """The module that it is, or is a method of. None if there is none."""
+    """The module that it is, or is a method or a `partial` of. None if there is none."""
+    if isinstance(function, partial):
+        return module_of(function.func)
     owner = getattr(function, "__self__", function)
     return owner if isinstance(owner, torch.nn.Module) else None
 
 
 def state_of(module: Any) -> dict[str, Any]:
-    """Parameters and buffers, under names that `torch.compile` does not change."""
+    """Parameters, buffers and other tensors, under names that `torch.compile` does not change."""
     if module is None:
         return {}
-    named = chain(module.named_parameters(), module.named_buffers())
+    attributes = (
+        (f"{path}.{name}".lstrip("."), value)
+        for path, each in module.named_modules()
+        for name, value in vars(each).items()
+        if isinstance(value, torch.Tensor)
+    )
+    named = chain(module.named_parameters(), module.named_buffers(), attributes)
     return {name.replace("_orig_mod.", ""): tensor for name, tensor in named}
+
+
+def state_of_all(modules: Sequence[Any]) -> dict[str, Any]:
+    return {
+        f"module_{at}.{name}" if len(modules) > 1 else name: tensor
+        for at, module in enumerate(modules)
+        for name, tensor in state_of(module).items()
+    }
 
 
 class SavedModules:
@@ -30,32 +46,24 @@ class SavedModules:
 
     def __init__(self, modules: Iterable[Any] = ()) -> None:
         self.outermost: list[Any] = []
-        self._saved: dict[int, tuple[Any, dict[str, Any], dict[str, Any]]] = {}
+        self._snapshot = Snapshot()
+        self._inside: set[int] = set()
         for module in modules:
             self.add(module)
 
     def add(self, module: Any) -> None:
-        if module is None or id(module) in self._saved:
+        if module is None or id(module) in self._inside:
             return
         if any(map(torch.nn.parameter.is_lazy, state_of(module).values())):
             raise ValueError(
                 f"{type(module).__name__} has a lazy layer with no weights yet: call it once first"
             )
         self.outermost.append(module)
-        for each in module.modules():
-            own = vars(each)
-            registries = {
-                name: copy(own[name]) for name in _REGISTRIES if isinstance(own[name], dict | set)
-            }
-            self._saved.setdefault(id(each), (each, dict(own), registries))
+        self._inside.update(map(id, module.modules()))
+        self._snapshot.add(module)
 
     def restore(self) -> None:
-        for module, attributes, registries in self._saved.values():
-            vars(module).clear()
-            vars(module).update(attributes)
-            for name, items in registries.items():
-                attributes[name].clear()
-                attributes[name].update(items)
+        self._snapshot.restore()
 
 
 @contextmanager

@@ -31,9 +31,11 @@ from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.rewriting import pruned
 from refutil.torch import refusals, variants
 from refutil.torch.expressions import broadcast, cast
+from refutil.torch.layouts import Layout
 from refutil.torch.memory import Memory
 from refutil.torch.rules import COMPOSITES, READERS, RULES, Refused
 from refutil.torch.sources import SourceLines
+from refutil.torch.storages import place_of
 from refutil.torch.variants import tensors_in
 
 _NO_SHAPE = (
@@ -58,6 +60,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self.memory, self.lines = Memory(), lines
         self._gradients: list[tuple[Any, Any]] = []
         self.held: dict[int, tuple[Any, Any]] = {}
+        self._places: dict[int, tuple[int, Layout]] = {}
         self._model = model
         self._nodes: list[Node] = []
         self._known: dict[Traced, Array] = {}
@@ -71,10 +74,15 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         with _disable_current_modes():
             fake = self.fakes.from_tensor(real, static_shapes=True)
         self.memory.stands_for(fake, real)
+        self._places[id(fake)] = place_of(fake)
         return fake
 
+    def is_changed(self, fake: Any) -> bool:
+        """In its values, or as `t_` changes one."""
+        return self.memory.is_written(fake) or place_of(fake) != self._places[id(fake)]
+
     def value(self, tensor: Any) -> Traced:
-        value: Traced = self._built(lambda: self.memory.read(self._faked(tensor)))[0]
+        value: Traced = self._built(lambda: self.memory.read(self.faked(tensor)))[0]
         return value
 
     def restore_gradients(self) -> None:
@@ -104,7 +112,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 return self._constant(*args)
             if torch.Tag.inplace_view in op.tags and not fake_tensor.is_fake(args[0]):
                 raise Refused("of a tensor that is no argument")
-            args, kwargs = pytree.tree_map_only(torch.Tensor, self._faked, (args, kwargs or {}))
+            args, kwargs = pytree.tree_map_only(torch.Tensor, self.faked, (args, kwargs or {}))
             return self._recorded(op, args, kwargs)
 
     @contextmanager
@@ -124,7 +132,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         reason = str(error) if isinstance(error, Refused) else ""
         return refusals.op_name(self._open_ops[0], reason)
 
-    def _faked(self, tensor: Any) -> Any:
+    def faked(self, tensor: Any) -> Any:
         if not isinstance(tensor, fake_tensor.FakeTensor):
             if id(tensor) not in self.held:
                 self.held[id(tensor)] = tensor, self.fake(tensor)

@@ -11,12 +11,14 @@ from literal.conversion import as_array
 from refutil.torch import trees
 from refutil.torch.arguments import Arguments
 from refutil.torch.gradients import input_gradients
-from refutil.torch.modules import SavedModules, module_of, state_of
-from refutil.torch.storages import guarded_copy, is_overrun, over, poisoned_allocations
+from refutil.torch.modules import SavedModules, module_of, state_of, state_of_all
+from refutil.torch.poisoning import is_overrun, is_partly_unwritten, poisoned_allocations
+from refutil.torch.slots import Slots, kept_in, slots_of
+from refutil.torch.storages import guarded_copy, over
 from refutil.torch.tracing import Tracing, results_of
-from refutil.torch.watching import Watch
+from refutil.torch.watching import Watch, leftovers, replacements
 
-GRAD_OUTPUT = "grad_output"
+OUTPUT, GRAD_OUTPUT = "output", "grad_output"
 
 
 class Run(NamedTuple):
@@ -29,47 +31,75 @@ class Run(NamedTuple):
 
 def watched_names(arguments: Arguments, tracing: Tracing) -> list[str]:
     """Of all that a kernel may change only where the reference does."""
-    return [*arguments.tensors, *tracing.held, *[GRAD_OUTPUT] * bool(tracing.output_gradients)]
+    state = slots_of((), tracing.held | state_of_all(tracing.modules))
+    backward = [OUTPUT, GRAD_OUTPUT] * bool(tracing.output_gradients)
+    return [*arguments.slots, *state, *tracing.written, *backward]
 
 
 def run(
-    fn: Callable[..., Any], arguments: Arguments, tracing: Tracing, unwatched: Collection[str]
+    fn: Callable[..., Any],
+    arguments: Arguments,
+    tracing: Tracing,
+    unwatched: Collection[str],
+    has_strided_gradients: bool,
 ) -> Run:
     """If `fn` is a module with its own weights, each stands for the reference's of that name."""
-    copies, own = arguments.copies(), state_of(module_of(fn))
-    inputs = copies | {name: own.get(name, real) for name, real in tracing.held.items()}
-    starts = {
-        keys: over(guarded_copy(each.untyped_storage()), each)
-        for keys, each in tracing.output_gradients.items()
-    }
+
+    def state() -> Slots:
+        shared = tracing.held | state_of_all(tracing.modules)
+        return slots_of((), shared | {x: y for x, y in state_of(module).items() if x in shared})
+
+    module, copies = module_of(fn), arguments.copies()
+    args, first_state = arguments.with_tensors(copies), state()
+    inputs, first = copies | first_state, slots_of(args, {}) | first_state
+    starts = {k: _copy(x, has_strided_gradients) for k, x in tracing.output_gradients.items()}
     judged = [Watch(inputs), *(Watch({GRAD_OUTPUT: each}) for each in starts.values())]
     seen = set(map(id, inputs.values()))
-    others = [each for each in (*tracing.held.values(), *own.values()) if id(each) not in seen]
+    others = (*tracing.held.values(), *slots_of((), state_of(module)).values())
     saved: list[SavedModules | Watch] = [
-        SavedModules([module_of(fn), *tracing.modules]),
-        Watch({str(at): each for at, each in enumerate(others)}),
+        SavedModules([module, *tracing.modules]),
+        Watch({str(at): each for at, each in enumerate(others) if id(each) not in seen}),
         *judged,
     ]
-    hints = list(_other_weights(tracing.held, own))
+    hints = list(_other_weights(tracing.held, first_state))
     try:
         with poisoned_allocations():
-            output = fn(*arguments.with_tensors(copies))
-            # Read now, since the backward pass may reuse the output's memory.
+            output = fn(*args)
             arrays = _arrays(output)
+            if starts:
+                judged += [Watch({OUTPUT: each.value}) for each in trees.leaves(output)]
             gradients = input_gradients(
                 output, starts, {x: inputs[x] for x in tracing.differentiated}
             )
-        problems = list(_overruns(results_of(output, gradients, {})))
+        final = slots_of(args, {}) | kept_in(first_state, state())
+        made, allowed = results_of(output, gradients, {}), [*tracing.written, *unwatched]
+        problems = [*_overruns(made), *replacements(first, final, allowed)]
+        problems += leftovers(final, [x for x in tracing.removed if x not in unwatched])
         for watch in judged:
-            problems += watch.changes([*tracing.written, *unwatched])
-        if missing := [name for name, each in gradients.items() if each is None]:
-            hints.append(f"fn gives no gradient for {', '.join(missing)}, which counts as zeros.")
-            gradients |= {name: torch.zeros_like(inputs[name]) for name in missing}
-        after = {name: inputs[name] for name in tracing.written}
+            problems += watch.changes(allowed)
+        hints += _hints(made, gradients, has_strided_gradients)
+        gradients |= {x: torch.zeros_like(inputs[x]) for x, y in gradients.items() if y is None}
+        after = {name: final.get(name) for name in tracing.written if name not in tracing.removed}
         return Run(results_of(arrays, _arrays(gradients), _arrays(after)), problems, hints)
     finally:
         for each in saved:
             each.restore()
+
+
+def _copy(tensor: Any, has_gaps: bool) -> Any:
+    tensor = torch.stack([tensor, torch.ones_like(tensor)], -1)[..., 0] if has_gaps else tensor
+    return over(guarded_copy(tensor.untyped_storage()), tensor)
+
+
+def _hints(made: Any, gradients: dict[str, Any], has_strided_gradients: bool) -> Iterator[str]:
+    if any(is_partly_unwritten(each.value) for each in trees.leaves(made)):
+        yield "A result still holds some of the garbage with which torch.empty was filled."
+    if missing := [name for name, each in gradients.items() if each is None]:
+        yield f"fn gives no gradient for {', '.join(missing)}, which counts as zeros."
+        if not all(name[0].isdigit() for name in missing):
+            yield "If fn has weights of its own, pass that module itself, with the same names."
+    if gradients and has_strided_gradients:
+        yield "The backward pass was given a gradient that is not contiguous, as autograd may."
 
 
 def _arrays(tree: Any) -> Any:

@@ -1,7 +1,7 @@
 """Searches for an input on which a kernel fails its check against a PyTorch reference."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from refutil.search.sizes import SizeOption
 from refutil.search.space import KindOption, Space
 from refutil.search.trial import CONTIGUOUS
 from refutil.search.values import Maker
-from refutil.torch.checker import Expectation
+from refutil.torch.checker import Expectation, check
 
 # pytest and unittest leave these frames out, so a traceback ends in the user's test.
 __tracebackhide__ = True
@@ -46,6 +46,9 @@ _LAYOUTS = {
     "strided": _Layout(1, lambda array: _padded(array[..., None], 0, 1), lambda x: x[..., 0]),
     "sliced": _Layout(1, lambda array: _padded(array, 1, 2), lambda x: x[..., 1:-2]),
     "permuted": _Layout(3, lambda array: array.swapaxes(0, 1), lambda x: x.transpose(0, 1)),
+    "channels last": _Layout(
+        4, lambda array: np.moveaxis(array, 1, -1), lambda x: x.movedim(-1, 1)
+    ),
 }
 
 
@@ -78,7 +81,7 @@ def search(
         max_elements: how many more the reference may compute in one trial than in the smallest.
         options: those of `check`.
     """
-    inspect.signature(Expectation).bind(reference, (), **options)
+    inspect.signature(check).bind(fn, reference=reference, **options)
     ranks = {name: layout.least_rank for name, layout in _LAYOUTS.items()}
     space = Space(axes, sizes, dtypes, values, makers, layouts, ranks)
     # A trial would take an unknown device or type for a fault of the reference.
@@ -86,7 +89,7 @@ def search(
         to_tensor(np.zeros(2, dtype)).to(device)
     framework = Framework(
         argument=partial(_argument, device=device),
-        expect=partial(Expectation, reference, **options),
+        expect=partial(_expectation, reference, options),
         run_reference=reference,
         refuses_values=True,
     )
@@ -103,6 +106,14 @@ def assert_search_passes(
 ) -> None:
     """Raises AssertionError, with the report, unless `search` finds a match with these options."""
     assert_ok(search(fn, axes, reference=reference, **options))
+
+
+def _expectation(
+    reference: Callable[..., Any], options: Mapping[str, Any], args: Sequence[Any]
+) -> Expectation:
+    """Autograd may give a backward pass a gradient of any layout."""
+    is_strided = any(isinstance(x, torch.Tensor) and not x.is_contiguous() for x in args)
+    return Expectation(reference, args, has_strided_gradients=is_strided, **options)
 
 
 def _argument(array: Any, name: str, device: Any) -> Any:

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
 from refutil.numerics.error_model import ErrorModel
@@ -18,8 +20,9 @@ from refutil.numerics.program import Program
 from refutil.torch import refusals, trees
 from refutil.torch.arguments import Arguments
 from refutil.torch.gradients import input_gradients, output_gradients
-from refutil.torch.modules import saving_called_modules, state_of
+from refutil.torch.modules import saving_called_modules, state_of_all
 from refutil.torch.recorder import Recorder
+from refutil.torch.slots import kept_in, replaced, slots_of
 from refutil.torch.sources import SourceLines
 from refutil.torch.storages import place_of
 from refutil.torch.trees import Keys
@@ -35,7 +38,8 @@ class Tracing:
         results: a tree whose leaves are the results of `program`.
         held: by name, the tensors other than arguments that it uses, such as weights.
         modules: the outermost ones that it calls.
-        written: the names of the arguments and held tensors that it changes.
+        written: the names of what it changes, replaces or removes in its arguments and state.
+        removed: those of them that it removes.
         differentiated: the names of those that get a gradient.
         output_gradients: what the backward pass starts from.
     """
@@ -45,6 +49,7 @@ class Tracing:
     held: dict[str, Any]
     modules: list[Any]
     written: list[str]
+    removed: list[str]
     differentiated: list[str]
     output_gradients: dict[Keys, Any]
 
@@ -61,37 +66,35 @@ def traced(
     recorder, aliases = Recorder(SourceLines(inspect.currentframe()), model), arguments.aliases()
     with saving_called_modules(reference) as modules, _recording(recorder):
         fakes = {name: recorder.fake(real) for name, real in aliases.items()}
-        places = {name: place_of(x) for name, x in fakes.items()}
-        try:
-            output = reference(*arguments.with_tensors(fakes))
-            values, starts, grad = _values(recorder, output), {}, {}
+        args = arguments.with_tensors(fakes)
+        given = slots_of(args, {})
+        output = reference(*args)
+        values, starts, grad = _values(recorder, output), {}, {}
+        with _disable_current_modes():
+            held = _named(recorder, modules.outermost)
+            weights = {name: real for name, (real, _) in held.items() if real.is_leaf}
             if backward is not False:
-                with _disable_current_modes():
-                    starts = output_gradients(output, backward)
-                    held = _named(recorder, modules.outermost)
-                weights = {name: real for name, (real, _) in held.items() if real.is_leaf}
-                given = {keys: recorder.fake(real) for keys, real in starts.items()}
-                grad = _gradients(recorder, output, given, fakes, weights)
-        except RuntimeError as error:
-            if any(words in str(error) for words in _NO_MEMORY):
-                raise recorder.refusal(refusals.MEMORY, recorder.lines.of(error)) from None
-            raise
+                starts = output_gradients(output, backward)
+        if starts:
+            first = {keys: recorder.fake(real) for keys, real in starts.items()}
+            grad = _gradients(recorder, output, first, fakes, weights)
+        final_args = slots_of(args, {})
+        final_state = slots_of((), weights | state_of_all(modules.outermost))
     held = _named(recorder, modules.outermost)
+    reals = {name: real for name, (real, _) in held.items()}
+    state = slots_of((), reals | state_of_all(modules.outermost))
     inputs = fakes | {name: fake for name, (_, fake) in held.items()}
-    moved = [name for name, x in fakes.items() if place_of(x) != places[name]]  # as by `t_`
-    after = {
-        name: recorder.value(x)
-        for name, x in inputs.items()
-        if recorder.memory.is_written(x) or name in moved
-    }
+    changed = {name: x for name, x in inputs.items() if recorder.is_changed(x)}
+    changed |= replaced(given, final_args) | replaced(state, kept_in(state, reals | final_state))
+    removed = [name for name, x in changed.items() if x is None]
+    after = _values(recorder, {name: x for name, x in changed.items() if x is not None})
     results = results_of(values, grad, after)
     if not (leaves := [each.value for each in trees.leaves(results)]):
         raise ValueError(
             "the reference returns nothing and changes nothing: there is nothing to check"
         )
     program = recorder.program(leaves)
-    reals = {name: real for name, (real, _) in held.items()}
-    return Tracing(program, results, reals, modules.outermost, [*after], [*grad], starts)
+    return Tracing(program, results, reals, modules.outermost, [*changed], removed, [*grad], starts)
 
 
 def _values(recorder: Recorder, output: Any) -> Any:
@@ -127,12 +130,11 @@ def _gradients(
 
 def _named(recorder: Recorder, modules: list[Any]) -> dict[str, tuple[Any, Any]]:
     """The held tensors and their fakes. `weight.data` is another object for the same elements."""
-    state = {}
-    for at, module in enumerate(modules):
-        prefix = f"module_{at}." if len(modules) > 1 else ""
-        for name, real in state_of(module).items():
-            if not (torch._subclasses.fake_tensor.is_fake(real) or refusals.refused_kind(real)):
-                state[place_of(real)] = prefix + name, real
+    state = {
+        place_of(real): (name, real)
+        for name, real in reversed(slots_of((), state_of_all(modules)).items())
+        if not (is_fake(real) or refusals.refused_kind(real))
+    }
     named: dict[str, tuple[Any, Any]] = {}
     for at, (real, fake) in enumerate(recorder.held.values()):
         name, owner = state.get(place_of(real), (f"captured_{at}", real))
@@ -162,6 +164,28 @@ def _recording(recorder: Recorder) -> Iterator[None]:
             torch.autograd.set_multithreading_enabled(False),
             recorder.fakes,
             recorder,
+            _Attributes(recorder),
         ]:
             stack.enter_context(context)
-        yield
+        try:
+            yield
+        except RuntimeError as error:
+            if any(words in str(error) for words in _NO_MEMORY):
+                raise recorder.refusal(refusals.MEMORY, recorder.lines.of(error)) from None
+            raise
+
+
+class _Attributes(TorchFunctionMode):  # type: ignore[misc]
+    """Setting `.data` or `.grad` is no op, so the recorder would miss it on a real tensor."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+
+    def __torch_function__(self, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        attribute = getattr(call, "__self__", None)
+        if attribute is torch.Tensor.data:
+            args = map(self._recorder.faked, args)
+        elif attribute is torch.Tensor.grad and call.__name__ == "__set__":
+            self._recorder.faked(args[0])  # which saves its gradient
+        return call(*args, **kwargs or {})

@@ -8,6 +8,7 @@ import torch
 from literal.comparison.pairing import Problem
 from refutil.torch import refusals
 from refutil.torch.layouts import Layout
+from refutil.torch.slots import Slots, replaced
 from refutil.torch.storages import as_bytes, element_bytes, place_of
 
 
@@ -15,7 +16,11 @@ class Watch:
     """Some tensors by name, with a copy of all the memory that they lie in."""
 
     def __init__(self, tensors: Mapping[str, Any]) -> None:
-        self._tensors = {name: x for name, x in tensors.items() if not refusals.refused_kind(x)}
+        self._tensors = {
+            name: x
+            for name, x in tensors.items()
+            if isinstance(x, torch.Tensor) and not refusals.refused_kind(x)
+        }
         self._aliases = {name: x.detach() for name, x in self._tensors.items()}
         self._gradients = [(x, x.grad) for x in self._tensors.values() if x.is_leaf]
         storages = {(s := x.untyped_storage())._cdata: s for x in self._tensors.values()}
@@ -50,6 +55,18 @@ class Watch:
                 tensor.data = alias
         for tensor, gradient in self._gradients:
             tensor.grad = gradient
+
+
+def replacements(before: Slots, after: Slots, allowed: Collection[str]) -> Iterator[Problem]:
+    for name, new in replaced(before, after).items():
+        if not any(f"{name}.".startswith(f"{each}.") for each in allowed):
+            verb = "removed" if new is None else "replaced" if name in before else "added"
+            yield _problem(name, f"fn {verb} it, which the reference does not")
+
+
+def leftovers(after: Slots, removed: Collection[str]) -> Iterator[Problem]:
+    for name in filter(after.__contains__, removed):
+        yield _problem(name, "the reference removes it, and fn does not")
 
 
 def _written(

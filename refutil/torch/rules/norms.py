@@ -24,7 +24,7 @@ def _folded(x: Any, mean: Any, scale: Any, weight: Any, bias: Any) -> Any:
 def _batch_norm(x: Any, weight: Any, bias: Any, *rest: Any) -> tuple[Any, Any, Any]:
     """In training it updates the running statistics, though its schema may not say so."""
     *running, training, momentum, eps = rest
-    wide, axes = in_float32(x), [0, *range(2, x.dim())]
+    wide, axes, state = in_float32(x), [0, *range(2, x.dim())], (weight, bias, *running)
     if training:
         variance, mean = torch.var_mean(wide, axes, correction=0)
         count = x.numel() // max(x.shape[1], 1)
@@ -34,6 +34,9 @@ def _batch_norm(x: Any, weight: Any, bias: Any, *rest: Any) -> tuple[Any, Any, A
     else:
         mean, variance = map(in_float32, running)
     scale = torch.rsqrt(variance + eps)
+    if training and x.is_cpu and all(each is None or each.dtype == x.dtype for each in state):
+        # It saves them in the type of x, and normalizes with what it saved.
+        mean, scale = (in_float32(each.to(x.dtype)) for each in (mean, scale))
     lines = (
         None if each is None else each.view(-1, *[1] * (x.dim() - 2))
         for each in (mean, scale, weight, bias)
@@ -46,6 +49,22 @@ def _batch_norm_in_eval(
     x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *rest: Any
 ) -> Any:
     return _batch_norm(x, weight, bias, mean, variance, False, *rest)
+
+
+@composite("logsumexp")
+def _log_sum_exp(x: Any, dims: Any, keepdim: bool = False) -> Any:
+    """On every device it is made of other ops, each of which rounds to the type of x."""
+    x = x if x.is_floating_point() or x.is_complex() else x.to(torch.get_default_dtype())
+    if not x.numel():
+        return x.exp().sum(dims, keepdim).log()
+    peak = x.real.amax(dims, True)
+    peak = peak.masked_fill(peak.isinf(), 0)
+    return (x - peak).exp().sum(dims, True).log() + peak
+
+
+@composite("_weight_norm_interface_backward")
+def _weight_norm_gradient(gradient: Any, v: Any, g: Any, _norms: Any, dim: int) -> Any:
+    return pulled_back(lambda v, g: v * (g / torch.norm_except_dim(v, 2, dim)), gradient, [v, g])
 
 
 @composite("_cdist_backward")

@@ -167,6 +167,30 @@ def test_a_tie_too_large_to_list_is_inconclusive_only_where_it_matters():
     assert check(lambda x: x.topk(5), x, reference=lambda x: x.topk(5)).verdict == "inconclusive"
 
 
+def test_a_product_that_underflows_may_be_zero():
+    x = torch.randn(15, 511, generator=torch.Generator().manual_seed(0))
+    assert check(lambda x: x.prod(1), x, reference=lambda x: x.prod(1)).verdict != "mismatch"
+
+
+def test_a_kernel_may_use_higher_order_ops(x):
+    class Double(torch.autograd.Function):
+        generate_vmap_rule = True
+        forward = staticmethod(lambda x: 2 * x)
+        setup_context = staticmethod(lambda *_: None)
+
+    assert check(torch.vmap(Double.apply), x, reference=torch.vmap(Double.apply))
+
+
+def test_an_argument_keeps_its_attributes_and_is_still_a_parameter(x):
+    def scaled(weight):
+        return weight * weight.scale * isinstance(weight, torch.nn.Parameter)
+
+    weight = torch.nn.Parameter(x)
+    weight.scale = 3
+    assert check(scaled, weight, reference=lambda x: 3 * x)
+    assert check(lambda x: 3 * x, weight, reference=scaled)
+
+
 def test_float8_is_quantized_as_pytorch_does():
     x = torch.tensor([0.3, -17.0, 447.0, 1000.0, -np.inf])
     for dtype in torch.float8_e4m3fn, torch.float8_e5m2:

@@ -8,7 +8,7 @@ from literal import compare
 from tests.support.needs import imported
 
 torch = imported("torch")
-from refutil.torch import check, ground_truth  # noqa: E402
+from refutil.torch import check, ground_truth, search  # noqa: E402
 
 F = torch.nn.functional
 
@@ -64,6 +64,35 @@ def test_a_backward_pass_may_overwrite_its_gradient_only_if_that_is_skipped(x):
     assert check(kernel, x, reference=softmax, backward=True, skip="after.grad_output")
 
 
+def test_a_backward_pass_may_overwrite_the_output_only_if_that_is_skipped(x):
+    kernel = softmax_with(lambda g, y: y.data.copy_(right(g, y)))
+    assert "['after']['output']" in str(check(kernel, x, reference=softmax, backward=True))
+    assert check(kernel, x, reference=softmax, backward=True, skip="after.output")
+
+
+def test_a_parameter_does_not_hide_the_other_gradients(x):
+    weight = torch.nn.Parameter(x + 1)
+    assert not check(lambda x, w: x.detach() * w, x, weight, reference=torch.mul, backward=True)
+    result = check(torch.mul, x, weight, reference=torch.mul, backward=True)
+    assert "The gradients judged: 0, 1." in str(result)
+
+
+def test_a_search_gives_the_backward_pass_a_strided_gradient():
+    def as_contiguous(gradient, y):
+        return right(gradient.as_strided(y.shape, (y.shape[1], 1)), y)
+
+    options = {"reference": softmax, "backward": True, "sizes": {"m": 3, "n": 5}}
+    assert search(softmax_with(right), "m n", **options)
+    assert "not contiguous, as autograd" in str(
+        search(softmax_with(as_contiguous), "m n", **options)
+    )
+
+
+def test_weight_norm_has_a_gradient(x):
+    layer = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(16, 8))
+    assert check(layer, x, reference=layer, backward=True)
+
+
 def test_arguments_that_require_a_gradient_choose_which_are_judged(x):
     def kernel(a, b):
         return a * b.detach()
@@ -109,7 +138,7 @@ def test_a_reference_may_take_gradients_itself(x):
         layer(x).square().sum().backward()
         return layer.weight.grad
 
-    assert check(lambda x: 2 * layer(x).T @ x, x, reference=step)
+    assert check(lambda x: 2 * layer(x).T @ x, x, reference=step, skip="after")
     assert layer.weight.grad is None
 
 

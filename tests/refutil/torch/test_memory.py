@@ -103,8 +103,22 @@ def test_an_unwritten_output_never_holds_an_earlier_answer(x):
         x.exp()  # its memory is free for the next allocation
         return torch.empty_like(x)
 
-    assert "NaN in 48" in str(check(lazy, x, reference=torch.exp))
+    assert "garbage with which torch.empty" in str(check(lazy, x, reference=torch.exp))
     assert not check(lambda x: x.new_empty(6), x, reference=lambda x: x.new_zeros(6))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reference"),
+    [
+        (lambda x: torch.empty_like(x).fmax(x), torch.clone),
+        (lambda x: torch.empty_like(x).fmin(x), torch.clone),
+        (lambda x: torch.empty_like(x) * 0 + x, torch.clone),
+        (lambda x: torch.empty(6, 8, dtype=bool).masked_fill(x < 0, False), lambda x: x >= 0),
+        (lambda x: torch.empty(6, 8, dtype=bool).masked_fill(x < 0, True), lambda x: x < 0),
+    ],
+)
+def test_no_one_value_in_unwritten_memory_lets_a_kernel_pass(x, kernel, reference):
+    assert check(kernel, x, reference=reference).verdict == "mismatch"
 
 
 def test_a_write_past_the_end_of_the_output_is_seen(x):
