@@ -57,7 +57,8 @@ class _Guesses:
             yield "only the signs of zeros or the bits of NaNs differ"
         if not self.sampled_actual.any() and not self.actual.any():
             yield "actual is all zeros"
-        if found.count > 1:
+        # If the loose bound of a guess fits `expected` as it is, it fits any idle move too.
+        if found.count > 1 and not self._is_actual(self.expected):
             yield from self._reorderings()
             yield from self._shifts()
         if found.nan_count == 0 and not dtypes.is_complex(self.actual.dtype):

@@ -1,9 +1,11 @@
 """The state of `nn.Module`s: its names, and putting it back after a call."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from types import CellType
 from typing import Any
 
 import torch
@@ -17,6 +19,30 @@ def module_of(function: Any) -> Any:
         return module_of(function.func)
     owner = getattr(function, "__self__", function)
     return owner if isinstance(owner, torch.nn.Module) else None
+
+
+def modules_named_by(function: Any) -> list[Any]:
+    """That one, or else those in the variables that it uses, as `lambda x: model(x)` does."""
+    if (module := module_of(function)) is not None:
+        return [module]
+    if isinstance(function, partial):
+        return modules_named_by(function.func)
+    if not inspect.isfunction(function):
+        return []
+    named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
+    cells = (cell.cell_contents for cell in function.__closure__ or () if cell != CellType())
+    return [
+        *{id(x): x for x in (*named.values(), *cells) if isinstance(x, torch.nn.Module)}.values()
+    ]
+
+
+def own_module(function: Any, shared: Sequence[Any]) -> Any:
+    """The module that it is, or the only one that it names with other tensors than `shared`."""
+    known = set(map(id, shared))
+    own = [
+        x for x in modules_named_by(function) if not known.issuperset(map(id, state_of(x).values()))
+    ]
+    return own[0] if len(own) == 1 else None
 
 
 def state_of(module: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ It works by a dispatch key of its own, since under a dispatch mode `torch.compil
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
@@ -18,13 +19,33 @@ from refutil.torch.storages import GUARD, GUARD_BYTES, as_bytes
 _KEY_NAME = "TESTING_ONLY_GenericMode"
 _KEY = torch._C._parse_dispatch_key(_KEY_NAME)
 _SIZES = WeakIdKeyDictionary()  # of poisoned storages, without their guards
+_MOST_KEPT_BYTES = 2**28
+
+
+@dataclass(eq=False)
+class _Kept:
+    tensors: list[Any] = field(default_factory=list)
+    size: int = 0
+
+    def add(self, tensor: Any, size: int) -> None:
+        if self.size + size <= _MOST_KEPT_BYTES:
+            self.tensors.append(tensor)
+            self.size += size
+
+
+_KEPT: list[_Kept] = []  # not by thread, as autograd runs a GPU's backward pass in another
 
 
 @contextmanager
-def poisoned_allocations() -> Iterator[None]:
+def poisoned_allocations() -> Iterator[list[Any]]:
+    """It gives the first tensors, which it keeps alive so that their guards can be read."""
     _registered_kernels()
-    with torch._C._IncludeDispatchKeyGuard(_KEY):
-        yield
+    _KEPT.append(kept := _Kept())
+    try:
+        with torch._C._IncludeDispatchKeyGuard(_KEY):
+            yield kept.tensors
+    finally:
+        _KEPT.remove(kept)
 
 
 def is_overrun(tensor: Any) -> bool:
@@ -69,6 +90,7 @@ def _allocated(op: Any, *args: Any, **kwargs: Any) -> Any:
             memory = as_bytes(storage.resize_(size + GUARD_BYTES))
             memory[: size + -size % len(period)].view(-1, len(period)).copy_(period)
             memory[size:] = GUARD
+            _KEPT[-1].add(tensor, len(memory))
     return tensor
 
 

@@ -30,6 +30,7 @@ from refutil.numerics.primitives import unsupported
 from refutil.numerics.program import Node, Program, Region, Value
 from refutil.numerics.rewriting import pruned
 from refutil.torch import refusals, variants
+from refutil.torch.attention import with_stored_outputs
 from refutil.torch.expressions import broadcast, cast
 from refutil.torch.layouts import Layout
 from refutil.torch.memory import Memory
@@ -95,7 +96,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         body = pruned(Region((), self._nodes, results))
         used = {*results, *(each for node in body.nodes for each in node.operands)}
         given = {value: array for value, array in self.memory.parameters.items() if value in used}
-        return Program(with_hidden_choices(replace(body, parameters=[*given])), [*given.values()])
+        body = with_stored_outputs(replace(body, parameters=[*given]), self._model)
+        return Program(with_hidden_choices(body), [*given.values()])
 
     def refusal(self, what: str, line: str | None = None) -> UnsupportedOpError:
         """For something that tracing cannot go past. It lists what else was found so far."""

@@ -1,6 +1,6 @@
 """Runs a kernel for real, and leaves the caller's tensors and modules as they were."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from literal.conversion import as_array
 from refutil.torch import trees
 from refutil.torch.arguments import Arguments
 from refutil.torch.gradients import input_gradients
-from refutil.torch.modules import SavedModules, module_of, state_of, state_of_all
+from refutil.torch.modules import SavedModules, modules_named_by, own_module, state_of, state_of_all
 from refutil.torch.poisoning import is_overrun, is_partly_unwritten, poisoned_allocations
 from refutil.torch.slots import Slots, kept_in, slots_of
 from refutil.torch.storages import guarded_copy, over
@@ -49,21 +49,22 @@ def run(
         shared = tracing.held | state_of_all(tracing.modules)
         return slots_of((), shared | {x: y for x, y in state_of(module).items() if x in shared})
 
-    module, copies = module_of(fn), arguments.copies()
+    named, copies = modules_named_by(fn), arguments.copies()
+    module = own_module(fn, [*tracing.held.values(), *state_of_all(tracing.modules).values()])
     args, first_state = arguments.with_tensors(copies), state()
     inputs, first = copies | first_state, slots_of(args, {}) | first_state
     starts = {k: _copy(x, has_strided_gradients) for k, x in tracing.output_gradients.items()}
     judged = [Watch(inputs), *(Watch({GRAD_OUTPUT: each}) for each in starts.values())]
     seen = set(map(id, inputs.values()))
-    others = (*tracing.held.values(), *slots_of((), state_of(module)).values())
+    others = (*tracing.held.values(), *slots_of((), state_of_all(named)).values())
     saved: list[SavedModules | Watch] = [
-        SavedModules([module, *tracing.modules]),
+        SavedModules([*named, *tracing.modules]),
         Watch({str(at): each for at, each in enumerate(others) if id(each) not in seen}),
         *judged,
     ]
     hints = list(_other_weights(tracing.held, first_state))
     try:
-        with poisoned_allocations():
+        with poisoned_allocations() as allocated:
             output = fn(*args)
             arrays = _arrays(output)
             if starts:
@@ -73,7 +74,7 @@ def run(
             )
         final = slots_of(args, {}) | kept_in(first_state, state())
         made, allowed = results_of(output, gradients, {}), [*tracing.written, *unwatched]
-        problems = [*_overruns(made), *replacements(first, final, allowed)]
+        problems = [*_overruns(made, allocated), *replacements(first, final, allowed)]
         problems += leftovers(final, [x for x in tracing.removed if x not in unwatched])
         for watch in judged:
             problems += watch.changes(allowed)
@@ -97,7 +98,7 @@ def _hints(made: Any, gradients: dict[str, Any], has_strided_gradients: bool) ->
     if missing := [name for name, each in gradients.items() if each is None]:
         yield f"fn gives no gradient for {', '.join(missing)}, which counts as zeros."
         if not all(name[0].isdigit() for name in missing):
-            yield "If fn has weights of its own, pass that module itself, with the same names."
+            yield "If fn has weights of its own, give them the reference's names, in one module."
     if gradients and has_strided_gradients:
         yield "The backward pass was given a gradient that is not contiguous, as autograd may."
 
@@ -111,12 +112,17 @@ def _array(value: Any) -> Any:
     return value if isinstance(value, int | float | complex) else as_array(value)
 
 
-def _overruns(results: Any) -> Iterator[Problem]:
-    for keys, _, value in trees.leaves(results):
-        if is_overrun(value):
-            yield Problem(
-                "".join(f"[{key!r}]" for key in keys), "fn wrote past the end of this result"
-            )
+def _overruns(results: Any, allocated: Sequence[Any]) -> list[Problem]:
+    problems = [
+        Problem("".join(f"[{key!r}]" for key in keys), "fn wrote past the end of this result")
+        for keys, _, value in trees.leaves(results)
+        if is_overrun(value)
+    ]
+    return problems or [
+        Problem("", f"fn wrote past the end of a {x.dtype}{list(x.shape)} that it allocated")
+        for x in allocated
+        if is_overrun(x)
+    ]
 
 
 def _other_weights(held: dict[str, Any], own: dict[str, Any]) -> Iterator[str]:

@@ -87,6 +87,13 @@ def test_narrow_inputs_to_a_matmul_are_recognised():
     assert found["likely_cause"] == "actual is only as precise as bfloat16"
 
 
+def test_no_move_is_named_for_errors_that_a_typical_tolerance_covers():
+    values, tolerance = normal(1, 4, 5), np.ones((1, 4, 5))
+    tolerance[0, 0] = 1e-6
+    report = str(compare(values, values + 1e-3 * normal(1, 4, 5) ** 2, ErrorSpec(tolerance)))
+    assert report.startswith("Mismatch") and "transposed" not in report
+
+
 def test_a_layout_mistake_is_named_with_or_without_a_reshape():
     nhwc = normal(2, 3, 4, 5)
     nchw = nhwc.transpose(0, 3, 1, 2)

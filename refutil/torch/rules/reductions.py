@@ -13,6 +13,7 @@ from refutil.numerics import maths
 from refutil.numerics.budgets import Budget
 from refutil.numerics.maths import Traced, apply, approximate, pointwise
 from refutil.numerics.program import Value
+from refutil.torch.attention import weighted_sum
 from refutil.torch.expressions import (
     BOOL,
     along,
@@ -122,6 +123,12 @@ def _softmax(out: Value, x: Traced, dim: int, _half_to_float: bool) -> Traced:
     exponentials = maths.exp(x - (peak := x.max(axis)))
     budget = Budget(0, lambda size, _, peak: size * np.where(peak > -_MASK, 2 * np.abs(peak), 0))
     return exponentials / approximate(lambda total, _: total, budget, exponentials.sum(axis), peak)
+
+
+@rule("_softmax_backward_data")
+def _softmax_gradient(out: Value, gradient: Traced, weights: Traced, dim: int, _: Any) -> Traced:
+    (gradient, axis), (weights, _) = (along(widened(x), dim) for x in (gradient, weights))
+    return gradient * weights - weights * weighted_sum(gradient, weights, axis)
 
 
 @rule("_log_softmax")

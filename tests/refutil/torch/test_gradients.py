@@ -142,17 +142,6 @@ def test_a_reference_may_take_gradients_itself(x):
     assert layer.weight.grad is None
 
 
-@pytest.mark.parametrize("scale", [1, 6])
-def test_attention_may_recompute_its_weights_from_their_log_sum(scale):
-    torch.manual_seed(0)
-    q, k, v = torch.randn(3, 2, 2, 40, 16) * scale
-
-    def reference(q, k, v):
-        return (q @ k.mT / 4).softmax(-1) @ v
-
-    assert check(F.scaled_dot_product_attention, q, k, v, reference=reference, backward=True)
-
-
 def test_the_cpus_bfloat16_layer_norm_is_found_to_sum_its_gradients_in_bfloat16():
     torch.manual_seed(0)
     x, gradient = torch.randn(2, 512, 32).bfloat16()

@@ -129,6 +129,28 @@ def test_a_write_past_the_end_of_the_output_is_seen(x):
     assert "fn wrote past the end of this result" in str(check(kernel, x, reference=torch.neg))
 
 
+def test_a_write_past_the_end_of_a_workspace_is_seen(x):
+    def kernel(x):
+        write_past(torch.empty(8))
+        return -x
+
+    assert "end of a torch.float32[8] that it" in str(check(kernel, x, reference=torch.neg))
+
+
+def test_a_module_behind_a_function_is_paired_watched_and_restored(x):
+    reference, own = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+    own.load_state_dict(reference.state_dict())
+
+    def clobbering(x):
+        result = own(x)
+        own.weight.data.mul_(2)
+        return result
+
+    assert check(lambda x: own(x), x, reference=reference, backward=True)
+    assert "['after']['weight']" in str(check(clobbering, x, reference=reference))
+    assert torch.equal(own.weight, reference.weight)
+
+
 def test_weights_and_captured_tensors_are_watched_and_restored(x):
     layer, table = torch.nn.Linear(8, 8), x.clone()
     weight = layer.weight.detach().clone()
