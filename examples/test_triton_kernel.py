@@ -4,14 +4,11 @@ import os
 
 import pytest
 
-# Outside this repository, plain imports will do.
-from tests.support.needs import imported
-
-torch = imported("torch")
+torch = pytest.importorskip("torch")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if DEVICE == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"  # before Triton is imported
-triton = imported("triton")
+triton = pytest.importorskip("triton")
 
 import triton.language as tl  # noqa: E402
 

@@ -30,6 +30,8 @@ def approximated(function: Callable[..., Array], node: LiveNode, *operands: Runs
     error = unit * ((1 + is_complex) * budget.units * size + further)
     if node.model.approximates_in:
         error = error + np.minimum(size, node.model.flushes_below)
+    if not budget.is_biased:
+        return node.rounded(result, error + node.unit * size)
     if budget.formula is None or is_complex or node.get("accuracy") == "highest":
         return with_error(node, result, error, node.unit * size)
     cheap = unit * np.nan_to_num(budget.formula(size, *clean), posinf=0)

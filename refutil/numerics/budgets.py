@@ -16,11 +16,13 @@ class Budget(NamedTuple):
     function, and counts where it is larger, unless the program asks for the highest accuracy.
 
     These are roundoffs of float32 at the most. A narrower type adds two roundings of its own.
+    An error that comes from rounding, and not from an approximation, is not biased.
     """
 
     units: float = 3
     extra: Callable[..., ArrayLike] = lambda *_: 0.0
     formula: Callable[..., ArrayLike] | None = None
+    is_biased: bool = True
 
 
 def _ulps(count: int) -> float:

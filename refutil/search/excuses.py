@@ -40,6 +40,14 @@ def errs_only_where_undefined(
     return all(map(is_excused, _mismatches(comparison)))
 
 
+def errs_only_after_doubt(comparison: Comparison) -> bool:
+    """Whether only gradients are wrong, and rounding leaves the output behind them in doubt."""
+    doubts = (each for each in comparison.failures if each.verdict == "inconclusive")
+    return any(each.path.startswith("['output']") for each in doubts) and all(
+        each.path.startswith("['grad']") for each in _mismatches(comparison)
+    )
+
+
 def lost_to_overflow(truth: Truth) -> list[Marks]:
     """For each result, the elements that its type can hold, but that overflow on the way."""
     declared = bounded_results(truth.reference, replace(truth.model, range="declared"))

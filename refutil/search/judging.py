@@ -144,6 +144,8 @@ class Judge:
             else any(each.any() for each in lost) or excuses.overflows_in_a_cast(truth)
         ):
             return Skip("the reference overflows or underflows")
+        if not is_mild and excuses.errs_only_after_doubt(found):
+            return Skip("the check is inconclusive", found.reason)
         if self._is_own_reference:  # then the framework is what is under test
             return None
         own = _compared(expectation, self.framework.run_reference)

@@ -95,7 +95,14 @@ def _report(judge: Judge, smallest: Trial, larger: Trial) -> CheckResult | None:
     if larger == smallest or not (own.would_match_with or own.constants):
         return own
     wider = _diagnosed(judge, larger)
-    return own if wider is None else replace(wider, comparison=own.comparison)
+    if wider is None:
+        return own
+    notes = (
+        (f"On the larger input {larger.summary()}:", *wider.notes)
+        if wider.constants
+        else wider.notes
+    )
+    return replace(wider, comparison=own.comparison, notes=notes)
 
 
 def _diagnosed(judge: Judge, trial: Trial) -> CheckResult | None:

@@ -95,8 +95,16 @@ def drawn(
     values = part() if low < 0 else np.abs(part())
     if dtypes.is_integer(dtype):
         whole = dtypes.truncate_to(np.asarray(np.rint(values * _INTEGER_SPREAD)), dtype)
-        return dtypes.round_to(whole, dtype)
+        return dtypes.round_to(_any_integers(whole, dtype, rng) if kind == "huge" else whole, dtype)
     return dtypes.round_to(np.clip(values, low, high), dtype)
+
+
+def _any_integers(like: NDArray[Any], dtype: DType, rng: np.random.Generator) -> NDArray[Any]:
+    """From the type's whole range. A quarter of them lie at its ends."""
+    low, high = dtypes.integer_range(dtype)
+    ends = rng.choice(np.array([low, high], like.dtype), like.shape)
+    others = rng.integers(low, high, like.shape, like.dtype, endpoint=True)
+    return np.where(rng.random(like.shape) < 0.25, ends, others)
 
 
 def made(maker: Maker, draw: Draw, position: int) -> Any:

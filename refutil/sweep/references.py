@@ -180,7 +180,7 @@ _ALIASES = {
 
 def find_name(name: str) -> str | None:
     """The key in NAMED for a name or an alias."""
-    name = name.removeprefix("special_")  # torch.special.expit calls itself special_expit
+    name = name.lower().removeprefix("special_")  # for nn.GELU(), and torch.special.expit
     name = _ALIASES.get(name, name)
     return name if name in NAMED else None
 

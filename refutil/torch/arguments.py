@@ -1,6 +1,6 @@
 """The caller's arguments, of which the reference and the kernel each get a set of their own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,20 @@ from refutil.torch.storages import guarded_copy, over
 
 
 class Arguments:
-    """`tensors` has each of them once, by its position and path, such as "0" or "1.mask.grad"."""
+    """`tensors` has each of them once, by its position and path, such as "0" or "1.mask.grad".
 
-    def __init__(self, args: Sequence[Any], backward: bool) -> None:
+    It lacks the `weights`, which are passed as they are, since a copy would get its own gradient.
+    """
+
+    def __init__(self, args: Sequence[Any], backward: bool, weights: Sequence[Any] = ()) -> None:
         self._tree = copied(tuple(args), lambda x: to_tensor(x) if _is_numbers(x) else x)
         self.slots = slots_of(self._tree, {})
         named: dict[int, tuple[str, Any]] = {}
         for name, leaf in self.slots.items():
             if isinstance(leaf, torch.Tensor):
                 named.setdefault(id(leaf), (name, leaf))
+        for each in (*weights, *(x.grad for x in weights if x.is_leaf)):
+            named.pop(id(each), None)
         self.tensors = dict(named.values())
         for name, tensor in self.tensors.items():
             if kind := refusals.refused_kind(tensor):
@@ -31,18 +36,23 @@ class Arguments:
             {name: x for name, x in self.tensors.items() if not name.endswith(".grad")}, backward
         )
 
+    def weights_among(self, held: Iterable[Any]) -> list[Any]:
+        """The arguments that a reference also reaches in another way, as through a module."""
+        own = set(map(id, self.tensors.values()))
+        return [each for each in held if id(each) in own and each.requires_grad]
+
     def aliases(self) -> dict[str, Any]:
         """New tensors over the same memory."""
-        return self._over(lambda storage: storage)
+        return self._over(lambda old: old.untyped_storage())
 
-    def copies(self) -> dict[str, Any]:
+    def copies(self, serials: Iterator[int]) -> dict[str, Any]:
         """They keep their strides and offsets, and share memory where the caller's do."""
         copies: dict[int, Any] = {}
 
-        def copy(storage: Any) -> Any:
-            if storage._cdata not in copies:
-                copies[storage._cdata] = guarded_copy(storage)
-            return copies[storage._cdata]
+        def copy(old: Any) -> Any:
+            if (key := old.untyped_storage()._cdata) not in copies:
+                copies[key] = guarded_copy(old, next(serials))
+            return copies[key]
 
         return self._over(copy)
 
@@ -59,9 +69,7 @@ class Arguments:
 
     def _over(self, storage_for: Callable[[Any], Any]) -> dict[str, Any]:
         return {
-            name: over(storage_for(old.untyped_storage()), old).requires_grad_(
-                name in self.differentiable
-            )
+            name: over(storage_for(old), old).requires_grad_(name in self.differentiable)
             for name, old in self.tensors.items()
         }
 

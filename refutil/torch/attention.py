@@ -80,7 +80,7 @@ def _with_error(node: Node, path: Sequence[Node], unit: float) -> Traced:
     def error(size: Array, _: Array, squares: Array) -> Array:
         return np.asarray(roundoffs * np.sqrt(squares) + size * np.sqrt(features) / 2)
 
-    return approximate(lambda total, _: total, Budget(0, error), total, squares)
+    return approximate(lambda total, _: total, Budget(0, error, is_biased=False), total, squares)
 
 
 def _of_squares(path: Sequence[Node]) -> Traced:

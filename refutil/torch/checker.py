@@ -129,6 +129,9 @@ class Expectation:
         self._arguments = Arguments(args, self._backward)
         with self._grad_mode():
             self._tracing = traced(reference, self._arguments, backward, self._model)
+            if weights := self._arguments.weights_among(self._tracing.held.values()):
+                self._arguments = Arguments(args, self._backward, weights)
+                self._tracing = traced(reference, self._arguments, backward, self._model)
         self._leaves = list(trees.leaves(self._tracing.results))
         names = ResultNames([each.name for each in self._leaves])
         watched = watched_names(self._arguments, self._tracing)
@@ -188,6 +191,9 @@ class Expectation:
         if not {*wanted} <= found.keys() <= {each.keys for each in self._leaves}:
             expected, given = _listed(self._leaves), _listed([*found.values()])
             reason = f"the structures differ: expected {expected}, actual {given}"
+            unset = [x.name for x in self._leaves if x.keys in wanted and x.keys not in found]
+            if unset and all(name.startswith("after.") for name in unset):
+                reason = f"fn does not set what the reference does: {_shortened(unset)}"
             return Comparison(0, (Problem("", reason),)), None, problems, hints
         actual = [found[keys].value for keys in wanted]
         return compare(self._tree(self.truth.results), self._tree(actual)), actual, problems, hints

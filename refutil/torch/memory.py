@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from literal.tensors import from_tensor
 from refutil.numerics.ensemble import Array
 from refutil.numerics.maths import Traced
+from refutil.numerics.program import Value
 from refutil.torch.expressions import broadcast, conjugate, full, undefined
 from refutil.torch.layouts import Contents, Layout
 
@@ -26,10 +27,14 @@ class _Storage:
 
 
 class Memory:
-    """The values of fake tensors. `parameters` are those that were read from real ones."""
+    """The values of fake tensors. `parameters` are those that were read from real ones.
+
+    `sources` has the real storage of each.
+    """
 
     def __init__(self) -> None:
         self.parameters: dict[Traced, Array] = {}
+        self.sources: dict[Value, int] = {}
         self._storages: dict[int, _Storage] = {}
 
     def stands_for(self, fake: Any, real: Any) -> None:
@@ -92,6 +97,7 @@ class Memory:
             real.set_(storage.real, layout.offset, layout.distinct_shape, layout.strides)
             array = np.array(from_tensor(real), order="C")
         self.parameters[parameter := Traced(array.shape, array.dtype)] = array
+        self.sources[parameter] = storage.real._cdata
         return broadcast(parameter, layout.shape)
 
 

@@ -9,8 +9,12 @@ from types import CellType
 from typing import Any
 
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from refutil.torch.objects import Snapshot
+from refutil.torch.objects import Snapshot, leaves_of
+
+_REGISTRIES = {*vars(torch.nn.Module()), "_flat_weights"}  # an RNN lists its parameters again
 
 
 def module_of(function: Any) -> Any:
@@ -38,6 +42,8 @@ def modules_named_by(function: Any) -> list[Any]:
 
 def own_module(function: Any, shared: Sequence[Any]) -> Any:
     """The module that it is, or the only one that it names with other tensors than `shared`."""
+    if (module := module_of(function)) is not None:
+        return module
     known = set(map(id, shared))
     own = [
         x for x in modules_named_by(function) if not known.issuperset(map(id, state_of(x).values()))
@@ -49,12 +55,11 @@ def state_of(module: Any) -> dict[str, Any]:
     """Parameters, buffers and other tensors, under names that `torch.compile` does not change."""
     if module is None:
         return {}
-    attributes = (
-        (f"{path}.{name}".lstrip("."), value)
+    own = {
+        path: {name: x for name, x in vars(each).items() if name not in _REGISTRIES}
         for path, each in module.named_modules()
-        for name, value in vars(each).items()
-        if isinstance(value, torch.Tensor)
-    )
+    }
+    attributes = ((x.lstrip("."), y) for x, y in leaves_of(own).items() if torch.is_tensor(y))
     named = chain(module.named_parameters(), module.named_buffers(), attributes)
     return {name.replace("_orig_mod.", ""): tensor for name, tensor in named}
 
@@ -70,12 +75,20 @@ def state_of_all(modules: Sequence[Any]) -> dict[str, Any]:
 class SavedModules:
     """A `forward` may set attributes, as a cache does. `outermost` has the modules added first."""
 
-    def __init__(self, modules: Iterable[Any] = ()) -> None:
+    def __init__(self, modules: Iterable[Any] = (), optimizers: Iterable[Any] = ()) -> None:
         self.outermost: list[Any] = []
+        self.optimizers: list[Any] = []
         self._snapshot = Snapshot()
         self._inside: set[int] = set()
         for module in modules:
             self.add(module)
+        for optimizer in optimizers:
+            self.add_optimizer(optimizer)
+
+    def add_optimizer(self, optimizer: Any, *_: Any) -> None:
+        """Its first step makes its state."""
+        self.optimizers.append(optimizer)
+        self._snapshot.add(optimizer)
 
     def add(self, module: Any) -> None:
         if module is None or id(module) in self._inside:
@@ -96,7 +109,10 @@ class SavedModules:
 def saving_called_modules(function: Any) -> Iterator[SavedModules]:
     saved = SavedModules([module_of(function)])
     try:
-        with torch.nn.modules.module.register_module_forward_pre_hook(lambda m, _: saved.add(m)):
+        with (
+            register_module_forward_pre_hook(lambda module, _: saved.add(module)),
+            register_optimizer_step_pre_hook(saved.add_optimizer),
+        ):
             yield saved
     finally:
         saved.restore()

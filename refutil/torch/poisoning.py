@@ -14,16 +14,18 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from refutil.torch import refusals
 from refutil.torch.layouts import Layout
-from refutil.torch.storages import GUARD, GUARD_BYTES, as_bytes
+from refutil.torch.storages import GUARD_BYTES, as_bytes, guard_for, repeated
 
 _KEY_NAME = "TESTING_ONLY_GenericMode"
 _KEY = torch._C._parse_dispatch_key(_KEY_NAME)
-_SIZES = WeakIdKeyDictionary()  # of poisoned storages, without their guards
+_GUARDS = WeakIdKeyDictionary()  # of poisoned storages, with the size before each
+_PERIOD = 3 * 256  # bytes
 _MOST_KEPT_BYTES = 2**28
 
 
 @dataclass(eq=False)
 class _Kept:
+    serials: Iterator[int]
     tensors: list[Any] = field(default_factory=list)
     size: int = 0
 
@@ -37,10 +39,10 @@ _KEPT: list[_Kept] = []  # not by thread, as autograd runs a GPU's backward pass
 
 
 @contextmanager
-def poisoned_allocations() -> Iterator[list[Any]]:
+def poisoned_allocations(serials: Iterator[int]) -> Iterator[list[Any]]:
     """It gives the first tensors, which it keeps alive so that their guards can be read."""
     _registered_kernels()
-    _KEPT.append(kept := _Kept())
+    _KEPT.append(kept := _Kept(serials))
     try:
         with torch._C._IncludeDispatchKeyGuard(_KEY):
             yield kept.tensors
@@ -50,8 +52,10 @@ def poisoned_allocations() -> Iterator[list[Any]]:
 
 def is_overrun(tensor: Any) -> bool:
     """Whether it comes from a poisoned allocation, and something wrote past its end."""
-    size = _poisoned_size(tensor)
-    return bool(size and (as_bytes(tensor.untyped_storage())[size:] != GUARD).any())
+    if not (size := _poisoned_size(tensor)):
+        return False
+    storage = tensor.untyped_storage()
+    return not torch.equal(as_bytes(storage)[size:], _GUARDS[storage][1])
 
 
 def is_partly_unwritten(tensor: Any) -> bool:
@@ -65,7 +69,7 @@ def _poisoned_size(tensor: Any) -> int:
     """In bytes. It is 0 for any other tensor, and for one that has been made larger since."""
     if not _is_plain(tensor):
         return 0
-    size: int = _SIZES.get(storage := tensor.untyped_storage(), 0)
+    size: int = _GUARDS.get(storage := tensor.untyped_storage(), [0])[0]
     return size * (Layout.of(tensor).span[1] <= size == storage.nbytes() - GUARD_BYTES)
 
 
@@ -86,10 +90,13 @@ def _allocated(op: Any, *args: Any, **kwargs: Any) -> Any:
     with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_KEY)):
         if _is_plain(tensor := op(*args, **kwargs)) and tensor.numel():
             storage, period = tensor.untyped_storage(), _garbage(tensor.dtype, tensor.device)
-            _SIZES[storage] = size = storage.nbytes()
+            _GUARDS[storage] = size, guard = (
+                storage.nbytes(),
+                guard_for(tensor, next(_KEPT[-1].serials)),
+            )
             memory = as_bytes(storage.resize_(size + GUARD_BYTES))
             memory[: size + -size % len(period)].view(-1, len(period)).copy_(period)
-            memory[size:] = GUARD
+            memory[size:] = guard
             _KEPT[-1].add(tensor, len(memory))
     return tensor
 
@@ -99,13 +106,9 @@ def _garbage(dtype: Any, device: Any) -> Any:
     """Bytes to repeat. No one value will do: a maximum ignores NaN, and a mask may be all true."""
     if dtype.is_floating_point or dtype.is_complex:
         largest = torch.finfo(dtype).max
-        values = torch.tensor([largest, torch.nan, -largest], dtype=torch.float64, device="cpu")
-        values = values.to(dtype)
-    else:
-        first, second = (1, 0) if dtype == torch.bool else (0x7B, 0x84)
-        values = torch.tensor([first, second], dtype=torch.uint8, device="cpu")
-        values = values.repeat_interleave(dtype.itemsize)
-    return values.view(torch.uint8).repeat(64).to(device)
+        return repeated([largest, torch.nan, -largest], dtype, device, _PERIOD)
+    pair = (1, 0) if dtype == torch.bool else (0x7B, 0x84)
+    return repeated([x for x in pair for _ in range(dtype.itemsize)], torch.uint8, device, _PERIOD)
 
 
 def _is_plain(tensor: Any) -> bool:

@@ -5,7 +5,7 @@ looks like. Its values come from a rule, or from the ops that it decomposes into
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -85,6 +85,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def value(self, tensor: Any) -> Traced:
         value: Traced = self._built(lambda: self.memory.read(self.faked(tensor)))[0]
         return value
+
+    def depends(self, fake: Any, reals: Iterable[Any]) -> bool:
+        """Whether its values come from those of any of those tensors."""
+        storages, value = _storages(list(reals)), self.value(fake)
+        used = self.program([value]).body.parameters
+        return any(self.memory.sources[each] in storages for each in used)
 
     def restore_gradients(self) -> None:
         """A reference that calls `backward` leaves fake ones on the weights."""

@@ -1,6 +1,7 @@
 """Runs a kernel for real, and leaves the caller's tensors and modules as they were."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,24 +48,28 @@ def run(
 
     def state() -> Slots:
         shared = tracing.held | state_of_all(tracing.modules)
-        return slots_of((), shared | {x: y for x, y in state_of(module).items() if x in shared})
+        own = {x: y for x, y in state_of(module).items() if x in shared or x in tracing.written}
+        return slots_of((), shared | own)
 
-    named, copies = modules_named_by(fn), arguments.copies()
+    named, copies = modules_named_by(fn), arguments.copies(serials := count())
     module = own_module(fn, [*tracing.held.values(), *state_of_all(tracing.modules).values()])
     args, first_state = arguments.with_tensors(copies), state()
     inputs, first = copies | first_state, slots_of(args, {}) | first_state
-    starts = {k: _copy(x, has_strided_gradients) for k, x in tracing.output_gradients.items()}
+    starts = {
+        k: _copy(x, has_strided_gradients, next(serials))
+        for k, x in tracing.output_gradients.items()
+    }
     judged = [Watch(inputs), *(Watch({GRAD_OUTPUT: each}) for each in starts.values())]
     seen = set(map(id, inputs.values()))
     others = (*tracing.held.values(), *slots_of((), state_of_all(named)).values())
     saved: list[SavedModules | Watch] = [
-        SavedModules([*named, *tracing.modules]),
+        SavedModules([*named, *tracing.modules], tracing.optimizers),
         Watch({str(at): each for at, each in enumerate(others) if id(each) not in seen}),
         *judged,
     ]
     hints = list(_other_weights(tracing.held, first_state))
     try:
-        with poisoned_allocations() as allocated:
+        with poisoned_allocations(serials) as allocated, _always_compiling():
             output = fn(*args)
             arrays = _arrays(output)
             if starts:
@@ -72,7 +77,7 @@ def run(
             gradients = input_gradients(
                 output, starts, {x: inputs[x] for x in tracing.differentiated}
             )
-        final = slots_of(args, {}) | kept_in(first_state, state())
+        final = slots_of(args, {}) | kept_in([*first_state, *tracing.written], state())
         made, allowed = results_of(output, gradients, {}), [*tracing.written, *unwatched]
         problems = [*_overruns(made, allocated), *replacements(first, final, allowed)]
         problems += leftovers(final, [x for x in tracing.removed if x not in unwatched])
@@ -87,9 +92,14 @@ def run(
             each.restore()
 
 
-def _copy(tensor: Any, has_gaps: bool) -> Any:
+def _always_compiling() -> Any:
+    """Past these limits a compiled function runs eagerly, and would pass without being tested."""
+    return torch._dynamo.config.patch(recompile_limit=2**30, accumulated_recompile_limit=2**30)
+
+
+def _copy(tensor: Any, has_gaps: bool, serial: int) -> Any:
     tensor = torch.stack([tensor, torch.ones_like(tensor)], -1)[..., 0] if has_gaps else tensor
-    return over(guarded_copy(tensor.untyped_storage()), tensor)
+    return over(guarded_copy(tensor, serial), tensor)
 
 
 def _hints(made: Any, gradients: dict[str, Any], has_strided_gradients: bool) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Which tensor or number lies under each name, since a call may put another one there."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -27,9 +27,10 @@ def replaced(before: Slots, after: Slots) -> Slots:
     return {x: after.get(x) for x in before | after if not _is_same(before.get(x), after.get(x))}
 
 
-def kept_in(state: Slots, slots: Slots) -> Slots:
-    """Without the new attributes of modules, which are caches."""
-    return {name: x for name, x in slots.items() if name.removesuffix(".grad") in state}
+def kept_in(names: Iterable[str], slots: Slots) -> Slots:
+    """Those of the names, and their gradients."""
+    kept = set(names)
+    return {name: x for name, x in slots.items() if {name, name.removesuffix(".grad")} & kept}
 
 
 def _is_same(first: Any, second: Any) -> bool:

@@ -1,5 +1,7 @@
 """Tensors over other memory than their own, and the guard bytes that show a write past the end."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -7,7 +9,7 @@ import torch
 from refutil.torch.layouts import Layout
 
 GUARD_BYTES = 2**16
-GUARD = 0xFF  # as a float of any type these bytes are NaN, so a read past the end shows too
+_GUARD_KINDS = 48
 
 
 def over(storage: Any, like: Any) -> Any:
@@ -39,6 +41,26 @@ def element_bytes(storage: Any, layout: Layout) -> Any:
     return as_bytes(storage).as_strided((*shape, size), (*strides, 1), layout.offset * size)
 
 
-def guarded_copy(storage: Any) -> Any:
-    guard = torch.full([GUARD_BYTES], GUARD, dtype=torch.uint8, device=storage.device)
-    return torch.cat([as_bytes(storage), guard]).untyped_storage()
+def guarded_copy(like: Any, serial: int) -> Any:
+    """Of its storage."""
+    return torch.cat([as_bytes(like.untyped_storage()), guard_for(like, serial)]).untyped_storage()
+
+
+def guard_for(tensor: Any, serial: int) -> Any:
+    """Bytes that differ from other tensors' guards, as a kernel may copy one guard to another."""
+    return _guard(tensor.dtype, tensor.device, serial % _GUARD_KINDS)
+
+
+@cache
+def _guard(dtype: Any, device: Any, kind: int) -> Any:
+    """A read of NaN shows even if it is multiplied by 0. A number shows a change in place."""
+    if dtype.is_floating_point or dtype.is_complex:
+        return repeated([3.0 * kind + 35, torch.nan, -3.0 * kind - 35], dtype, device, GUARD_BYTES)
+    signed = getattr(torch, f"int{8 * dtype.itemsize}")
+    return repeated([-2 - kind], signed, device, GUARD_BYTES)  # small, should it serve as an index
+
+
+def repeated(values: Sequence[float], dtype: Any, device: Any, size: int) -> Any:
+    """That many bytes of those values, again and again."""
+    period = torch.tensor(values, dtype=torch.float64, device="cpu").to(dtype).view(torch.uint8)
+    return period.repeat(-(-size // len(period)))[:size].to(device)

@@ -38,6 +38,7 @@ class Tracing:
         results: a tree whose leaves are the results of `program`.
         held: by name, the tensors other than arguments that it uses, such as weights.
         modules: the outermost ones that it calls.
+        optimizers: those that it steps.
         written: the names of what it changes, replaces or removes in its arguments and state.
         removed: those of them that it removes.
         differentiated: the names of those that get a gradient.
@@ -48,6 +49,7 @@ class Tracing:
     results: Any
     held: dict[str, Any]
     modules: list[Any]
+    optimizers: list[Any]
     written: list[str]
     removed: list[str]
     differentiated: list[str]
@@ -85,7 +87,14 @@ def traced(
     state = slots_of((), reals | state_of_all(modules.outermost))
     inputs = fakes | {name: fake for name, (_, fake) in held.items()}
     changed = {name: x for name, x in inputs.items() if recorder.is_changed(x)}
-    changed |= replaced(given, final_args) | replaced(state, kept_in(state, reals | final_state))
+    # A new tensor in a module is state if it comes from the arguments, and otherwise a cache.
+    new = [
+        name
+        for name, x in final_state.items()
+        if name not in state and is_fake(x) and recorder.depends(x, aliases.values())
+    ]
+    final_state = kept_in([*state, *new], reals | final_state)
+    changed |= replaced(given, final_args) | replaced(state, final_state)
     removed = [name for name, x in changed.items() if x is None]
     after = _values(recorder, {name: x for name, x in changed.items() if x is not None})
     results = results_of(values, grad, after)
@@ -94,7 +103,17 @@ def traced(
             "the reference returns nothing and changes nothing: there is nothing to check"
         )
     program = recorder.program(leaves)
-    return Tracing(program, results, reals, modules.outermost, [*changed], removed, [*grad], starts)
+    return Tracing(
+        program,
+        results,
+        reals,
+        modules.outermost,
+        modules.optimizers,
+        [*changed],
+        removed,
+        [*grad],
+        starts,
+    )
 
 
 def _values(recorder: Recorder, output: Any) -> Any:

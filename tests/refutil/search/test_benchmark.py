@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.support.needs import imported
+from tests.support.needs import imported, require
 
 imported("torch")
+require("triton")
 
 from benchmarks.search_kernels import CASES  # noqa: E402
 

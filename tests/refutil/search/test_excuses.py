@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from literal import Bounded, compare
 from refutil.jax import assert_search_passes, search
+from refutil.search.excuses import errs_only_after_doubt
 
 find = partial(search, jit=False, sizes={"n": range(1, 40)})
 
@@ -181,3 +183,14 @@ def test_a_kernel_that_takes_its_device_down_is_not_excused_by_that():
 
     result = find(kernel, "n", reference=reference, trials=20)
     assert (result.verdict, result.trials) == ("mismatch", 16)
+
+
+def test_a_gradient_is_not_held_against_a_kernel_if_the_output_is_in_doubt():
+    def judged(output_tolerance, output):
+        truths = {"output": output_tolerance, "grad": 1e-3}
+        truths = {name: Bounded(np.ones(8), each, np.float32) for name, each in truths.items()}
+        actual = {"output": np.full(8, output, np.float32), "grad": np.full(8, 2, np.float32)}
+        return errs_only_after_doubt(compare(truths, actual))
+
+    assert judged(10, 1)
+    assert not judged(1e-3, 1) and not judged(10, 100)

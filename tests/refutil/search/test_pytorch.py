@@ -124,3 +124,14 @@ def test_a_compiled_function_is_still_compiled_after_many_shapes():
 def test_misuse_is_raised(options, error, words):
     with pytest.raises(error, match=words):
         search(torch.abs, "n", **{"reference": torch.abs} | options)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kernel", "reference"),
+    [
+        ("int8", lambda x: x.abs().int(), lambda x: x.int().abs()),
+        ("int64", lambda x: (x // 4).double().long(), lambda x: x // 4),
+    ],
+)
+def test_integers_reach_the_ends_of_their_type(dtype, kernel, reference):
+    assert search(kernel, "n", reference=reference, dtypes=dtype).verdict == "mismatch"

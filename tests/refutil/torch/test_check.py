@@ -142,6 +142,15 @@ def test_a_compiled_function_runs_compiled_and_is_traced_as_written(x):
     assert check(torch.sin, x, reference=compiled)
 
 
+def test_a_compiled_function_is_compiled_for_any_number_of_sizes():
+    def wrong_at_12(graph, inputs):
+        return lambda x: [each + (len(x) == 12) for each in graph(x)]
+
+    compiled = torch.compile(lambda x: x.cos(), backend=wrong_at_12, dynamic=False)
+    failed = [n for n in range(2, 14) if not check(compiled, torch.ones(n), reference=torch.cos)]
+    assert failed == [12]
+
+
 def test_any_order_of_ties_passes_where_pytorch_leaves_it_open():
     x = torch.tensor([[1.0, 5, 5, 5, 0, 7]])
 

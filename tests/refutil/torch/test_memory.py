@@ -129,6 +129,24 @@ def test_a_write_past_the_end_of_the_output_is_seen(x):
     assert "fn wrote past the end of this result" in str(check(kernel, x, reference=torch.neg))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32])
+@pytest.mark.parametrize("op", [torch.add, torch.mul, torch.maximum, lambda x, y: x])
+def test_a_kernel_with_no_mask_is_seen_though_it_only_moves_guards(x, op, dtype):
+    def block(tensor):
+        return tensor.as_strided([tensor.numel() + 3], [1])
+
+    def kernel(x, y):
+        block(out := torch.empty_like(x)).copy_(op(block(x), block(y)))
+        return out
+
+    def in_place(x):
+        block(x).mul_(2)
+
+    x = (10 * x).to(dtype)
+    assert "past the end of this result" in str(check(kernel, x, x + 1, reference=op))
+    assert "past its end" in str(check(in_place, x, reference=lambda x: [x.mul_(2), None][1]))
+
+
 def test_a_write_past_the_end_of_a_workspace_is_seen(x):
     def kernel(x):
         write_past(torch.empty(8))

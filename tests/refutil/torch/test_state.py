@@ -97,6 +97,7 @@ def test_a_modules_cache_in_a_dict_is_put_back(x):
 
     module = Positions()
     assert check(module, x, reference=module)
+    assert check(lambda x: x + torch.arange(8), x, reference=module)
     assert not module.tables
 
 
@@ -124,6 +125,50 @@ def test_an_optimizer_may_be_an_argument(x):
     assert check(step, optimizer, reference=step)
     assert check(partial(step, scale=1.1), optimizer, reference=step).verdict == "mismatch"
     assert torch.equal(weight, before) and optimizer.state[weight]["step"] == 1
+
+
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_a_training_step_with_a_new_optimizer_is_judged_and_undone(x, is_argument):
+    layer = torch.nn.Linear(8, 4)
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.01, momentum=0.9)
+
+    def train(x, given=optimizer, steps=1):
+        given.zero_grad()
+        layer(x).square().sum().backward()
+        for _ in range(steps):
+            given.step()
+
+    args, weight = [x, optimizer][: 1 + is_argument], layer.weight.detach().clone()
+    assert check(train, *args, reference=train)
+    for steps in 0, 2:
+        assert check(partial(train, steps=steps), *args, reference=train).verdict == "mismatch"
+    assert not optimizer.state and torch.equal(layer.weight, weight)
+
+
+def test_a_weight_may_be_an_argument_too(x):
+    layer = torch.nn.Linear(8, 4, bias=False)
+    options = {"reference": lambda x, _: layer(x), "backward": True}
+    assert check(lambda x, w: x @ w.T, x, layer.weight, **options)
+    assert not check(lambda x, w: x @ w.detach().T, x, layer.weight, **options)
+
+
+@pytest.mark.parametrize("is_list", [False, True])
+def test_what_a_module_first_keeps_of_its_argument_is_judged(x, is_list):
+    class Keeping(torch.nn.Module):
+        def __init__(self, scale):
+            super().__init__()
+            self.scale, self.past = scale, []
+            self.register_buffer("keys", None)
+
+        def forward(self, x):
+            (self.past.append if is_list else partial(setattr, self, "keys"))(self.scale * x)
+            return -x
+
+    assert check(Keeping(1), x, reference=Keeping(1))
+    assert "Mismatch at ['after']" in str(check(Keeping(2), x, reference=Keeping(1)))
+    assert "fn does not set what the reference does" in str(
+        check(torch.neg, x, reference=Keeping(1))
+    )
 
 
 def test_the_gradients_that_a_reference_leaves_on_weights_are_judged_and_undone(x):
