@@ -1,13 +1,18 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint arm64 iree torch
+.PHONY: demo test test-all lint arm64 iree torch
 
 demo: .venv/demo/installed
 	.venv/demo/bin/python examples/demo.py
 
 # The workers fill the cores already, and BLAS threads would only wait for each other.
+PYTEST = OPENBLAS_NUM_THREADS=1 .venv/test/bin/python -m pytest -n auto --maxprocesses 8
+
 test: .venv/test/installed
-	OPENBLAS_NUM_THREADS=1 .venv/test/bin/python -m pytest -n auto --maxprocesses 8
+	$(PYTEST) $(if $(CI),,--sample)
+
+test-all: .venv/test/installed
+	$(PYTEST)
 
 lint: .venv/test/installed
 	.venv/test/bin/ruff check .

@@ -1,6 +1,8 @@
 import contextlib
 import io
+import math
 import random
+from collections import defaultdict
 from typing import NamedTuple
 
 import pytest
@@ -18,6 +20,32 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+SAMPLE = "a seeded tenth of each test's cases, and no test that is marked slow"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", action="store_true", help=SAMPLE)
+
+
+def pytest_report_header(config):
+    return f"--sample: {SAMPLE}; `make test-all` runs all" if config.getoption("sample") else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("sample"):
+        return
+    cases = defaultdict(list)
+    for item in items:
+        if not item.get_closest_marker("slow"):
+            cases[item.nodeid.partition("[")[0]].append(item)
+    kept = {
+        item
+        for test, every in cases.items()
+        for item in random.Random(test).sample(every, math.ceil(len(every) / 10))
+    }
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 def pytest_runtest_setup(item):

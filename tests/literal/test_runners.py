@@ -79,6 +79,7 @@ def test_absltest_records(python):
     assert python("test_absl.py").endswith("OK\n")
 
 
+@pytest.mark.slow
 def test_goldens_that_are_no_longer_used_fail_their_test_or_are_listed(python, tmp_path):
     (tmp_path / "test_gone.py").write_text("def test_x(goldens): goldens.assert_matches(1)")
     assert "8 passed" in python(*PYTEST, "--record-goldens")

@@ -61,6 +61,7 @@ def test_the_table_has_each_verdict(run):
     assert out.endswith("Fail on device:mixed: 1 right, 1 wrong, 1 crashed, 1 refused\n")
 
 
+@pytest.mark.slow
 def test_xla_passes_in_two_processes(cli):
     status, out, _ = cli(
         "conformance",

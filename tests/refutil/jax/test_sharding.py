@@ -25,6 +25,7 @@ def verdicts():
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_xla_matches_and_other_data_does_not(verdicts):
     assert verdicts == {name: ["match", "mismatch"] for name in [*CASES, "alone"]}
 

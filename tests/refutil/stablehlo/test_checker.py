@@ -126,6 +126,7 @@ def test_a_bug_that_needs_its_loop_keeps_the_loop_with_a_shorter_body(backend):
     assert {"while", "remainder"} <= set(found) and not {"sqrt", "tanh"} & set(found)
 
 
+@pytest.mark.slow
 def test_a_crash_is_reported_and_reduced_to_the_same_crash(backend, tmp_path):
     result = check(chain("tan", "abs", "cbrt", "tanh"), X, backend=backend, reduce=tmp_path)
     assert (result.verdict, result.ok, result.printed) == ("crashed", False, "cannot fuse cbrt\n")
@@ -133,6 +134,7 @@ def test_a_crash_is_reported_and_reduced_to_the_same_crash(backend, tmp_path):
     assert names(result.case) == ["abs", "cbrt"]
 
 
+@pytest.mark.slow
 def test_a_case_fails_in_a_new_process_too():
     damage = []
 
@@ -259,6 +261,7 @@ def test_iree_matches_on_an_exported_function():
 
 
 @pytest.mark.parametrize("length", [1, 2])
+@pytest.mark.slow
 def test_a_fault_planted_in_a_random_program_is_named_and_reduced(length):
     with open_backend("xla") as xla:
         found = stablehlo_planted.trial([1, length], length, xla, count=40)

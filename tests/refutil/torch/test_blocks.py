@@ -26,6 +26,7 @@ def test_eager_mode_matches_and_planted_bugs_do_not(name, dtype, backward):
 
 
 @pytest.mark.needs("gcc")
+@pytest.mark.slow
 def test_a_compiled_block_matches_forward_and_backward():
     block, x = case("GPT-2", torch.bfloat16)
     assert Expectation(block, [x], backward=True).compare(torch.compile(block))

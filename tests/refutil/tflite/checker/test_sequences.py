@@ -67,6 +67,7 @@ def test_a_right_hybrid_op_passes_under_its_runtimes_profile(opcode, runtime):
         assert op.verdict == "close", op
 
 
+@pytest.mark.slow
 def test_a_large_hybrid_lstm_passes_on_a_backend():
     graph, _ = model_of(sample_of(LSTM, LARGE, np.random.default_rng(0)))
     tflite.assert_correct(graph, backend="litert", steps=2)

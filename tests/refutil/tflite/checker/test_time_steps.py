@@ -202,6 +202,7 @@ def delay_line(length):
     return graph, Forgetful()
 
 
+@pytest.mark.slow
 def test_a_long_memory_is_filled_or_else_the_report_says_so(monkeypatch):
     graph, device = delay_line(140)
     assert mismatches(tflite.check(graph, backend=device)) == [0]

@@ -160,6 +160,7 @@ def test_a_plan_of_the_arena_does_not_overwrite_the_tensors_that_are_shown():
         ("face_detection_full_range_sparse", "xnnpack"),
     ],
 )
+@pytest.mark.slow
 def test_handles_and_folded_weights_are_not_made_outputs(name, runtime):
     graph = tflite.load(ZOO / "published" / f"{name}.tflite")
     result = tflite.check(graph, backend=runtime, inputs=tflite.random_inputs(graph))

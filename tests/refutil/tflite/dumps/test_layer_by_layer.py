@@ -67,6 +67,7 @@ def test_another_models_file(check):
         check(written(graph, simulate(graph, inputs=inputs)))
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_an_error_or_a_result(check, damaged_copies):
     data = written(NETWORK, simulate(NETWORK, {2: lambda call: nudged(call.result)}))
     for copy in damaged_copies(data, 60):
