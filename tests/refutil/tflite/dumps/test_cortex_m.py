@@ -34,8 +34,8 @@ def serial_log(*flags):
 def test_the_firmware_example(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = BLOCK.findall((ROOT / "docs/check.md").read_text(encoding="utf-8"))
-    exec(next(block for language, _, block, _ in blocks if language == "python"), {})
-    source = next(block for _, file, block, _ in blocks if file == "firmware.c")
+    exec(next(block for _, language, _, block, _ in blocks if language == "python"), {})
+    source = next(block for _, _, file, block, _ in blocks if file == "firmware.c")
     assert cli("capture", "model.tflite", "--out", "dump.h").status == 0
     for function in "refutil_dump(", "refutil_dump_checksum(":
         Path("firmware.c").write_text(source.replace("refutil_dump(", function))
