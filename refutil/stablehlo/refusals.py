@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from literal.report.listing import first_few
 from refutil.errors import UnsupportedOpError
 
 _MOST_LISTED = 20
@@ -22,13 +23,9 @@ def refuse(found: Sequence[tuple[str, str]]) -> None:
     places: dict[str, list[str]] = {}
     for what, source in found:
         places.setdefault(what, []).append(source)
-    lines = [f"  {what} at {_some(sources)}" for what, sources in places.items()]
+    lines = [f"  {what} at {first_few(sources, 5)}" for what, sources in places.items()]
     if len(lines) > _MOST_LISTED:
         lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED:,} more"]
     advice = [text for words, text in _ADVICE.items() if any(words in each for each in places)]
     heading = "these are not supported, so the true result cannot be worked out:"
     raise UnsupportedOpError("\n".join([heading, *lines, *dict.fromkeys(advice)]))
-
-
-def _some(sources: Sequence[str]) -> str:
-    return ", ".join(sources[:5]) + f" and {len(sources) - 5:,} more" * (len(sources) > 5)

@@ -11,6 +11,7 @@ import torch
 from literal import Comparison, compare
 from literal.comparison.assertions import assert_ok
 from literal.comparison.pairing import Problem
+from literal.report.listing import first_few
 from refutil.numerics.diagnosis.result import CheckResult, explained
 from refutil.numerics.ensemble import Array
 from refutil.numerics.error_model import ErrorModel
@@ -172,7 +173,7 @@ class Expectation:
             result = replace(result, notes=(*result.notes, *hints))
         elif self._backward:
             names = [self._leaves[at].keys for at in self._kept]
-            judged = _shortened([keys[1] for keys in names if keys[0] == "grad"])
+            judged = first_few([keys[1] for keys in names if keys[0] == "grad"], 6) or "none"
             result = replace(result, notes=(*result.notes, f"The gradients judged: {judged}."))
         if problems:  # which no option or constant would put right
             return CheckResult(_with_problems(comparison, problems), notes=result.notes)
@@ -193,7 +194,7 @@ class Expectation:
             reason = f"the structures differ: expected {expected}, actual {given}"
             unset = [x.name for x in self._leaves if x.keys in wanted and x.keys not in found]
             if unset and all(name.startswith("after.") for name in unset):
-                reason = f"fn does not set what the reference does: {_shortened(unset)}"
+                reason = f"fn does not set what the reference does: {first_few(unset, 6)}"
             return Comparison(0, (Problem("", reason),)), None, problems, hints
         actual = [found[keys].value for keys in wanted]
         return compare(self._tree(self.truth.results), self._tree(actual)), actual, problems, hints
@@ -232,10 +233,6 @@ def _after_skipping(
 def _listed(leaves: Sequence[trees.Leaf]) -> str:
     names = [each.name for each in leaves]
     return "one tensor" if names == [""] else f"the results {names}" if names else "no result"
-
-
-def _shortened(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6) or "none"
 
 
 def _with_problems(comparison: Comparison, problems: Sequence[Problem]) -> Comparison:

@@ -9,6 +9,7 @@ import torch
 
 from literal.comparison.pairing import Problem
 from literal.conversion import as_array
+from literal.report.listing import first_few
 from refutil.torch import trees
 from refutil.torch.arguments import Arguments
 from refutil.torch.gradients import input_gradients
@@ -139,8 +140,7 @@ def _other_weights(held: dict[str, Any], own: dict[str, Any]) -> Iterator[str]:
     pairs = ((name, real, own[name]) for name, real in held.items() if name in own)
     if names := [name for name, a, b in pairs if a is not b and not _are_equal(a, b)]:
         yield (
-            f"fn has other values than the reference for {', '.join(names[:3])}"
-            f"{f' and {len(names) - 3} more' if names[3:] else ''}. "
+            f"fn has other values than the reference for {first_few(names, 3)}. "
             "If that is not meant, call fn.load_state_dict(reference.state_dict()) first."
         )
 
