@@ -160,6 +160,8 @@ def _allowing_zeros(
 ) -> tuple[float, float]:
     """A value too small for its type becomes zero, which may be a larger error than its noise."""
     least = float(dtypes.finfo(dtype).smallest_subnormal) / 2
+    if magnitude_range(value)[0] >= least:
+        return limits
     lost = np.flatnonzero((value != 0) & (tolerance > 0) & (np.abs(value) < least))
     if not lost.size:
         return limits

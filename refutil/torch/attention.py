@@ -46,8 +46,9 @@ def with_stored_outputs(region: Region, model: ErrorModel) -> Region:
             return [replace(node, operands=node.operands[:1], attributes={})]
         (product,) = path[0].results
         narrow = [x for x in (product.dtype, formats.get(product)) if x and is_narrow(x)]
-        unit = max([model.unit(product.dtype), format_unit(model.precision)])
-        unit = max([unit, *map(unit_roundoff, narrow)])
+        unit = max(
+            model.unit(product.dtype), format_unit(model.precision), *map(unit_roundoff, narrow)
+        )
         *steps, last = trace(lambda: _with_error(node, path, unit)).nodes
         return [
             replace(x, source=node.source) for x in (*steps, replace(last, results=node.results))
@@ -71,11 +72,11 @@ def _path_from_product(value: Value, makers: Mapping[Value, Node], steps: int = 
 
 def _with_error(node: Node, path: Sequence[Node], unit: float) -> Traced:
     """`unit` is the roundoff of the stored output. Its sums over keys and features round too."""
-    total, _, weights = operands = list[Any](node.operands)
+    total, gradient, weights = list[Any](node.operands)
     axis, features = node.attributes["softmax_axis"], path[0].operands[0].shape[-1]
     # By Jensen's inequality this is at least the sum of the squares of O * dO.
     squares = (_of_squares(path) * cast(weights, _WIDEST)).sum(axis)
-    roundoffs = unit / working_unit(total.dtype) + np.sqrt(operands[1].shape[axis] + features) / 2
+    roundoffs = unit / working_unit(total.dtype) + np.sqrt(gradient.shape[axis] + features) / 2
 
     def error(size: Array, _: Array, squares: Array) -> Array:
         return np.asarray(roundoffs * np.sqrt(squares) + size * np.sqrt(features) / 2)

@@ -37,11 +37,14 @@ class Watch:
             elif place_of(tensor) != place_of(alias):
                 yield _problem(name, "fn set it to other memory")
         for key, (storage, saved) in self._saved.items():
-            inside = {n: x for n, x in self._aliases.items() if x.untyped_storage()._cdata == key}
             if storage.nbytes() < saved.nbytes():
-                yield from (_problem(x, "fn freed its memory") for x in inside if x not in allowed)
+                freed = (name for name in self._inside(key) if name not in allowed)
+                yield from (_problem(name, "fn freed its memory") for name in freed)
             elif (changed := as_bytes(storage)[: saved.nbytes()] != as_bytes(saved)).any():
-                yield from _written(changed.untyped_storage(), inside, allowed)
+                yield from _written(changed.untyped_storage(), self._inside(key), allowed)
+
+    def _inside(self, storage_key: int) -> dict[str, Any]:
+        return {n: x for n, x in self._aliases.items() if x.untyped_storage()._cdata == storage_key}
 
     def restore(self) -> None:
         for storage, saved in self._saved.values():
